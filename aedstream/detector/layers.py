@@ -1,0 +1,58 @@
+"""The vocabulary that nets are written in, read by the torch builder and the numba executor."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A convolution over (time, band) that is causal in time; pairs are (time, band).
+
+    A dense layer has a 1x1 kernel, a context window is a kernel's history, and a kernel as wide
+    as its input flattens the bands. A residual layer adds its input after the ReLU.
+    """
+
+    channels: int
+    kernel: tuple[int, int] = (1, 1)
+    stride: tuple[int, int] = (1, 1)
+    dilation: int = 1
+    pad_bands: int = 0
+    relu: bool = True
+    residual: bool = False
+
+    @property
+    def history(self) -> int:
+        """How many earlier inputs the first output of a block needs."""
+        return (self.kernel[0] - 1) * self.dilation - (self.stride[0] - 1)
+
+    def bands_out(self, bands_in: int) -> int:
+        return (bands_in + 2 * self.pad_bands - self.kernel[1]) // self.stride[1] + 1
+
+
+@dataclass(frozen=True)
+class Net:
+    """Layers, their weights (channels, kernel time, kernel band, input channels) and biases."""
+
+    layers: tuple[Layer, ...]
+    weights: tuple[np.ndarray, ...]
+    biases: tuple[np.ndarray, ...]
+
+    @property
+    def n_outputs(self) -> int:
+        return self.layers[-1].channels
+
+    def multiply_adds(self, n_bands: int) -> int:
+        """The cost of one step."""
+        total, n_rows = 0, frames_per_step(self.layers)
+        for layer, weight in zip(self.layers, self.weights, strict=True):
+            n_rows, n_bands = n_rows // layer.stride[0], layer.bands_out(n_bands)
+            total += n_rows * n_bands * weight.size
+        return total
+
+
+def frames_per_step(layers: Sequence[Layer]) -> int:
+    """A net gives one row of bottlenecks a step."""
+    return prod(layer.stride[0] for layer in layers)

@@ -1,0 +1,155 @@
+"""A model, and the checks that make it safe for kernels that check nothing."""
+
+from collections.abc import Mapping
+from dataclasses import astuple, dataclass, field
+
+import numpy as np
+
+from .features import N_CHANNELS, FeatureSpec
+from .forests import Forest, Forests
+from .layers import Net, frames_per_step
+from .patterns import Pattern
+from .votes import VoteSpec
+
+MAX_LABELS = 1000
+_MAX_LAYER_VALUES = 1 << 24
+
+
+@dataclass(frozen=True)
+class Model:
+    """Everything from samples to events.
+
+    labels names the forests' classes, and patterns may add more. about holds text for people.
+    """
+
+    labels: tuple[str, ...]
+    features: FeatureSpec
+    net: Net
+    forests: Forests
+    votes: VoteSpec
+    patterns: tuple[Pattern, ...] = ()
+    about: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        _require(0 < len(set(self.all_labels)) == len(self.all_labels) <= MAX_LABELS, "labels")
+        _require(all(isinstance(label, str) and label for label in self.all_labels), "labels")
+        _require(all(isinstance(text, str) for text in self.about.values()), "description")
+        _check_features(self.features)
+        _check_net(self.net, self.features.n_bands)
+        _check_votes(self.votes, len(self.labels))
+        _require(self.labels and len(self.patterns) <= 64, "number of classes")
+        for pattern in self.patterns:
+            _check_pattern(pattern, self.features)
+        forests, n_features = self.forests, self.net.n_outputs
+        _check_forest(forests.background, n_features, 1)
+        for group, n_outputs in (
+            (forests.category, 1),
+            (forests.onset, len(self.votes.onset_edges)),
+            (forests.offset, len(self.votes.offset_edges)),
+        ):
+            _require(len(group) == len(self.labels), "number of forests")
+            for forest in group:
+                _check_forest(forest, n_features, n_outputs)
+
+    @property
+    def pattern_labels(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(pattern.label for pattern in self.patterns))
+
+    @property
+    def all_labels(self) -> tuple[str, ...]:
+        return self.labels + self.pattern_labels
+
+    @property
+    def step_frames(self) -> int:
+        return frames_per_step(self.net.layers)
+
+    @property
+    def step_samples(self) -> int:
+        return self.step_frames * self.features.hop_samples
+
+
+def _require(condition: object, part: str) -> None:
+    if not condition:
+        raise ValueError(f"invalid {part}")
+
+
+def _within(low: int, high: int, *values: object) -> bool:
+    return all(isinstance(value, int) and low <= value <= high for value in values)
+
+
+def _check_features(spec: FeatureSpec) -> None:
+    _require(
+        _within(1000, 384_000, spec.sample_rate_hz) and _within(1, 512, spec.n_bands), "features"
+    )
+    _require(_within(16, 16384, spec.window_samples), "window")
+    _require(_within(1, spec.window_samples, spec.hop_samples), "hop")
+    _require(0 <= spec.low_hz < spec.high_hz <= spec.sample_rate_hz / 2, "band")
+    _require(1 <= spec.range_db <= 200 and np.isfinite(astuple(spec)).all(), "features")
+    _require(0 <= spec.floor_rise <= 1 and 0 <= spec.floor_fall <= 1, "noise floor")
+
+
+def _check_net(net: Net, n_bands: int) -> None:
+    _require(0 < len(net.layers) == len(net.weights) == len(net.biases), "number of layers")
+    channels = N_CHANNELS
+    for layer, weight, bias in zip(net.layers, net.weights, net.biases, strict=True):
+        sizes = layer.channels, *layer.kernel, *layer.stride, layer.dilation
+        _require(len(sizes) == 6 and _within(1, 4096, *sizes), "layer")
+        _require(_within(0, layer.kernel[1] - 1, layer.pad_bands) and layer.history >= 0, "layer")
+        _require(weight.shape == (layer.channels, *layer.kernel, channels), "weight shape")
+        _require(bias.shape == (layer.channels,), "bias shape")
+        _require(
+            all(a.dtype == np.float32 and np.isfinite(a).all() for a in (weight, bias)), "weights"
+        )
+        _require((layer.history + 256) * n_bands * channels <= _MAX_LAYER_VALUES, "layer size")
+        shape = layer.bands_out(n_bands), layer.channels
+        _require(shape[0] >= 1, "layer width")
+        _require(
+            not layer.residual or (shape, layer.stride) == ((n_bands, channels), (1, 1)), "residual"
+        )
+        n_bands, channels = shape
+    _require(n_bands == 1 and frames_per_step(net.layers) <= 64, "net output")
+
+
+def _check_votes(spec: VoteSpec, n_labels: int) -> None:
+    for edges in (spec.onset_edges, spec.offset_edges):
+        _require(len(edges) >= 2 and _within(0, 10_000, *edges), "distances")
+        _require((np.diff(edges) > 0).all(), "distances")
+    _require(
+        len(spec.thresholds) == len(spec.rates) == len(spec.intercepts) == n_labels,
+        "number of thresholds",
+    )
+    _require(np.isfinite([spec.slope, *spec.intercepts]).all(), "calibration")
+    _require(
+        all(0 < value < 1 for value in (*spec.thresholds, *spec.rates, spec.floor)), "thresholds"
+    )
+    _require(0 <= spec.gate < 1, "gate")
+
+
+def _check_pattern(pattern: Pattern, spec: FeatureSpec) -> None:
+    _require(_within(1, 16, pattern.count) and 0 <= pattern.low_hz < pattern.high_hz, "pattern")
+    _require(
+        all(2 <= time_s * spec.frame_rate_hz <= 500 for time_s in (pattern.on_s, pattern.off_s)),
+        "pattern",
+    )
+    _require(0 < pattern.min_pause_s <= pattern.max_pause_s <= 600, "pattern")
+
+
+def _check_forest(forest: Forest, n_features: int, n_outputs: int) -> None:
+    feature, threshold, child, leaves = (
+        forest.feature,
+        forest.threshold,
+        forest.child,
+        forest.leaves,
+    )
+    dtypes = feature.dtype, threshold.dtype, child.dtype, leaves.dtype
+    _require(dtypes == (np.int32, np.float32, np.int32, np.uint16), "forest types")
+    _require(feature.shape == threshold.shape == child.shape == (child.size,), "forest shape")
+    _require(
+        _within(1, child.size, forest.n_trees) and _within(0, 256, forest.depth), "forest size"
+    )
+    _require(feature.min() >= 0 and feature.max() < n_features, "forest feature")
+    is_leaf = forest.is_leaf
+    _require(is_leaf.any() and leaves.shape == (is_leaf.sum(), n_outputs), "forest leaves")
+    _require((threshold[is_leaf] == np.inf).all(), "forest leaves")
+    splits = np.flatnonzero(~is_leaf)
+    _require(((child[splits] > splits) & (child[splits] < child.size - 1)).all(), "forest branch")

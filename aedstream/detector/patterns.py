@@ -1,0 +1,266 @@
+"""Standardised beep patterns, which last longer than the net remembers, matched by rule.
+
+A group of beeps is found in one band, against a template. A second group at the same pitch, after
+a pause of the right length, confirms the pattern. Times are frames since the last reset.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise, product
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from .features import FeatureSpec
+from .votes import DECISION
+
+_TEMPOS = (0.82, 0.88, 0.94, 1.0, 1.06, 1.13)
+# In dB: how far beeps stand above nearby bands, and above the gaps between them.
+_MIN_TONE, _MIN_CONTRAST = 4.0, 4.0
+_REACH = 3
+_LEVEL, _TONE = range(2)
+_BEEP, _GAP, _MARGIN = range(3)
+_TEMPLATE = np.dtype(
+    [
+        (name, np.int64)
+        for name in ("pattern", "band", "first_window", "end_window", "onset_age", "offset_age")
+    ]
+)
+_RULE = np.dtype([(name, np.int64) for name in ("label", "min_pause", "max_pause", "patience")])
+_GROUP = np.dtype([("onset", np.int64), ("offset", np.int64)])
+_TRACK = np.dtype(
+    [("open", np.bool_), ("onset", np.int64), ("offset", np.int64), ("expires", np.int64)]
+)
+_LONG_AGO = -(1 << 40)
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """Groups of count beeps, at one pitch from low_hz to high_hz, with pauses between groups."""
+
+    label: str
+    low_hz: float
+    high_hz: float
+    count: int
+    on_s: float
+    off_s: float
+    min_pause_s: float
+    max_pause_s: float
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _mean(sums: np.ndarray, now: int, window: np.ndarray, band: int, measure: int) -> float:
+    """sums (n_slots, n_bands, 2) is a ring of running totals of _LEVEL and _TONE."""
+    mask = sums.shape[0] - 1
+    young, old = (now - window[0]) & mask, (now - window[1]) & mask
+    return (sums[young, band, measure] - sums[old, band, measure]) / (window[1] - window[0])
+
+
+@njit(cache=True, nogil=True)
+def _stands_out(
+    template: Any, windows: np.ndarray, sums: np.ndarray, now: int, measure: int
+) -> bool:
+    """Whether every beep is tonal, and is clearly above every silence by this measure."""
+    weakest_beep = deepest_gap = np.inf
+    strongest_beep = strongest_silence = -np.inf
+    for w in range(template.first_window, template.end_window):
+        value = _mean(sums, now, windows[w], template.band, measure)
+        if windows[w, 2] == _BEEP:
+            if _mean(sums, now, windows[w], template.band, _TONE) < _MIN_TONE:
+                return False
+            weakest_beep, strongest_beep = min(weakest_beep, value), max(strongest_beep, value)
+        else:
+            strongest_silence = max(strongest_silence, value)
+            if windows[w, 2] == _GAP:
+                deepest_gap = min(deepest_gap, value)
+    # A loud pattern with another rhythm half fills some windows, and so fails the second bound.
+    return weakest_beep - strongest_silence >= max(
+        _MIN_CONTRAST, 0.45 * (strongest_beep - deepest_gap)
+    )
+
+
+@njit(cache=True, nogil=True)
+def _match(
+    power: np.ndarray,
+    bands: np.ndarray,
+    templates: np.ndarray,
+    windows: np.ndarray,
+    rules: np.ndarray,
+    first_label: int,
+    step_frames: int,
+    start: int,
+    sums: np.ndarray,
+    groups: np.ndarray,
+    tracks: np.ndarray,
+    out: np.ndarray,
+) -> int:
+    """Write decisions to out and return their count; power is (n_streams, n_frames, n_bands).
+
+    sums, groups (n_streams, n_patterns, n_bands) and tracks (n_streams, n_labels) are carried
+    forward.
+    """
+    count, mask = 0, sums.shape[1] - 1
+    level = np.zeros(power.shape[2])
+    for frame in range(power.shape[1]):
+        now = start + frame + 1
+        for stream in range(power.shape[0]):
+            ring = sums[stream]
+            for b in bands:
+                level[b] = np.float32(4.3429448) * np.log(
+                    power[stream, frame, b] + np.float32(1e-9)
+                )
+            for i in range(_REACH, bands.size - _REACH):
+                b = bands[i]
+                around = (level[b - _REACH] + level[b - 2] + level[b + 2] + level[b + _REACH]) / 4
+                ring[now & mask, i, _LEVEL] = ring[(now - 1) & mask, i, _LEVEL] + level[b]
+                ring[now & mask, i, _TONE] = ring[(now - 1) & mask, i, _TONE] + level[b] - around
+            for t in range(0 if now % 2 else templates.size):
+                template = templates[t]
+                if (
+                    _mean(ring, now, windows[template.first_window], template.band, _TONE)
+                    < _MIN_TONE
+                ):
+                    continue
+                # An echo keeps the gaps tonal, and other sounds keep them loud, so either will do.
+                if not (
+                    _stands_out(template, windows, ring, now, _LEVEL)
+                    or _stands_out(template, windows, ring, now, _TONE)
+                ):
+                    continue
+                rule, latest = (
+                    rules[template.pattern],
+                    groups[stream, template.pattern, template.band],
+                )
+                onset, offset = max(0, now - template.onset_age), now - template.offset_age
+                track = tracks[stream, rule.label]
+                if track.expires < now and not track.open:
+                    if rule.min_pause <= onset - latest.offset <= rule.max_pause:
+                        track.onset, track.offset, track.expires = (
+                            max(latest.onset, track.offset),
+                            offset,
+                            now + rule.patience,
+                        )
+                else:
+                    track.offset, track.expires = offset, now + rule.patience
+                latest.onset, latest.offset = onset, offset
+            for label in range(0 if now % step_frames else tracks.shape[1]):
+                track = tracks[stream, label]
+                if track.open != (track.expires >= now):
+                    track.open = not track.open
+                    decision = out[count]
+                    decision.stream, decision.label, decision.is_end = (
+                        stream,
+                        first_label + label,
+                        not track.open,
+                    )
+                    decision.onset, decision.offset = track.onset, track.offset
+                    decision.decided, decision.confidence = now, 1.0
+                    count += 1
+    return count
+
+
+def _windows(pattern: Pattern, frames_per_s: float) -> tuple[list[tuple[int, int, int]], int, int]:
+    """Return (youngest age, oldest age, kind) for each window, and the group's own ages."""
+    on, off = pattern.on_s * frames_per_s, pattern.off_s * frames_per_s
+    period = on + off
+    spans = []
+    for index in range(pattern.count):
+        # Each part of a beep must sound, or a shorter beep would pass.
+        beep = index * period
+        edges = beep + on * np.linspace(0.15, 0.85, 4 if on >= 20 else 3)
+        spans += [(begin, end, _BEEP) for begin, end in pairwise(edges)]
+        spans.append((beep + on + 0.35 * off, beep + on + 0.85 * off, _GAP))
+    # Silence where one more beep would fall, on either side.
+    spans += [
+        (index * period + 0.2 * on, index * period + 0.8 * on, _MARGIN)
+        for index in (-1, pattern.count)
+    ]
+    now = spans[-1][1]
+    ages = [
+        (round(now - end), max(round(now - begin), round(now - end) + 1), kind)
+        for begin, end, kind in spans
+    ]
+    return ages, round(now), round(now - pattern.count * period + off)
+
+
+class PatternMatcher:
+    """Each pattern's label is one of labels, which decisions number from first_label."""
+
+    def __init__(
+        self,
+        patterns: Sequence[Pattern],
+        labels: Sequence[str],
+        first_label: int,
+        spec: FeatureSpec,
+        step_frames: int,
+        n_streams: int = 1,
+    ) -> None:
+        rate_hz, centres_hz = spec.frame_rate_hz, spec.band_edges_hz()[1:-1]
+        usable = np.arange(_REACH, spec.n_bands - _REACH)
+        pitches = [
+            usable[(p.low_hz <= centres_hz[usable]) & (centres_hz[usable] <= p.high_hz)]
+            for p in patterns
+        ]
+        bands = np.unique(np.concatenate(pitches)[:, None] + np.arange(-_REACH, _REACH + 1))
+        templates, rules = [], []
+        windows: list[tuple[int, int, int]] = []
+        for (index, pattern), tempo in product(enumerate(patterns), _TEMPOS):
+            ages, onset_age, offset_age = _windows(pattern, rate_hz * tempo)
+            span = len(windows), len(windows) + len(ages)
+            templates += [
+                (index, i, *span, onset_age, offset_age)
+                for i in np.searchsorted(bands, pitches[index])
+            ]
+            windows += ages
+        for p in patterns:
+            # One group in a row may be drowned out without ending the event.
+            patience_s = 2 * (p.max_pause_s + p.count * (p.on_s + p.off_s) - p.off_s) + 0.5
+            times_s = p.min_pause_s, p.max_pause_s, patience_s
+            rules.append((labels.index(p.label), *(round(time_s * rate_hz) for time_s in times_s)))
+        self._tables = (
+            bands,
+            np.array(templates, _TEMPLATE),
+            np.array(windows),
+            np.array(rules, _RULE),
+            first_label,
+            step_frames,
+        )
+        self._first_label, self._step_frames = first_label, step_frames
+        self._sums = np.zeros(
+            (n_streams, 1 << max(w[1] for w in windows).bit_length(), bands.size, 2)
+        )
+        self._groups = np.empty((n_streams, len(patterns), bands.size), _GROUP)
+        self._tracks = np.empty((n_streams, len(labels)), _TRACK)
+        self.reset()
+
+    def reset(self) -> None:
+        self._sums.fill(0)
+        self._groups[:] = _LONG_AGO
+        self._tracks[:] = 0
+        self._now = 0
+
+    def push(self, power: np.ndarray) -> np.ndarray:
+        """Take whole steps of band power, and return DECISION records."""
+        out = np.empty(self._tracks.size * (power.shape[1] // self._step_frames), DECISION)
+        count = _match(power, *self._tables, self._now, self._sums, self._groups, self._tracks, out)
+        self._now += power.shape[1]
+        return out[:count]
+
+    def flush(self) -> np.ndarray:
+        """End every open event at its latest group, and reset."""
+        ends = [
+            (
+                stream,
+                self._first_label + label,
+                True,
+                track["onset"],
+                track["offset"],
+                self._now,
+                1.0,
+            )
+            for (stream, label), track in np.ndenumerate(self._tracks)
+            if track["open"]
+        ]
+        self.reset()
+        return np.array(ends, DECISION)

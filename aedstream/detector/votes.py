@@ -1,0 +1,277 @@
+"""Online onset and offset voting: one bounded accumulator of each for every class.
+
+All times are frame boundaries since the last reset. An accumulator is indexed by age: slot a holds
+the votes for a frames before now.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numpy.typing import ArrayLike
+
+from .forests import Ballots
+
+MERGE_GAP_S = 0.3
+DECISION = np.dtype(
+    [
+        ("stream", np.int64), ("label", np.int64), ("is_end", np.bool_), ("onset", np.int64),
+        ("offset", np.int64), ("decided", np.int64), ("confidence", np.float64),
+    ]
+)  # fmt: skip
+_TRACK = np.dtype(
+    [("evidence", np.float64), ("best", np.float64), ("awake", np.bool_), ("open", np.bool_)]
+    + [
+        (name, np.int64)
+        for name in ("woke", "voted", "ready", "started", "onset", "offset", "previous_offset")
+    ]
+)
+_RULE = np.dtype([("threshold", np.float64), ("rate", np.float64), ("gap", np.int64)])
+_LONG_AGO = -(1 << 40)
+# In frames. Votes within _PEAK_RADIUS of each other support one peak, and a peak that moves by
+# _STILL or less has stopped. A restless onset peak delays a start by at most _MAX_WAIT.
+_PEAK_RADIUS, _STILL, _MAX_WAIT = 12, 3, 8
+# A start's onset is refined for _REFINE frames. It takes _LAG frames to notice a sound resuming.
+_REFINE, _LAG = 60, 3
+# An offset that nothing has voted for since it passed is a lapse of belief, and gets _PATIENCE.
+_PATIENCE = 60
+_ONSET_DECAY, _OFFSET_DECAY = 0.95, 0.98
+
+
+@dataclass(frozen=True)
+class VoteSpec:
+    """Distance class k covers edges[k] up to edges[k + 1] frames; the last class is open-ended.
+
+    Steps vote when the background forest reaches gate and a category forest reaches floor. Each
+    class's evidence is a running average of its votes' weight, which moves by rates[c] a step.
+    An event starts when that reaches thresholds[c], at the default sensitivity. Its confidence, in
+    log-odds, is slope times its highest evidence plus intercepts[c].
+    """
+
+    onset_edges: tuple[int, ...]
+    offset_edges: tuple[int, ...]
+    thresholds: tuple[float, ...]
+    rates: tuple[float, ...]
+    intercepts: tuple[float, ...]
+    slope: float = 1.0
+    gate: float = 0.03
+    floor: float = 0.25
+
+
+def logit(probability: ArrayLike) -> np.ndarray:
+    inside = np.clip(np.asarray(probability), 1e-5, 1 - 1e-5)
+    return np.log(inside / (1 - inside))
+
+
+def logistic(log_odds: np.ndarray) -> np.ndarray:
+    return (1 + np.tanh(log_odds / 2)) / 2
+
+
+@njit(cache=True, nogil=True)
+def _age(votes: np.ndarray, n_frames: int, decay: float) -> None:
+    for age in range(votes.size - 1, n_frames - 1, -1):
+        votes[age] = votes[age - n_frames] * decay
+    votes[:n_frames] = 0
+
+
+@njit(cache=True, nogil=True)
+def _cast(
+    votes: np.ndarray,
+    edges: np.ndarray,
+    ballot: np.ndarray,
+    weight: float,
+    youngest: int,
+    oldest: int,
+) -> None:
+    """Spread each distance class evenly over its ages, keeping youngest <= age < oldest."""
+    for k in range(edges.size - 1):
+        share = weight * ballot[k] / (edges[k + 1] - edges[k])
+        for age in range(max(edges[k], youngest), min(edges[k + 1], oldest)):
+            votes[age] += share
+
+
+@njit(cache=True, nogil=True)
+def _share_younger(edges: np.ndarray, ballot: np.ndarray, age: int) -> float:
+    share = 0.0
+    for k in range(edges.size - 1):
+        if edges[k + 1] > age:
+            break
+        share += ballot[k]
+    return share
+
+
+@njit(cache=True, nogil=True)
+def _find_peak(votes: np.ndarray) -> tuple[int, float]:
+    """Return the age and mass of the heaviest cluster of votes; its age is their median."""
+    width = 2 * _PEAK_RADIUS + 1
+    mass = total = 0.0
+    last = 0
+    for age in range(votes.size):
+        total += votes[age] - (votes[age - width] if age >= width else 0.0)
+        if total > mass:
+            mass, last = total, age
+    total = 0.0
+    for age in range(max(0, last - width + 1), last):
+        total += votes[age]
+        if total >= mass / 2:
+            return age, mass
+    return last, mass
+
+
+@njit(cache=True, nogil=True)
+def _vote_offset(
+    track: Any, votes: np.ndarray, edges: np.ndarray, ballot: np.ndarray, weight: float, now: int
+) -> None:
+    # A sound that is clearly heard now refutes every earlier offset, however many votes that had.
+    refuting, k = 0.0, 0
+    for age in range(votes.size):
+        while k < edges.size - 1 and edges[k + 1] <= age - _PEAK_RADIUS:
+            refuting += ballot[k]
+            k += 1
+        votes[age] *= max(0.0, 1 - refuting**2)
+    _cast(votes, edges, ballot, weight, 0, now - max(0, track.previous_offset))
+    age, mass = _find_peak(votes)
+    if mass > 0:
+        track.offset, track.voted = now - age, now
+
+
+@njit(cache=True, nogil=True)
+def _vote_onset(
+    track: Any, votes: np.ndarray, edges: np.ndarray, ballot: np.ndarray, weight: float, now: int
+) -> None:
+    youngest = now - track.started + 1 if track.open else 1
+    earliest = max(0, track.previous_offset)
+    _cast(votes, edges, ballot, weight, youngest, now - earliest + 1)
+    age, mass = _find_peak(votes)
+    # With no peak the sound began out of reach, and the best onset is when it was first believed.
+    track.onset = now - age if mass > 0.05 * weight else max(track.woke, earliest)
+
+
+@njit(cache=True, nogil=True)
+def _decide(
+    probability: np.ndarray,
+    onset: np.ndarray,
+    offset: np.ndarray,
+    onset_edges: np.ndarray,
+    offset_edges: np.ndarray,
+    rules: np.ndarray,
+    floor: float,
+    step_frames: int,
+    start: int,
+    tracks: np.ndarray,
+    onset_votes: np.ndarray,
+    offset_votes: np.ndarray,
+    out: np.ndarray,
+) -> int:
+    """Write decisions to out and return their count; start is the frame before the first step.
+
+    tracks (n_streams, n_classes) and both votes (n_streams, n_classes, n_ages) are carried forward.
+    """
+    count = 0
+    for step in range(probability.shape[1]):
+        now = start + (step + 1) * step_frames
+        for stream in range(probability.shape[0]):
+            for c in range(probability.shape[2]):
+                track, rule, weight = tracks[stream, c], rules[c], probability[stream, step, c]
+                if weight < floor and not track.awake:
+                    continue
+                onsets, offsets = onset_votes[stream, c], offset_votes[stream, c]
+                if not track.awake:
+                    track.awake, track.evidence, track.woke = True, 0.0, now - step_frames
+                    track.onset, track.offset, track.voted, track.ready = _LONG_AGO, now, now, 0
+                    onsets[:] = 0
+                    offsets[:] = 0
+                _age(onsets, step_frames, _ONSET_DECAY)
+                _age(offsets, step_frames, _OFFSET_DECAY)
+                earlier_onset = track.onset
+                if weight >= floor:
+                    ballot = offset[stream, step, c]
+                    # A class stays active for a while after its end; that is no new evidence.
+                    weight *= _share_younger(
+                        offset_edges, ballot, now - track.previous_offset - _PEAK_RADIUS
+                    )
+                    _vote_offset(track, offsets, offset_edges, ballot, weight, now)
+                    if not track.open or now - track.started <= _REFINE:
+                        _vote_onset(track, onsets, onset_edges, onset[stream, step, c], weight, now)
+                else:
+                    weight = 0.0
+                track.evidence += rule.rate * (weight - track.evidence)
+
+                if track.open:
+                    track.best = max(track.best, track.evidence)
+                    has_peak = track.voted - track.offset >= _PEAK_RADIUS
+                    if now - track.offset < rule.gap + (_LAG if has_peak else _PATIENCE):
+                        continue
+                    track.onset = min(track.onset, track.offset - 1)
+                    track.open, track.awake, track.previous_offset = False, False, track.offset
+                elif track.evidence >= rule.threshold:
+                    track.ready += step_frames
+                    if abs(track.onset - earlier_onset) > _STILL and track.ready <= _MAX_WAIT:
+                        continue
+                    track.open, track.started, track.best = True, now, track.evidence
+                else:
+                    track.ready, track.awake = 0, track.evidence > floor / 8 or weight > 0
+                    continue
+                decision = out[count]
+                decision.stream, decision.label, decision.is_end = stream, c, not track.open
+                decision.onset, decision.offset = track.onset, track.offset
+                decision.decided, decision.confidence = now, track.best
+                count += 1
+    return count
+
+
+class VoteAccumulator:
+    """Turns ballots into starts and ends. Classes are independent, and memory is fixed."""
+
+    def __init__(
+        self, spec: VoteSpec, step_frames: int, gap_frames: np.ndarray, n_streams: int = 1
+    ) -> None:
+        shape = (n_streams, len(spec.thresholds))
+        rules = np.array(list(zip(spec.thresholds, spec.rates, gap_frames, strict=True)), _RULE)
+        # The last offset class is as wide as the one before it: nothing older is still active.
+        offset_edges = [*spec.offset_edges, 2 * spec.offset_edges[-1] - spec.offset_edges[-2]]
+        self._spec, self._step_frames = spec, step_frames
+        self._settings = (
+            np.array(spec.onset_edges),
+            np.array(offset_edges),
+            rules,
+            np.float32(spec.floor),
+            step_frames,
+        )
+        self._tracks = np.empty(shape, _TRACK)
+        self._votes = [
+            np.zeros((*shape, edges[-1] + _REFINE + step_frames), np.float32)
+            for edges in (spec.onset_edges, offset_edges)
+        ]
+        self.reset()
+
+    def reset(self) -> None:
+        self._tracks[:] = 0
+        self._tracks["previous_offset"] = _LONG_AGO
+        self._now = 0
+
+    def push(self, ballots: Ballots) -> np.ndarray:
+        """Return DECISION records, in the order in which they were made."""
+        out = np.empty(ballots.probability.size, DECISION)
+        count = _decide(*ballots, *self._settings, self._now, self._tracks, *self._votes, out)
+        self._now += ballots.probability.shape[1] * self._step_frames
+        return self._calibrated(out[:count])
+
+    def flush(self) -> np.ndarray:
+        """End every open event at its latest offset vote, and reset."""
+        ends = [
+            (stream, c, True, track["onset"], track["offset"], self._now, track["best"])
+            for (stream, c), track in np.ndenumerate(self._tracks)
+            if track["open"]
+        ]
+        self.reset()
+        return self._calibrated(np.array(ends, DECISION))
+
+    def _calibrated(self, decisions: np.ndarray) -> np.ndarray:
+        if decisions.size:
+            log_odds = self._spec.slope * logit(decisions["confidence"])
+            decisions["confidence"] = logistic(
+                log_odds + np.take(self._spec.intercepts, decisions["label"])
+            )
+        return decisions

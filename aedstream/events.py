@@ -1,0 +1,55 @@
+"""The event and status types. Times are seconds on the source's sample clock."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+Reason = Literal["offset", "gap", "lost", "shutdown"]
+State = Literal["listening", "silent", "lost"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    """The start or end of a sound. (run, id) pairs the two; seq counts each label's messages.
+
+    decided is the last sample that the decision needed. time is the onset on the wall clock, for
+    live sources. An end may refine its start's onset, and alone has an offset and a reason.
+    """
+
+    run: str
+    seq: int
+    id: int
+    phase: Literal["start", "end"]
+    source: str
+    label: str
+    confidence: float
+    onset: float
+    offset: float | None
+    decided: float
+    time: datetime | None = None
+    reason: Reason | None = None
+
+
+@dataclass(frozen=True)
+class OpenEvent:
+    id: int
+    label: str
+    onset: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status:
+    """A source's health. The publisher fills in seq, and latest: each topic's last seq."""
+
+    run: str
+    seq: int = 0
+    source: str
+    state: State
+    level_dbfs: float
+    clock: float
+    dropped_seconds: float
+    overruns: int
+    time: datetime
+    open: tuple[OpenEvent, ...]
+    latest: Mapping[str, int] = field(default_factory=dict)

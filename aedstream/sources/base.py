@@ -1,0 +1,31 @@
+"""What a live source gives the daemon."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Audio:
+    """Samples, the time.monotonic() of the first, and how much audio was lost just before it."""
+
+    samples: np.ndarray
+    sample_rate_hz: int
+    captured_at: float
+    gap_s: float = 0.0
+
+
+class Source(Protocol):
+    name: str
+
+    @property
+    def overruns(self) -> int:
+        """How many times a buffer has overflowed."""
+
+    def blocks(self) -> Iterator[Audio]:
+        """Yield audio as it comes, until the source ends or is stopped. It may hang."""
+
+    def stop(self) -> None:
+        """Ask blocks to return. Any thread may call this, and it does not wait."""

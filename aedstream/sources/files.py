@@ -1,0 +1,77 @@
+"""Audio files, decoded by FFmpeg a block at a time."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, groupby
+from os import PathLike
+from pathlib import Path
+
+import av
+import numpy as np
+
+from ..errors import AedstreamError
+from .resample import Resampler, to_mono
+
+_BLOCK_SAMPLES = 1 << 16
+# Only a folder's files are chosen by suffix. A file that is named is always tried.
+_AUDIO_SUFFIX = re.compile(
+    r"\.(3gp|aac|e?ac3|aif[cf]?|amr|ape|au|avi|bwf|caf|dts|flac|flv|gsm|m4[abv]|mk[av]|mov|mp[234]"
+    r"|mpe?g|m?ts|og[agv]|opus|rf64|snd|sp[hx]|tta|voc|w64|wave?|webm|wm[av]|wv)",
+    re.IGNORECASE,
+)
+
+
+def find_audio(folder: Path) -> list[Path]:
+    """List the audio files under a folder, in order, leaving out hidden ones."""
+    return sorted(
+        path
+        for path in folder.rglob("*")
+        if _AUDIO_SUFFIX.fullmatch(path.suffix)
+        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+        and path.is_file()
+    )
+
+
+def read_blocks(path: str | PathLike[str], sample_rate_hz: int) -> Iterator[np.ndarray]:
+    """Yield the first audio track as mono float32 blocks, in fixed memory."""
+    n_samples = 0
+    try:
+        if Path(path).is_file() and not Path(path).stat().st_size:
+            raise AedstreamError("the file is empty; record or copy it again")
+        # Without the protocol, FFmpeg reads a name such as 12:30.wav as a URL.
+        with av.open(f"file:{path}", metadata_errors="replace") as container:
+            if not container.streams.audio:
+                raise AedstreamError("the file has no audio track; give an audio or video file")
+            # Files that were joined end to end can change format on the way.
+            for (rate_hz, *_), frames in groupby(container.decode(audio=0), _format_of):
+                for block in _convert(frames, Resampler(rate_hz, sample_rate_hz)):
+                    n_samples += block.size
+                    yield block
+        if not n_samples:
+            raise AedstreamError("the file holds no samples; record or copy it again")
+    except AedstreamError as error:
+        raise AedstreamError(f"{path}: {error}") from None
+    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
+        raise AedstreamError(f"{path}: {error.strerror}; check the path") from None
+    except (av.FFmpegError, OSError) as error:
+        problem = f"damaged after {n_samples / sample_rate_hz:.1f} s" if n_samples else "not audio"
+        raise AedstreamError(
+            f"{path}: {problem} ({error.strerror}); give a file that FFmpeg can decode"
+        ) from None
+
+
+def read_audio(path: str | PathLike[str], sample_rate_hz: int) -> np.ndarray:
+    """Return a whole file as mono float32."""
+    return np.concatenate(list(read_blocks(path, sample_rate_hz)))
+
+
+def _format_of(frame: av.AudioFrame) -> tuple[int, str, str]:
+    return frame.sample_rate, frame.format.name, frame.layout.name
+
+
+def _convert(frames: Iterable[av.AudioFrame], resampler: Resampler) -> Iterator[np.ndarray]:
+    to_float = av.AudioResampler("flt", frame_size=_BLOCK_SAMPLES)
+    for frame in chain(frames, [None]):
+        for block in to_float.resample(frame):
+            yield resampler.push(to_mono(block.to_ndarray().reshape(block.samples, -1)))
+    yield resampler.flush()

@@ -1,0 +1,46 @@
+"""Recorded audio, delivered at the pace at which a microphone would hear it."""
+
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+import numpy as np
+
+from .base import Audio
+
+
+class Playback:
+    overruns = 0
+
+    def __init__(
+        self, name: str, recording: Iterable[np.ndarray], sample_rate_hz: int, block_samples: int
+    ) -> None:
+        self.name = name
+        self._rate_hz, self._block_samples = sample_rate_hz, block_samples
+        # Reading the first piece now makes a bad file an error at start-up.
+        pieces = iter(recording)
+        self._pieces = chain([next(piece for piece in pieces if piece.size)], pieces)
+        self._stopping = threading.Event()
+
+    def blocks(self) -> Iterator[Audio]:
+        began, n_sent = time.monotonic(), 0
+        for block in self._recut():
+            captured_at = began + n_sent / self._rate_hz
+            n_sent += block.size
+            if self._stopping.wait(began + n_sent / self._rate_hz - time.monotonic()):
+                return
+            yield Audio(block, self._rate_hz, captured_at)
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def _recut(self) -> Iterator[np.ndarray]:
+        rest = np.empty(0, np.float32)
+        for piece in self._pieces:
+            rest = np.concatenate([rest, piece])
+            while rest.size >= self._block_samples:
+                yield rest[: self._block_samples]
+                rest = rest[self._block_samples :]
+        if rest.size:
+            yield rest

@@ -1,0 +1,49 @@
+"""Any rate and channel count to mono at the model's rate."""
+
+import av
+import numpy as np
+
+from ..errors import AedstreamError
+
+MIN_RATE_HZ, MAX_RATE_HZ = 1_000, 768_000
+
+
+def to_mono(samples: np.ndarray) -> np.ndarray:
+    """Average (n_samples, n_channels) to float32 (n_samples,). Equal channels stay exact."""
+    if samples.shape[1] == 1:
+        return samples[:, 0].astype(np.float32, copy=False)
+    with np.errstate(invalid="ignore", over="ignore"):
+        return samples.mean(axis=1, dtype=np.float64).astype(np.float32)
+
+
+class Resampler:
+    """Holds back about 1 ms, and shifts no sample in time."""
+
+    def __init__(self, from_hz: int, to_hz: int) -> None:
+        if not MIN_RATE_HZ <= from_hz <= MAX_RATE_HZ:
+            raise AedstreamError(
+                f"the sample rate is {from_hz} Hz; use {MIN_RATE_HZ} to {MAX_RATE_HZ} Hz"
+            )
+        self._from_hz, self._to_hz = from_hz, to_hz
+        self.reset()
+
+    def reset(self) -> None:
+        self._resampler = av.AudioResampler("flt", "mono", self._to_hz)
+
+    def push(self, samples: np.ndarray) -> np.ndarray:
+        """Resample mono float32."""
+        if self._from_hz == self._to_hz or not samples.size:
+            return samples
+        frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples)[None], "flt", "mono")
+        frame.sample_rate = self._from_hz
+        return self._convert(frame)
+
+    def flush(self) -> np.ndarray:
+        """Return what was held back, and start a new stream."""
+        tail = self._convert(None)
+        self.reset()
+        return tail
+
+    def _convert(self, frame: av.AudioFrame | None) -> np.ndarray:
+        pieces = [out.to_ndarray()[0] for out in self._resampler.resample(frame)]
+        return np.concatenate(pieces) if pieces else np.empty(0, np.float32)

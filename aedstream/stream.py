@@ -1,0 +1,181 @@
+"""One stream of audio, at any rate and channel count, to events in seconds."""
+
+import itertools
+import secrets
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .backends import Compute, choose_executor
+from .detector.model import Model
+from .detector.model_file import load_model
+from .detector.pipeline import DEFAULT_SENSITIVITY, PerLabel, Pipeline, Tuning
+from .detector.votes import MERGE_GAP_S
+from .errors import AedstreamError
+from .events import Event, OpenEvent, Reason
+from .sources.files import read_blocks
+from .sources.resample import Resampler, to_mono
+
+MAX_CHANNELS = 64
+
+
+class Run:
+    """Names events. Detectors that share one give ids that are unique across their sources."""
+
+    def __init__(self) -> None:
+        self.name = secrets.token_hex(4)
+        self.ids = itertools.count(1)
+
+
+class Detector:
+    """Push samples in, and get the starts and ends of sounds out.
+
+    model is a Model or a .aed file, by default the built-in one. sample_rate_hz is the rate of
+    the samples, by default the model's. sensitivity (0 to 1) and merge_gap_s take one number, or
+    a mapping from labels to numbers. Events do not depend on how the samples are cut into blocks.
+    """
+
+    _resampler: Resampler
+
+    def __init__(
+        self,
+        model: Model | str | PathLike[str] | None = None,
+        *,
+        sample_rate_hz: int | None = None,
+        labels: Sequence[str] | None = None,
+        sensitivity: PerLabel = DEFAULT_SENSITIVITY,
+        merge_gap_s: PerLabel = MERGE_GAP_S,
+        compute: Compute = "auto",
+        source: str = "stream",
+        run: Run | None = None,
+    ) -> None:
+        self.model = model if isinstance(model, Model) else load_model(model)
+        self.source, self.run = source, run or Run()
+        tuning = Tuning([labels] if isinstance(labels, str) else labels, sensitivity, merge_gap_s)
+        self._pipeline = Pipeline(self.model, tuning, net=choose_executor(self.model.net, compute))
+        self._open: dict[str, OpenEvent] = {}
+        self._counts: Counter[str] = Counter()
+        self._origin_s = 0.0
+        self._set_rate(
+            self.model.features.sample_rate_hz if sample_rate_hz is None else sample_rate_hz
+        )
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The labels that it reports."""
+        return self._pipeline.labels
+
+    @property
+    def clock_s(self) -> float:
+        """Seconds of audio so far, gaps included."""
+        return self._origin_s + self._n_samples / self.sample_rate_hz
+
+    @property
+    def open_events(self) -> tuple[OpenEvent, ...]:
+        """The events that have started and not ended."""
+        return tuple(self._open.values())
+
+    def push(self, samples: ArrayLike) -> list[Event]:
+        """Take (n_samples,) or (n_samples, n_channels): floats within ±1, or integer PCM."""
+        mono = _as_mono(np.asarray(samples))
+        self._n_samples += mono.size
+        return self._describe(self._pipeline.push(self._resampler.push(mono)[None]), "offset")
+
+    def flush(self, reason: Reason = "offset") -> list[Event]:
+        """Decide the last moments and end every open event. The clock goes on from here."""
+        events = self._describe(self._pipeline.push(self._resampler.flush()[None]), reason)
+        events += self._describe(self._pipeline.flush(), reason)
+        self._origin_s, self._n_samples = self.clock_s, 0
+        return events
+
+    def skip(self, seconds: float, sample_rate_hz: int | None = None) -> list[Event]:
+        """Move the clock over lost audio, which ends open events. What follows may change rate."""
+        if not 0 <= seconds < np.inf:
+            raise AedstreamError(f"cannot skip {seconds} s; give the length of the gap")
+        events = self.flush("gap")
+        self._origin_s += seconds
+        if sample_rate_hz:
+            self._set_rate(sample_rate_hz)
+        return events
+
+    def warm_up(self) -> Self:
+        """Load or compile the kernels now, before any audio, so that the first block is on time."""
+        self.flush()
+        return self
+
+    def read(self, path: str | PathLike[str]) -> Iterator[Event]:
+        """Yield a file's events in fixed memory, with its path as source and a clock from zero."""
+        self.source, self._origin_s = str(path), 0.0
+        self._set_rate(self.model.features.sample_rate_hz)
+        try:
+            for block in read_blocks(path, self.sample_rate_hz):
+                yield from self.push(block)
+        except AedstreamError:
+            yield from self.flush("lost")
+            raise
+        yield from self.flush()
+
+    def _set_rate(self, sample_rate_hz: int) -> None:
+        self.sample_rate_hz, self._n_samples = int(sample_rate_hz), 0
+        self._resampler = Resampler(self.sample_rate_hz, self.model.features.sample_rate_hz)
+
+    def _describe(self, decisions: np.ndarray, reason: Reason) -> list[Event]:
+        events = []
+        for _, index, is_end, onset, offset, decided, confidence in decisions.tolist():
+            label = self.model.all_labels[index]
+            if not is_end:
+                self._open[label] = OpenEvent(next(self.run.ids), label, self._seconds(onset))
+            self._counts[label] += 1
+            events.append(
+                Event(
+                    run=self.run.name,
+                    seq=self._counts[label],
+                    id=(self._open.pop(label) if is_end else self._open[label]).id,
+                    phase="end" if is_end else "start",
+                    source=self.source,
+                    label=label,
+                    confidence=round(confidence, 3),
+                    onset=self._seconds(onset),
+                    offset=self._seconds(offset) if is_end else None,
+                    decided=self._seconds(decided),
+                    reason=reason if is_end else None,
+                )
+            )
+        return events
+
+    def _seconds(self, frame: int) -> float:
+        elapsed_s = frame / self.model.features.frame_rate_hz
+        return round(min(self._origin_s + elapsed_s, self.clock_s), 6)
+
+
+def _as_mono(samples: np.ndarray) -> np.ndarray:
+    if samples.dtype.kind not in "fiu" or samples.ndim not in (1, 2):
+        raise AedstreamError(
+            f"samples are {samples.dtype} {samples.shape}; give an array of numbers"
+        )
+    if samples.ndim == 2 and not 0 < samples.shape[1] <= MAX_CHANNELS:
+        raise AedstreamError(f"samples are shaped {samples.shape}; give (n_samples, n_channels)")
+    mono = to_mono(samples if samples.ndim == 2 else samples[:, None])
+    if samples.dtype.kind == "f":
+        return mono
+    # No converter has more than 32 bits, so int64 is 16-bit PCM that came through a Python list.
+    full_scale = np.float32(2 ** (8 * (samples.itemsize if samples.itemsize < 8 else 2) - 1))
+    return mono / full_scale - (samples.dtype.kind == "u")
+
+
+def detect(
+    path: str | PathLike[str], model: Model | str | PathLike[str] | None = None, **settings: Any
+) -> list[Event]:
+    """Return a file's finished events in order of onset. settings are those of Detector."""
+    return finished(Detector(model, **settings).read(path))
+
+
+def finished(events: Iterator[Event]) -> list[Event]:
+    """The ends alone, which say all that the starts do, in order of onset."""
+    return sorted(
+        (event for event in events if event.phase == "end"), key=lambda event: event.onset
+    )
