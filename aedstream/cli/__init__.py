@@ -1,0 +1,46 @@
+"""The command line. Each command is a module that imports its machinery only when it runs."""
+
+import logging
+import sys
+
+import click
+
+from ..errors import AedstreamError
+from ..sinks.terminal import printable
+from . import demo, detect, devices, evaluate, info, listen, subscribe
+
+
+@click.group(
+    commands=[
+        module.command for module in (demo, detect, devices, evaluate, info, listen, subscribe)
+    ],
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+)
+@click.version_option(package_name="aedstream")
+def group() -> None:
+    """Tell other programs which sound happened, and when it began and ended."""
+
+
+def main() -> None:
+    """Turn an expected failure into one line and a nonzero exit. A bug keeps its traceback."""
+    log = logging.getLogger("aedstream")
+    handler = logging.StreamHandler()
+    handler.setFormatter(
+        logging.Formatter("\x1b[K" * sys.stderr.isatty() + "aedstream: %(message)s")
+    )
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        sys.exit(group.main(prog_name="aedstream", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "aedstream"
+        log.error("%s See `%s --help`.", printable(error.format_message()), command)
+        sys.exit(error.exit_code)
+    except AedstreamError as error:
+        log.error("%s", printable(str(error)))
+        sys.exit(1)
+    except click.Abort:
+        sys.exit(130)

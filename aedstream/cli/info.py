@@ -1,0 +1,37 @@
+from pathlib import Path
+
+import click
+
+from ..sinks.terminal import printable
+from . import options
+
+
+@click.command("info")
+@click.argument("path", metavar="[MODEL]", required=False, type=click.Path(path_type=Path))
+@options.model
+@click.option("--credits", "show_credits", is_flag=True, help="Print who made its training audio.")
+def command(path: Path | None, model: Path | None, show_credits: bool) -> None:
+    """Describe a model: by default, the built-in one."""
+    from ..detector.model_file import BUILT_IN, FORMAT_VERSION, load_model
+
+    path = path or model or BUILT_IN
+    loaded = load_model(path)
+    about = dict(loaded.about)
+    credits = about.pop("credits", "This model carries no credits.")
+    if show_credits:
+        print(*map(printable, credits.splitlines()), sep="\n")
+        return
+    spec, net, forests = loaded.features, loaded.net, loaded.forests.in_order()
+    sample_ms = 1000 / spec.sample_rate_hz
+    facts = about | {
+        "file": f"{path} ({path.stat().st_size / 1e6:.1f} MB, format {FORMAT_VERSION})",
+        "labels": ", ".join(loaded.all_labels),
+        "audio": f"{spec.sample_rate_hz} Hz; it hears {spec.low_hz:g} to {spec.high_hz:g} Hz",
+        "features": f"{spec.n_bands} mel bands over {spec.window_samples * sample_ms:g} ms, "
+        f"every {spec.hop_samples * sample_ms:g} ms",
+        "net": f"{len(net.layers)} layers, {net.multiply_adds(spec.n_bands) / 1e6:.2f} M "
+        f"multiply-adds every {loaded.step_samples * sample_ms:g} ms",
+        "forests": f"{len(forests)}, with {sum(forest.n_trees for forest in forests)} trees",
+    }
+    for name, text in facts.items():
+        print(printable(f"{name:<9} {text}"))

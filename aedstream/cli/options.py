@@ -1,0 +1,75 @@
+"""Options that several commands share."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+
+def _split_labels(_context: Any, _option: Any, values: tuple[str, ...]) -> list[str] | None:
+    labels = [label.strip() for value in values for label in value.split(",") if label.strip()]
+    if values and not labels:
+        raise click.BadParameter("it names no label.")
+    return labels or None
+
+
+def _split_per_label(_context: Any, _option: Any, values: tuple[str, ...]) -> dict[str, float]:
+    settings = {}
+    for item in (item for value in values for item in value.split(",")):
+        label, _, number = item.rpartition("=")
+        try:
+            settings[label.strip() or "*"] = float(number)
+        except ValueError:
+            raise click.BadParameter(f"{item!r} is neither a number nor LABEL=NUMBER.") from None
+    if "*" in settings and sum("=" not in item for item in ",".join(values).split(",")) > 1:
+        raise click.BadParameter("give one number for all labels, with a decimal point.")
+    return settings
+
+
+model = click.option(
+    "--model", type=click.Path(path_type=Path), help="A .aed file.  [default: the built-in model]"
+)
+labels = click.option(
+    "--labels", metavar="A,B", multiple=True, callback=_split_labels, help="Keep only these labels."
+)
+live_format = click.option(
+    "--format",
+    "form",
+    type=click.Choice(["table", "jsonl"]),
+    default=lambda: "table" if sys.stdout.isatty() else "jsonl",
+    show_default="table in a terminal, else jsonl",
+)
+_DETECTOR = (
+    model,
+    labels,
+    click.option(
+        "--sensitivity",
+        metavar="[LABEL=]S",
+        multiple=True,
+        callback=_split_per_label,
+        help="From 0 to 1; higher finds more. Repeat it for single labels.  [default: 0.5]",
+    ),
+    click.option(
+        "--merge-gap",
+        "merge_gap_s",
+        metavar="[LABEL=]SECONDS",
+        multiple=True,
+        callback=_split_per_label,
+        help="Shorter pauses join into one event.  [default: 0.3]",
+    ),
+    click.option(
+        "--compute",
+        type=click.Choice(["auto", "cpu", "cuda"]),
+        default="auto",
+        help="Where the nets run.",
+    ),
+)
+
+
+def detector(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options that Detector takes, under the names that it takes them by."""
+    for option in reversed(_DETECTOR):
+        command = option(command)
+    return command
