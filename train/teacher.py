@@ -1,0 +1,44 @@
+"""YAMNet, as a teacher in training and as the peer in benchmarks."""
+
+import json
+import warnings
+from pathlib import Path
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter
+
+WINDOW_SAMPLES = 15600
+_INPUT, _EMBEDDING, _LOGITS, _SCORES = 0, 115, 118, 120
+
+
+class Yamnet:
+    """folder holds yamnet.tflite, and classes.json, which maps our labels to its classes."""
+
+    def __init__(self, folder: Path) -> None:
+        with warnings.catch_warnings(action="ignore"):
+            self._interpreter = Interpreter(
+                str(folder / "yamnet.tflite"), num_threads=1, experimental_preserve_all_tensors=True
+            )
+        self._interpreter.allocate_tensors()
+        self.classes: dict[str, list[int]] = json.loads((folder / "classes.json").read_text())[
+            "home"
+        ]
+        details = {tensor["index"]: tensor for tensor in self._interpreter.get_tensor_details()}
+        self._quantisation = {
+            index: details[index]["quantization"] for index in (_EMBEDDING, _LOGITS)
+        }
+
+    def scores(self, window: np.ndarray) -> dict[str, float]:
+        """Run one window, and return each of our labels' scores."""
+        self._interpreter.set_tensor(_INPUT, window.astype(np.float32))
+        self._interpreter.invoke()
+        scores = self._interpreter.get_tensor(_SCORES)[0]
+        return {label: float(scores[indices].max()) for label, indices in self.classes.items()}
+
+    def lesson(self) -> np.ndarray:
+        """The last window's 1,024 embedding values, followed by its 521 logits."""
+        parts = [
+            (self._interpreter.get_tensor(index).ravel().astype(np.float32) - zero) * scale
+            for index, (scale, zero) in self._quantisation.items()
+        ]
+        return np.concatenate(parts).astype(np.float16)
