@@ -1,0 +1,106 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from aedstream.detector.model_file import BUILT_IN
+from aedstream.stream import finished
+from tests.helpers import assert_one_line_error, run, write_audio
+
+
+def test_jsonl_holds_the_wire_objects_with_the_path_as_given(scene_file, scene_events):
+    result = run("detect", "./scene.wav", "--format", "jsonl", cwd=scene_file.parent)
+    events = [json.loads(line) for line in result.stdout.splitlines()]
+    assert [(e["phase"], e["onset"]) for e in events] == [(e.phase, e.onset) for e in scene_events]
+    assert {(e["v"], e["source"], e["time"]) for e in events} == {(1, "./scene.wav", None)}
+    assert result.stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("form", "n_headings", "columns"),
+    [("table", 1, (0, 2)), ("tsv", 1, (1, 3)), ("audacity", 0, (0, 2)), ("raven", 1, (4, 8))],
+)
+def test_each_format_lists_the_events(scene_file, scene_events, form, n_headings, columns):
+    rows = [
+        line.split()
+        for line in run("detect", scene_file, "--format", form).stdout.splitlines()[n_headings:]
+    ]
+    assert [(float(row[columns[0]]), row[columns[1]]) for row in rows] == [
+        (e.onset, e.label) for e in finished(scene_events)
+    ]
+
+
+def test_bad_files_get_a_line_each_and_do_not_stop_the_batch(scene_file, tmp_path):
+    (tmp_path / "a.wav").touch()
+    (tmp_path / "b.mp3").write_text("not audio\n" * 500)
+    (tmp_path / "c.wav").write_bytes(scene_file.read_bytes()[:44])
+    shutil.copy(scene_file, tmp_path / "d.wav")
+    result = run("detect", tmp_path / "missing.wav", tmp_path, "--labels", "knock,siren")
+    assert result.returncode == 1
+    for line, words in zip(
+        result.stderr.splitlines(),
+        ["No such file", "a.wav: the file is empty", "b.mp3: not audio", "c.wav"],
+        strict=True,
+    ):
+        assert words in line
+    assert result.stdout.count("d.wav") == 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["--labels", "dog"], "dog_bark"),
+        (["--sensitivity", "2"], "from 0 to 1"),
+        (["--sensitivity", "0,7"], "decimal point"),
+        (["--merge-gap", "long"], "LABEL=NUMBER"),
+        (["--model", "missing.aed"], "missing.aed"),
+        (["--format", "xml"], "jsonl"),
+    ],
+)
+def test_a_bad_option_is_one_line(scene_file, arguments, words):
+    assert_one_line_error(run("detect", scene_file, *arguments), words)
+
+
+def test_a_damaged_model_is_one_line(tmp_path):
+    (tmp_path / "cut.aed").write_bytes(BUILT_IN.read_bytes()[:-1])
+    assert_one_line_error(run("info", tmp_path / "cut.aed"), "cut.aed", "damaged", "again")
+
+
+def test_info_lists_labels_and_credits(model):
+    assert ", ".join(model.all_labels) in run("info").stdout
+    assert "CC BY" in run("info", "--credits").stdout
+
+
+@pytest.fixture
+def folder(scene_file, tmp_path):
+    shutil.copy(scene_file, tmp_path)
+    write_audio(tmp_path / "quiet.flac", np.zeros(8000), codec="flac")
+    rows = [
+        "filename\tonset\toffset\tevent_label",
+        "scene.wav\t1\t1.8\tKnock",
+        "scene.wav\t3.5\t6.5\tsiren",
+        "quiet.flac\t0\t0.2\tsiren",
+    ]
+    (tmp_path / "reference.tsv").write_text("\n".join(rows))
+    return tmp_path
+
+
+def test_evaluate_scores_a_model_and_its_exported_table_alike(folder):
+    (folder / "found.tsv").write_text(run("detect", folder, "--format", "tsv").stdout)
+    direct, exported = (
+        json.loads(
+            run("evaluate", folder, "--format", "json", "--labels", "knock,siren", *more).stdout
+        )
+        for more in ([], ["--estimate", folder / "found.tsv"])
+    )
+    assert (direct["reference_events"], direct["event_f"]) == (3, pytest.approx(0.8))
+    assert all(direct[key] == exported[key] for key in ("event_f", "segment_er", "segment_f"))
+    assert run("evaluate", folder).stdout.splitlines()[-1].split()[:2] == ["overall", "3"]
+
+
+def test_evaluate_names_what_is_missing(folder):
+    (folder / "quiet.flac").unlink()
+    assert_one_line_error(run("evaluate", folder), "quiet.flac")
+    (folder / "reference.tsv").unlink()
+    assert_one_line_error(run("evaluate", folder), "reference.tsv")

@@ -1,0 +1,77 @@
+import hashlib
+import io
+import os
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from aedstream import AedstreamError, Detector, load_model
+from aedstream.detector.model_file import BUILT_IN, save_model
+from tests.helpers import essence
+
+PAYLOAD_AT = 52
+
+
+def test_a_saved_model_gives_the_same_events(model, scene, scene_events, tmp_path):
+    save_model(model, tmp_path / "copy.aed")
+    detector = Detector(tmp_path / "copy.aed")
+    assert essence(detector.push(scene) + detector.flush()) == essence(scene_events)
+
+
+def test_an_interrupted_save_leaves_the_old_file_whole(model, tmp_path, monkeypatch):
+    path = tmp_path / "model.aed"
+    path.write_bytes(b"old")
+
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(os, "fsync", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        save_model(model, path)
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]
+
+
+def test_any_changed_or_missing_byte_is_noticed(tmp_path):
+    whole, path = BUILT_IN.read_bytes(), tmp_path / "bad.aed"
+    for at in [0, 15, 16, 20, 51, 52, *np.random.default_rng(0).integers(len(whole), size=10)]:
+        for damaged in (whole[:at], whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :]):
+            path.write_bytes(damaged)
+            with pytest.raises(AedstreamError, match=r"bad\.aed"):
+                load_model(path)
+
+
+def test_a_later_format_asks_for_an_upgrade(tmp_path):
+    whole = bytearray(BUILT_IN.read_bytes())
+    whole[16] = 2
+    (tmp_path / "new.aed").write_bytes(whole)
+    with pytest.raises(AedstreamError, match="upgrade aedstream"):
+        load_model(tmp_path / "new.aed")
+
+
+@pytest.mark.parametrize(
+    ("name", "spoil"),
+    [
+        ("child0", lambda a: a + 10**6),
+        ("feature3", lambda a: a - 1),
+        ("threshold1", lambda a: np.zeros_like(a)),
+        ("leaves20", lambda a: a[:-1]),
+        ("weight2", lambda a: a[:, :, :, 1:]),
+        ("bias0", lambda a: a * np.nan),
+        ("bias0", lambda a: a.astype(object)),
+        ("header", lambda a: a[:-9]),
+    ],
+)
+def test_bad_contents_under_a_good_checksum_are_refused(tmp_path, name, spoil):
+    whole, archive = BUILT_IN.read_bytes(), io.BytesIO()
+    arrays = dict(np.load(io.BytesIO(whole[PAYLOAD_AT:])))
+    np.savez(archive, **arrays | {name: spoil(arrays[name])})
+    payload = archive.getvalue()
+    (tmp_path / "bad.aed").write_bytes(whole[:20] + hashlib.sha256(payload).digest() + payload)
+    with pytest.raises(AedstreamError, match="damaged"):
+        load_model(tmp_path / "bad.aed")
+
+
+def test_labels_must_differ(model):
+    with pytest.raises(ValueError, match="labels"):
+        replace(model, labels=("smoke_alarm", *model.labels[1:]))

@@ -1,0 +1,110 @@
+"""The accumulator, on the ballots of a perfect forest and of a mad one."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from aedstream.detector.features import FeatureSpec
+from aedstream.detector.forests import Ballots
+from aedstream.detector.votes import VoteAccumulator, VoteSpec
+from aedstream.training.scenes import Scene
+from aedstream.training.targets import OFFSET_EDGES, ONSET_EDGES, make_targets
+
+SPEC = VoteSpec(tuple(ONSET_EDGES), tuple(OFFSET_EDGES), (0.7, 0.7), (0.4, 0.4), (0.0, 0.0))
+
+
+def perfect(n_frames, *spans):
+    sounding = np.zeros((n_frames, 2), bool)
+    for label, first, last in spans:
+        sounding[first:last, label] = True
+    targets = make_targets([Scene(None, sounding, sounding & False, None, None)], FeatureSpec(), 4)
+    onset, offset = (
+        np.eye(edges.size, dtype=np.float32)[classes]
+        for edges, classes in (
+            (ONSET_EDGES, targets.onset_class),
+            (OFFSET_EDGES, targets.offset_class),
+        )
+    )
+    return Ballots(targets.active.astype(np.float32), onset, offset)
+
+
+def ends(ballots, gap=30):
+    accumulator = VoteAccumulator(SPEC, 4, np.array([gap, gap]))
+    decisions = np.concatenate([accumulator.push(ballots), accumulator.flush()])
+    return np.array(decisions[decisions["is_end"]][["label", "onset", "offset"]].tolist())
+
+
+@pytest.mark.parametrize(
+    "spans",
+    [
+        [(0, 0, 5)],
+        [(0, 101, 233)],
+        [(1, 150, 200), (0, 50, 400)],
+        [(0, 50, 70), (0, 110, 130)],
+        [(0, 10, 90_000)],
+    ],
+    ids=["first frames", "plain", "overlap", "0.4 s apart", "15 minutes"],
+)
+def test_perfect_ballots_give_the_true_boundaries(spans):
+    np.testing.assert_allclose(ends(perfect(100_000, *spans)), spans, atol=1)
+
+
+def test_gaps_under_the_merge_gap_join():
+    np.testing.assert_allclose(
+        ends(perfect(800, (0, 50, 70), (0, 95, 130))), [(0, 50, 130)], atol=1
+    )
+    np.testing.assert_allclose(
+        ends(perfect(800, (0, 50, 70), (0, 200, 230)), gap=150), [(0, 50, 230)], atol=1
+    )
+
+
+def test_a_late_recognition_still_gives_the_true_onset():
+    ballots = perfect(600, (0, 100, 300))
+    ballots.probability[0, : 150 // 4] = 0
+    np.testing.assert_allclose(ends(ballots), [(0, 100, 300)], atol=1)
+
+
+def test_a_lapse_of_belief_does_not_split_a_sound():
+    ballots = perfect(800, (0, 100, 600))
+    ballots.probability[0, 70:82] = 0
+    assert len(ends(ballots)) == 1
+
+
+def test_one_stray_step_raises_nothing():
+    ballots = perfect(400, (0, 100, 104))
+    ballots.probability[0, 26:] = 0
+    assert not ends(ballots).size
+
+
+@given(
+    st.integers(0, 10_000),
+    st.lists(st.integers(0, 500), max_size=6),
+    st.sampled_from([0, 5, 30, 200]),
+)
+def test_any_ballots_give_ordered_pairs_however_they_are_cut(seed, cuts, gap):
+    rng = np.random.default_rng(seed)
+    onset, offset = (
+        rng.dirichlet(np.full(e.size, 0.03), (1, 500, 2)).astype(np.float32)
+        for e in (ONSET_EDGES, OFFSET_EDGES)
+    )
+    ballots = Ballots(
+        np.repeat(rng.random((1, 50, 2), np.float32) ** 0.5, 10, axis=1), onset, offset
+    )
+    accumulator = VoteAccumulator(SPEC, 4, np.array([gap, gap]))
+    whole = np.concatenate([accumulator.push(ballots), accumulator.flush()])
+    pieces = zip(*(np.split(array, sorted(cuts), axis=1) for array in ballots), strict=True)
+    assert (
+        np.concatenate(
+            [*(accumulator.push(Ballots(*piece)) for piece in pieces), accumulator.flush()]
+        ).tolist()
+        == whole.tolist()
+    )
+    for label in (0, 1):
+        own = whole[whole["label"] == label]
+        assert own["is_end"].tolist() == [False, True] * (own.size // 2)
+        assert (own["onset"] <= own["decided"]).all()
+        finished = own[1::2]
+        assert (finished["onset"] < finished["offset"]).all()
+        assert (finished["offset"] <= finished["decided"]).all()
+        assert (np.r_[0, finished["offset"][:-1]] <= finished["onset"]).all()

@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+import sed_eval
+
+from aedstream.evaluation.metrics import Scorer
+from aedstream.labels.spans import Span
+
+LABELS = ["a", "b", "c"]
+
+
+def rows(spans):
+    return [
+        {"filename": "f", "onset": s.onset_s, "offset": s.offset_s, "event_label": s.label}
+        for s in spans
+    ]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_scores_agree_with_sed_eval(seed):
+    rng = np.random.default_rng(seed)
+    scorer = Scorer()
+    segments = sed_eval.sound_event.SegmentBasedMetrics(LABELS, time_resolution=1.0)
+    events, whole = (
+        sed_eval.sound_event.EventBasedMetrics(LABELS, evaluate_offset=offsets, t_collar=0.2)
+        for offsets in (False, True)
+    )
+    for _ in range(3):
+        # Crowded, and on a grid, so that ties and rival matches are common.
+        reference, estimate = (
+            [
+                Span(onset_s, round(onset_s + rng.uniform(0.1, 2), 1), str(rng.choice(LABELS)))
+                for onset_s in rng.uniform(0, 15, rng.integers(5, 50)).round(1).tolist()
+            ]
+            for _ in range(2)
+        )
+        scorer.add(reference, estimate)
+        for oracle in (segments, events, whole):
+            oracle.evaluate(rows(reference), rows(estimate))
+    ours = scorer.figures()
+    for label in [None, *LABELS]:
+        figures = ours["labels"][label] if label else ours
+        by_segment, by_event, by_whole = (
+            oracle.results_class_wise_metrics()[label]
+            if label
+            else oracle.results_overall_metrics()
+            for oracle in (segments, events, whole)
+        )
+        assert figures["segment_er"] == pytest.approx(by_segment["error_rate"]["error_rate"])
+        assert figures["segment_f"] == pytest.approx(by_segment["f_measure"]["f_measure"])
+        assert figures["event_f"] == pytest.approx(by_event["f_measure"]["f_measure"])
+        assert figures["event_recall"] == pytest.approx(by_event["f_measure"]["recall"])
+        assert figures["event_f_with_offsets"] == pytest.approx(by_whole["f_measure"]["f_measure"])
+
+
+def test_errors_and_delays_are_medians_over_the_events_found():
+    scorer = Scorer()
+    reference = [Span(second, second + 1, "a") for second in (1, 5, 9, 20)]
+    scorer.add(
+        reference,
+        [
+            Span(1.01, 2.1, "a", 1.2, 2.4),
+            Span(4.98, 6, "a", 5.3, 6.5),
+            Span(9.1, 9.7, "a", 9.9, 10.6),
+        ],
+    )
+    figures = scorer.figures()
+    assert [
+        figures[f"{name}_ms"]
+        for name in ("onset_error", "offset_error", "alert_delay", "end_delay")
+    ] == [20, 100, 300, 500]
+
+
+def test_nothing_to_measure_is_none():
+    assert Scorer().figures()["event_f"] is None

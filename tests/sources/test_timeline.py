@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+
+from aedstream.sources.timeline import Timeline
+
+DELIVERED_S = 0.04 * np.arange(1, 501)
+JITTER_S = np.random.default_rng(0).exponential(0.005, 500)
+
+
+def losses(arrivals, overflow_at=None):
+    timeline, found, overflowed = Timeline(), [], False
+    for index, (delivered_s, arrived) in enumerate(zip(DELIVERED_S, 1000 + arrivals, strict=True)):
+        overflowed |= index == overflow_at
+        lost_s = timeline.observe(delivered_s, arrived, overflowed=overflowed)
+        overflowed &= lost_s is None
+        found += [lost_s] if lost_s else []
+    return found
+
+
+def test_jitter_is_no_loss():
+    assert losses(DELIVERED_S + JITTER_S) == []
+
+
+def test_a_backlog_that_arrives_as_a_burst_is_no_loss():
+    arrivals = DELIVERED_S + JITTER_S
+    arrivals[100:] = np.maximum(arrivals[100:], 7 + 0.002 * np.arange(400))
+    assert losses(arrivals) == []
+
+
+@pytest.mark.parametrize(("lost_s", "overflow_at"), [(3, None), (0.2, None), (0.05, 100)])
+def test_audio_that_never_came_is_measured(lost_s, overflow_at):
+    arrivals = DELIVERED_S + JITTER_S
+    arrivals[100:] += lost_s
+    assert losses(arrivals, overflow_at) == [pytest.approx(lost_s, abs=0.01)]
+
+
+@pytest.mark.parametrize("drift", [-2e-4, 2e-4])
+def test_a_drifting_sound_card_stays_tied_to_the_clock(drift):
+    timeline = Timeline()
+    for delivered_s in range(86_400):
+        assert timeline.observe(delivered_s, delivered_s * (1 + drift)) == 0
+    assert timeline.origin + 86_400 == pytest.approx(86_400 * (1 + drift), abs=0.01)

@@ -1,0 +1,58 @@
+"""The two ways to install, each followed by the demo from another folder."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from aedstream.detector.model_file import BUILT_IN
+from tests.helpers import AEDSTREAM, need
+
+PROJECT = Path(__file__).parent.parent
+PIP = [sys.executable, "-m", "pip", "--quiet"]
+
+
+def build_wheel(folder):
+    subprocess.run([*PIP, "wheel", "--no-deps", "--wheel-dir", folder, PROJECT], check=True)
+    return next(folder.glob("*.whl"))
+
+
+def git_url(folder):
+    need(shutil.which("git"), "git")
+    if not (PROJECT / ".git").exists():
+        pytest.skip("needs a git checkout")
+    return f"git+{PROJECT.as_uri()}"
+
+
+@pytest.mark.parametrize("origin", [build_wheel, git_url])
+def test_an_installed_copy_runs_the_demo(origin, tmp_path):
+    site = tmp_path / "site"
+    subprocess.run([*PIP, "install", "--no-deps", "--target", site, origin(tmp_path)], check=True)
+    options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}, "text": True}
+    assert str(site) in subprocess.check_output([*AEDSTREAM, "info"], **options)
+    lines = subprocess.check_output(
+        [site / "bin" / "aedstream", "demo", "--format", "jsonl"], **options
+    )
+    events = [json.loads(line) for line in lines.splitlines()]
+    assert {event["label"] for event in events} == {"knock", "siren", "alarm", "smoke_alarm"}
+    starts, ends = (
+        sorted(e["id"] for e in events if e["phase"] == phase) for phase in ("start", "end")
+    )
+    assert starts == ends
+
+
+def test_the_built_in_model_is_at_most_12_mb():
+    assert BUILT_IN.stat().st_size <= 12_000_000
+
+
+def test_detection_imports_no_training_library(scene_file):
+    code = (
+        "import sys, aedstream.cli, aedstream.daemon.supervisor, aedstream.daemon.inputs;"
+        "aedstream.detect(sys.argv[1]); print(*sys.modules)"
+    )
+    modules = subprocess.check_output([sys.executable, "-c", code, scene_file], text=True).split()
+    assert not {"torch", "sklearn", "treelite"} & set(modules)
