@@ -15,7 +15,7 @@ LABELS = (
 )  # fmt: skip
 # No net ever trains on these, so they can measure how well new sounds are taught.
 UNTAUGHT = ("can_opening", "church_bells", "crow", "hand_saw", "toilet_flush")
-_SYNONYMS = {"laughter": "laugh"}
+_SYNONYMS = {"laughter": "laugh", "phone": "phone_ring"}
 # One whole data set, and one whole home, stand for recordings unlike any in training.
 _HELD_OUT_DATASET, _HELD_OUT_HOME = "DCASE 2016 Task 2", "jarbas"
 _HELD_OUT_SHARE = 0.2

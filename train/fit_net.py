@@ -29,11 +29,11 @@ _CHECKPOINT_STEPS = 500
 class Schedule:
     n_steps: int
     n_scenes: int = 16
-    learning_rate: float = 3e-3
-    weight_decay: float = 0.1
-    dropout: float = 0.1
+    learning_rate: float = 4e-3
+    weight_decay: float = 0.15
+    dropout: float = 0.2
     teacher_weight: float = 1.0
-    mask_share: float = 0.5
+    mask_share: float = 0.8
 
     def rate_at(self, step: int) -> float:
         """Warm up, hold, then fall to nothing over the last 60%."""

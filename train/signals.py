@@ -8,7 +8,7 @@ PATTERNS = (
         "smoke_alarm", 2400, 4000, count=3, on_s=0.5, off_s=0.5, min_pause_s=0.9, max_pause_s=2.1
     ),
     Pattern(
-        "smoke_alarm", 480, 560, count=3, on_s=0.5, off_s=0.5, min_pause_s=1.2, max_pause_s=1.8
+        "smoke_alarm", 480, 560, count=3, on_s=0.5, off_s=0.5, min_pause_s=1.0, max_pause_s=2.0
     ),
     # T4, for carbon monoxide.
     Pattern(

@@ -16,11 +16,11 @@ from .features import FeatureSpec
 from .votes import DECISION
 
 _TEMPOS = (0.82, 0.88, 0.94, 1.0, 1.06, 1.13)
-# In dB: how far beeps stand above nearby bands, and above the gaps between them.
-_MIN_TONE, _MIN_CONTRAST = 4.0, 4.0
+# In dB: how far beeps stand above nearby bands, the quiet around them, and the gaps between them.
+_MIN_TONE, _MIN_CONTRAST, _MIN_DIP = 4.0, 6.0, 3.0
 _REACH = 3
 _LEVEL, _TONE = range(2)
-_BEEP, _GAP, _MARGIN = range(3)
+_BEEP, _GAP, _BEFORE, _AFTER = range(4)
 _TEMPLATE = np.dtype(
     [
         (name, np.int64)
@@ -61,22 +61,36 @@ def _mean(sums: np.ndarray, now: int, window: np.ndarray, band: int, measure: in
 def _stands_out(
     template: Any, windows: np.ndarray, sums: np.ndarray, now: int, measure: int
 ) -> bool:
-    """Whether every beep is tonal, and is clearly above every silence by this measure."""
-    weakest_beep = deepest_gap = np.inf
-    strongest_beep = strongest_silence = -np.inf
+    """Whether, by this measure, there are tonal beeps, dips between them, and quiet around them."""
+    weakest = least_dip = np.inf
+    strongest = before = after = -np.inf
+    beep = all_beeps = all_dips = 0.0
+    n_parts = n_beeps = 0
     for w in range(template.first_window, template.end_window):
-        value = _mean(sums, now, windows[w], template.band, measure)
-        if windows[w, 2] == _BEEP:
+        kind, value = windows[w, 2], _mean(sums, now, windows[w], template.band, measure)
+        if kind == _BEEP:
             if _mean(sums, now, windows[w], template.band, _TONE) < _MIN_TONE:
                 return False
-            weakest_beep, strongest_beep = min(weakest_beep, value), max(strongest_beep, value)
+            weakest, strongest = min(weakest, value), max(strongest, value)
+            beep, n_parts = beep + value, n_parts + 1
+        elif kind == _GAP:
+            dip = beep / n_parts - value
+            least_dip, all_dips = min(least_dip, dip), all_dips + dip
+            all_beeps, n_beeps = all_beeps + beep / n_parts, n_beeps + 1
+            beep, n_parts = 0.0, 0
+        elif kind == _BEFORE:
+            before = max(before, value)
         else:
-            strongest_silence = max(strongest_silence, value)
-            if windows[w, 2] == _GAP:
-                deepest_gap = min(deepest_gap, value)
-    # A loud pattern with another rhythm half fills some windows, and so fails the second bound.
-    return weakest_beep - strongest_silence >= max(
-        _MIN_CONTRAST, 0.45 * (strongest_beep - deepest_gap)
+            after = max(after, value)
+    beep, dip = all_beeps / n_beeps, all_dips / n_beeps
+    # An echo can nearly fill the gaps, so they need dip only a little, but all alike. A loud
+    # pattern with another rhythm half fills some windows, and so fails the proportions.
+    return (
+        dip >= _MIN_DIP
+        and dip >= 0.8 * (strongest - weakest)
+        and least_dip >= 0.5 * dip
+        and weakest - before >= max(_MIN_CONTRAST, 1.6 * (strongest - weakest), 0.45 * dip)
+        and beep - after >= max(_MIN_CONTRAST, 0.7 * dip)
     )
 
 
@@ -143,7 +157,8 @@ def _match(
                         )
                 else:
                     track.offset, track.expires = offset, now + rule.patience
-                latest.onset, latest.offset = onset, offset
+                if onset > latest.offset:  # and not the same group again, at another tempo
+                    latest.onset, latest.offset = onset, offset
             for label in range(0 if now % step_frames else tracks.shape[1]):
                 track = tracks[stream, label]
                 if track.open != (track.expires >= now):
@@ -171,11 +186,11 @@ def _windows(pattern: Pattern, frames_per_s: float) -> tuple[list[tuple[int, int
         edges = beep + on * np.linspace(0.15, 0.85, 4 if on >= 20 else 3)
         spans += [(begin, end, _BEEP) for begin, end in pairwise(edges)]
         spans.append((beep + on + 0.35 * off, beep + on + 0.85 * off, _GAP))
-    # Silence where one more beep would fall, on either side.
-    spans += [
-        (index * period + 0.2 * on, index * period + 0.8 * on, _MARGIN)
-        for index in (-1, pattern.count)
-    ]
+    # Silence in the pause before the group, and where one more beep would fall after it.
+    pause = 0.65 * pattern.min_pause_s * frames_per_s
+    edges = np.linspace(-pause, -0.3 * off, int(np.clip(pause / on, 5, 14)))
+    spans += [(begin, end, _BEFORE) for begin, end in pairwise(edges)]
+    spans.append((pattern.count * period + 0.2 * on, pattern.count * period + 0.8 * on, _AFTER))
     now = spans[-1][1]
     ages = [
         (round(now - end), max(round(now - begin), round(now - end) + 1), kind)

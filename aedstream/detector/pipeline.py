@@ -20,8 +20,8 @@ _MAX_SAMPLE = np.float32(2**31)
 _MAX_STEPS = 256
 # Enough stillness after the last sample for a sound at the very end to be recognised and ended.
 _FLUSH_S = 0.4
-# How far the whole range of sensitivity moves a threshold, in log-odds.
-_SENSITIVITY_SPAN = 8.0
+# In log-odds, a threshold falls in a straight line as sensitivity rises, to meet the others here.
+_LOWEST_LOG_ODDS = -0.5
 _NOTHING = np.empty(0, DECISION)
 
 PerLabel = float | Mapping[str, float]
@@ -58,9 +58,9 @@ def make_accumulator(model: Model, tuning: Tuning, n_streams: int = 1) -> VoteAc
     """The model's last stage, with a user's sensitivity and merge gaps."""
     sensitivity = _for_each(model, tuning.sensitivity, "sensitivity", DEFAULT_SENSITIVITY, 1)
     gaps_s = _for_each(model, tuning.merge_gap_s, "the merge gap", MERGE_GAP_S, MAX_MERGE_GAP_S)
-    log_odds = logit(model.votes.thresholds) + _SENSITIVITY_SPAN * (
-        DEFAULT_SENSITIVITY - sensitivity
-    )
+    usual = logit(model.votes.thresholds)
+    lowest = np.minimum(_LOWEST_LOG_ODDS, usual - 1)
+    log_odds = lowest + (usual - lowest) * (1 - sensitivity) / (1 - DEFAULT_SENSITIVITY)
     votes = replace(model.votes, thresholds=tuple(logistic(log_odds)))
     gap_frames = np.round(gaps_s * model.features.frame_rate_hz)
     return VoteAccumulator(votes, model.step_frames, gap_frames, n_streams)

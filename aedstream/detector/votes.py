@@ -31,7 +31,7 @@ _RULE = np.dtype([("threshold", np.float64), ("rate", np.float64), ("gap", np.in
 _LONG_AGO = -(1 << 40)
 # In frames. Votes within _PEAK_RADIUS of each other support one peak, and a peak that moves by
 # _STILL or less has stopped. A restless onset peak delays a start by at most _MAX_WAIT.
-_PEAK_RADIUS, _STILL, _MAX_WAIT = 12, 3, 8
+_PEAK_RADIUS, _STILL, _MAX_WAIT = 16, 3, 8
 # A start's onset is refined for _REFINE frames. It takes _LAG frames to notice a sound resuming.
 _REFINE, _LAG = 60, 3
 # An offset that nothing has voted for since it passed is a lapse of belief, and gets _PATIENCE.
@@ -145,7 +145,7 @@ def _vote_onset(
     _cast(votes, edges, ballot, weight, youngest, now - earliest + 1)
     age, mass = _find_peak(votes)
     # With no peak the sound began out of reach, and the best onset is when it was first believed.
-    track.onset = now - age if mass > 0.05 * weight else max(track.woke, earliest)
+    track.onset = now - age if mass > 0.3 * weight else max(track.woke, earliest)
 
 
 @njit(cache=True, nogil=True)
@@ -229,7 +229,7 @@ class VoteAccumulator:
     ) -> None:
         shape = (n_streams, len(spec.thresholds))
         rules = np.array(list(zip(spec.thresholds, spec.rates, gap_frames, strict=True)), _RULE)
-        # The last offset class is as wide as the one before it: nothing older is still active.
+        # The open-ended last offset class votes as if it were as wide as the one before it.
         offset_edges = [*spec.offset_edges, 2 * spec.offset_edges[-1] - spec.offset_edges[-2]]
         self._spec, self._step_frames = spec, step_frames
         self._settings = (
@@ -260,6 +260,7 @@ class VoteAccumulator:
 
     def flush(self) -> np.ndarray:
         """End every open event at its latest offset vote, and reset."""
+        self._tracks["onset"] = np.minimum(self._tracks["onset"], self._tracks["offset"] - 1)
         ends = [
             (stream, c, True, track["onset"], track["offset"], self._now, track["best"])
             for (stream, c), track in np.ndenumerate(self._tracks)

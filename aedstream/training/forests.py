@@ -1,5 +1,6 @@
 """Fits scikit-learn forests on bottlenecks, and compiles them through treelite into tables."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ from sklearn.ensemble import RandomForestClassifier
 from tqdm import tqdm
 
 from ..detector.forests import LEAF_SCALE, Forest, Forests
+from ..detector.votes import logistic
 from .targets import OFFSET_EDGES, ONSET_EDGES, Targets
 
 
@@ -54,47 +56,43 @@ def compile_forest(
 
 @dataclass(frozen=True)
 class ForestSpec:
+    outputs: Sequence[int]
     n_trees: int
     max_leaves: int
-    min_leaf_rows: int
-    feature_share: float
-    max_rows: int
+    criterion: str = "gini"
+    min_leaf_rows: int = 10
+    feature_share: float = 0.5
+    max_rows: int = 60_000
 
 
-_ACTIVITY = ForestSpec(
-    n_trees=24, max_leaves=96, min_leaf_rows=20, feature_share=0.3, max_rows=60_000
-)
-_ONSET = ForestSpec(
-    n_trees=10, max_leaves=256, min_leaf_rows=10, feature_share=0.5, max_rows=60_000
-)
-_OFFSET = ForestSpec(n_trees=8, max_leaves=96, min_leaf_rows=10, feature_share=0.5, max_rows=40_000)
+_ACTIVITY = ForestSpec([1], 24, 96, criterion="entropy", min_leaf_rows=20, feature_share=0.3)
+_ONSET = ForestSpec(range(ONSET_EDGES.size), n_trees=10, max_leaves=256)
+_OFFSET = ForestSpec(range(OFFSET_EDGES.size), n_trees=8, max_leaves=96, max_rows=40_000)
 
 
-def fit_forest(
-    rng: np.random.Generator,
-    rows: np.ndarray,
-    answers: np.ndarray,
-    interest: np.ndarray,
-    columns: np.ndarray,
-    outputs: np.ndarray,
-    spec: ForestSpec,
-) -> Forest:
-    """Fit on rows drawn in proportion to interest, weighted so that probabilities stay true."""
-    chance = np.minimum(1, interest * (spec.max_rows / interest.sum()))
-    chosen = np.flatnonzero(rng.random(chance.size) < chance)
-    forest = RandomForestClassifier(
-        spec.n_trees,
-        criterion="entropy" if outputs.size == 1 else "gini",
-        max_depth=12,
-        max_leaf_nodes=spec.max_leaves,
-        min_samples_leaf=spec.min_leaf_rows,
-        max_features=spec.feature_share,
-        bootstrap=False,
-        n_jobs=None,
-        random_state=int(rng.integers(2**31)),
-    )
-    forest.fit(rows[np.ix_(chosen, columns)], answers[chosen], 1 / chance[chosen])
-    return compile_forest(forest, columns, outputs)
+class _Fitter:
+    def __init__(self, rows: np.ndarray, seed: int) -> None:
+        self._rows, self._rng = rows, np.random.default_rng(seed)
+
+    def fit(
+        self, spec: ForestSpec, answers: np.ndarray, interest: np.ndarray, columns: np.ndarray
+    ) -> Forest:
+        """Fit on rows drawn in proportion to interest, weighted so that probabilities stay true."""
+        chance = np.minimum(1, interest * (spec.max_rows / interest.sum()))
+        chosen = np.flatnonzero(self._rng.random(chance.size) < chance)
+        forest = RandomForestClassifier(
+            spec.n_trees,
+            criterion=spec.criterion,
+            max_depth=12,
+            max_leaf_nodes=spec.max_leaves,
+            min_samples_leaf=spec.min_leaf_rows,
+            max_features=spec.feature_share,
+            bootstrap=False,
+            n_jobs=-1,
+            random_state=int(self._rng.integers(2**31)),
+        )
+        forest.fit(self._rows[np.ix_(chosen, columns)], answers[chosen], 1 / chance[chosen])
+        return compile_forest(forest, columns, np.array(spec.outputs))
 
 
 def fit_forests(
@@ -104,46 +102,22 @@ def fit_forests(
 
     categories (class, size) lists the columns of each class's bottleneck, its activity logit first.
     """
-    rng = np.random.default_rng(seed)
     rows = rows.reshape(-1, rows.shape[-1])
     active, recent, unsure, onset_class, offset_class = (
-        array.reshape(len(rows), -1)
-        for array in (
-            targets.active,
-            targets.recent,
-            targets.unsure,
-            targets.onset_class,
-            targets.offset_class,
-        )
+        getattr(targets, name).reshape(len(rows), -1)
+        for name in ("active", "recent", "unsure", "onset_class", "offset_class")
     )
-    logits, yes = categories[:, 0], np.array([True])
-    belief = 1 / (1 + np.exp(-rows[:, logits].clip(-30, 30)))
+    fitter, logits = _Fitter(rows, seed), categories[:, 0]
+    belief = logistic(rows[:, logits])
     # Most rows are plainly one thing or the other, and teach a forest little.
     doubt = (np.abs(active - belief) + 0.2 * belief + 0.003) * ~unsure
-    background = fit_forest(
-        rng, rows, active.max(axis=1), doubt.max(axis=1), logits, yes, _ACTIVITY
-    )
+    background = fitter.fit(_ACTIVITY, active.max(axis=1), doubt.max(axis=1), logits)
     category, onset, offset = [], [], []
     for c, own in enumerate(tqdm(categories, "forests", disable=None)):
         # Its own logit, repeated, is on offer at nearly every split.
         columns = np.r_[own, np.delete(logits, c), [own[0]] * 8]
-        category.append(fit_forest(rng, rows, active[:, c], doubt[:, c], columns, yes, _ACTIVITY))
-        voters = active[:, c].astype(float)
-        onset.append(
-            fit_forest(
-                rng, rows, onset_class[:, c], voters, own, np.arange(ONSET_EDGES.size), _ONSET
-            )
-        )
-        late_voters = np.maximum(voters, recent[:, c] * belief[:, c])
-        offset.append(
-            fit_forest(
-                rng,
-                rows,
-                offset_class[:, c],
-                late_voters,
-                own,
-                np.arange(OFFSET_EDGES.size),
-                _OFFSET,
-            )
-        )
+        category.append(fitter.fit(_ACTIVITY, active[:, c], doubt[:, c], columns))
+        onset.append(fitter.fit(_ONSET, onset_class[:, c], active[:, c] * 1.0, own))
+        late_voters = np.maximum(active[:, c], recent[:, c] * belief[:, c])
+        offset.append(fitter.fit(_OFFSET, offset_class[:, c], late_voters, own))
     return Forests(background, tuple(category), tuple(onset), tuple(offset))

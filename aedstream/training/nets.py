@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional
@@ -23,6 +24,11 @@ DEFAULT_TRUNK = (
     *(Layer(192, (3, 1), dilation=dilation, residual=True) for dilation in (1, 2, 4, 8, 16)),
 )
 _EARLY_FRAMES = 60
+
+
+def category_columns(n_labels: int) -> np.ndarray:
+    """Where each category's bottleneck lies in an exported net's output: (label, CATEGORY_SIZE)."""
+    return GLOBAL_SIZE + np.arange(n_labels * CATEGORY_SIZE).reshape(n_labels, -1)
 
 
 class BottleneckNet(nn.Module):

@@ -1,0 +1,80 @@
+"""Sets thresholds and confidence from scenes that the net and the forests have never heard."""
+
+from dataclasses import replace
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+
+from ..detector.model import Model
+from ..detector.pipeline import Tuning
+from ..detector.votes import logistic, logit
+from .rehearsal import Rehearsal
+
+# The thresholds that are tried, in log-odds.
+GRID = np.arange(-0.5, 7.1, 0.5)
+
+
+def with_thresholds(model: Model, log_odds: np.ndarray | float) -> Model:
+    thresholds = logistic(np.broadcast_to(log_odds, len(model.labels)))
+    return replace(model, votes=replace(model.votes, thresholds=tuple(thresholds.tolist())))
+
+
+def sweep(model: Model, rehearsal: Rehearsal, figure: str) -> np.ndarray:
+    """One of Scorer's figures, shaped (label, GRID)."""
+    rows = []
+    for log_odds in GRID:
+        figures = rehearsal.score(with_thresholds(model, log_odds), Tuning()).figures()["labels"]
+        rows.append([figures.get(label, {}).get(figure) or 0 for label in model.labels])
+    return np.array(rows, float).T
+
+
+def crossing(curves: np.ndarray, level: float) -> np.ndarray:
+    """For each of sweep's curves, the threshold past which it stays below level."""
+    rising = np.maximum.accumulate(curves[:, ::-1], axis=1) + 1e-9 * np.arange(GRID.size)
+    return np.array([np.interp(level, curve, GRID[::-1]) for curve in rising])
+
+
+def share_false_alarms(per_hour: np.ndarray, budget_per_hour: float) -> np.ndarray:
+    """Return the lowest thresholds at which sweep's curves of false alarms add up to the budget.
+
+    One class's share is too rare to measure, so classes are compared where they err ten times as
+    often. Half of their difference is believed, and then all are raised together.
+    """
+    level = crossing(per_hour, 10 * budget_per_hour / len(per_hour))
+    level = (level + level.mean()) / 2
+    for shift in np.arange(0, np.ptp(GRID), 0.05):
+        pairs = zip(level + shift, per_hour, strict=True)
+        if sum(np.interp(at, GRID, curve) for at, curve in pairs) <= budget_per_hour:
+            break
+    return level + shift
+
+
+def fit_confidence(model: Model, rehearsal: Rehearsal) -> Model:
+    """Make confidence the chance that an event overlaps a true sound of its label."""
+    n_labels = len(model.labels)
+    raw = replace(model, votes=replace(model.votes, slope=1.0, intercepts=(0.0,) * n_labels))
+    evidence, classes, right = [], [], []
+    for reference, estimate in rehearsal.vote(with_thresholds(raw, GRID[0]), Tuning()):
+        for found in estimate:
+            evidence.append(found.confidence or 0.0)
+            classes.append(model.labels.index(found.label))
+            right.append(
+                any(
+                    true.label == found.label
+                    and true.onset_s < found.offset_s
+                    and found.onset_s < true.offset_s
+                    for true in reference
+                )
+            )
+    # The penalty pulls each class toward the others, since each has few recordings behind it.
+    fitted = LogisticRegression(C=0.1).fit(
+        np.column_stack([logit(evidence), np.eye(n_labels)[classes]]), right
+    )
+    slope, *intercepts = fitted.coef_[0].tolist()
+    shared = float(fitted.intercept_[0])
+    return replace(
+        model,
+        votes=replace(
+            model.votes, slope=slope, intercepts=tuple(shared + own for own in intercepts)
+        ),
+    )

@@ -1,0 +1,25 @@
+"""Every figure in the model card, beside YAMNet's."""
+
+import argparse
+from pathlib import Path
+
+from aedstream import load_model
+from train.teacher import Yamnet
+
+from . import field, scenes, smoke_alarm
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder with clips.csv, train/ and test/")
+    parser.add_argument("yamnet", type=Path, help="the folder with yamnet.tflite and classes.json")
+    parser.add_argument("--model", type=Path, help="default: the built-in one")
+    arguments = parser.parse_args()
+    model, yamnet = load_model(arguments.model), Yamnet(arguments.yamnet)
+    scenes.report(model, yamnet, arguments.data / "test")
+    field.report(model, yamnet, arguments.data / "test" / "field")
+    smoke_alarm.report(model, arguments.data)
+
+
+if __name__ == "__main__":
+    main()

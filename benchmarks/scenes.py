@@ -1,0 +1,257 @@
+"""Scores on recordings that have a reference.tsv: home and meeting."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import product
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from aedstream.detector.convolve import NumbaNet
+from aedstream.detector.features import FeatureExtractor
+from aedstream.detector.forests import ForestRunner
+from aedstream.detector.model import Model
+from aedstream.detector.votes import logistic
+from aedstream.evaluation.folder import read_reference
+from aedstream.evaluation.metrics import Scorer
+from aedstream.labels.spans import Span
+from aedstream.sources.files import read_audio
+from aedstream.training.nets import category_columns
+from train.teacher import Yamnet
+
+from . import peer
+from .audio import RATE_HZ, encode, hear
+from .report import share, table
+
+# The best balance of event F and delay on validation.
+EAGER = 0.8
+_HOP_S = 0.1
+_COLUMNS = {
+    "event_f_with_offsets": "F with offsets",
+    "segment_er": "Segment ER",
+    "onset_error_ms": "Onset error, ms",
+    "offset_error_ms": "Offset error, ms",
+    "alert_delay_ms": "Alert delay, ms",
+    "end_delay_ms": "End delay, ms",
+}
+Found = Mapping[Path, Sequence[Span]]
+
+
+class Recordings:
+    def __init__(self, folder: Path) -> None:
+        self.reference = read_reference(folder, with_audio=True)
+        self.audio = {path: read_audio(path, RATE_HZ) for path in self.reference}
+
+    def hear(self, model: Model, **settings: Any) -> Found:
+        return {path: hear(model, samples, **settings) for path, samples in self.audio.items()}
+
+    def score(self, found: Found, paths: Iterable[Path] | None = None) -> dict[str, Any]:
+        scorer = Scorer()
+        for path in paths or found:
+            scorer.add(self.reference[path], found[path])
+        return scorer.figures()
+
+    def row(self, name: str, found: Found) -> list[object]:
+        """The interval comes from drawing whole files with replacement."""
+        figures, rng = self.score(found), np.random.default_rng(0)
+        each = [self.score(found, [path]) for path in found]
+        counts = np.array(
+            [(2 * f["matched_events"], f["reference_events"] + f["estimated_events"]) for f in each]
+        )
+        draws = rng.choice(counts, (2000, len(counts))).sum(axis=1)
+        low, high = np.percentile(draws[:, 0] / draws[:, 1], [2.5, 97.5])
+        right = f"{figures['matched_events']} of {figures['estimated_events']}"
+        return [
+            name,
+            f"{figures['event_f']:.3f} ({low:.2f} to {high:.2f})",
+            right,
+            *map(figures.get, _COLUMNS),
+        ]
+
+    def best_threshold(
+        self,
+        scores: Mapping[Path, np.ndarray],
+        labels: Sequence[str],
+        hop_s: float,
+        figure: str = "event_f",
+    ) -> Found:
+        """The threshold, minimum length and shifts that suit these very recordings best."""
+
+        def decide(level: float, min_s: float, *shifts_s: float) -> Found:
+            options: dict[str, Any] = {
+                "min_steps": max(1, round(min_s / hop_s)),
+                "shifts_s": shifts_s,
+            }
+            return {
+                path: peer.threshold(rows >= level, labels, hop_s, **options)
+                for path, rows in scores.items()
+            }
+
+        grid = product((0.1, 0.2, 0.35, 0.5, 0.7, 0.9), (0, 0.2, 0.4), (0.1, 0.2, 0.3, 0.4))
+        best = max(grid, key=lambda choice: self.score(decide(*choice, 0.4))[figure])
+        shifted = (decide(*best, shift_s) for shift_s in np.arange(0.1, 0.9, 0.1))
+        return max(shifted, key=lambda found: self.score(found)["event_f_with_offsets"])
+
+
+def report(model: Model, yamnet: Yamnet, test: Path) -> None:
+    home = Recordings(test / "home")
+    usual, eager = home.hear(model), home.hear(model, sensitivity=EAGER)
+    peer_scores = {
+        path: peer.slide(yamnet, samples, _HOP_S) for path, samples in home.audio.items()
+    }
+    nets, forests = zip(
+        *(_inner_scores(model, samples) for samples in home.audio.values()), strict=True
+    )
+    step_s = model.step_samples / RATE_HZ
+    systems = {
+        "aedstream, default": usual,
+        f"aedstream, sensitivity {EAGER}": eager,
+        "YAMNet": home.best_threshold(peer_scores, list(yamnet.classes), _HOP_S),
+        "Our net, thresholded": home.best_threshold(
+            dict(zip(home.audio, nets, strict=True)), model.labels, step_s
+        ),
+        "Our forests, thresholded": home.best_threshold(
+            dict(zip(home.audio, forests, strict=True)), model.labels, step_s
+        ),
+    }
+    table(
+        "home",
+        ["System", "Event F", "Right", *_COLUMNS.values()],
+        [home.row(*item) for item in systems.items()],
+    )
+
+    by_label = [home.score(found)["labels"] for found in (usual, eager)]
+    rows = [
+        [
+            label,
+            *(
+                cell
+                for f in by_label
+                for cell in (
+                    share(f[label]["matched_events"], f[label]["reference_events"]),
+                    f[label]["estimated_events"] - f[label]["matched_events"],
+                )
+            ),
+        ]
+        for label in model.labels
+    ]
+    table(
+        "home, by label",
+        ["Label", "Recall", "Wrong", f"Recall at {EAGER}", f"Wrong at {EAGER}"],
+        rows,
+    )
+    _report_conditions(model, home, usual, eager)
+    _report_coughs(model, home)
+    _report_meeting(model, yamnet, Recordings(test / "meeting"))
+
+
+def _inner_scores(model: Model, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each class's probability at each step, from the net and from the forests."""
+    frames = FeatureExtractor(model.features).push(
+        samples[None, : samples.size - samples.size % model.step_samples]
+    )
+    rows = NumbaNet(model.net, model.features.n_bands).push(frames)
+    runner = ForestRunner(model.forests, range(len(model.labels)), gate=model.votes.gate, floor=2)
+    return logistic(rows[0][:, category_columns(len(model.labels))[:, 0]]), runner.push(
+        rows
+    ).probability[0]
+
+
+def _report_conditions(model: Model, home: Recordings, usual: Found, eager: Found) -> None:
+    results = {
+        f"{int(snr)} dB above the background": [
+            home.score(found, [p for p in found if f"snr{snr}" in p.name])
+            for found in (usual, eager)
+        ]
+        for snr in ("05", "15", "25")
+    }
+    with TemporaryDirectory() as folder:
+        narrow = {
+            path: read_audio(
+                encode(Path(folder, "camera.wav"), [samples], "pcm_mulaw", 8000), RATE_HZ
+            )
+            for path, samples in home.audio.items()
+        }
+    results["All, through 8 kHz G.711"] = [
+        home.score(
+            {
+                path: hear(model, samples, sensitivity=sensitivity)
+                for path, samples in narrow.items()
+            }
+        )
+        for sensitivity in (0.5, EAGER)
+    ]
+    rows = [
+        [name, *(share(f["matched_events"], f["reference_events"]) for f in pair)]
+        for name, pair in results.items()
+    ]
+    table("home, by condition", ["Condition", "Recall", f"Recall at {EAGER}"], rows)
+
+
+def _report_coughs(model: Model, home: Recordings) -> None:
+    """Repeat each clear cough five times, with the background that came just before it between."""
+    coughs = [
+        (home.audio[path], round(span.onset_s * RATE_HZ), round(span.offset_s * RATE_HZ))
+        for path, spans in home.reference.items()
+        if path.name.startswith("single") and "snr05" not in path.name
+        for span in spans
+        if span.label == "cough" and span.onset_s > 1
+    ]
+    rows = []
+    for gap_s in (0.3, 0.4, 0.6, 1.0):
+        fits = [
+            np.r_[
+                samples[first - RATE_HZ : first],
+                np.tile(
+                    np.r_[samples[first:last], samples[first - round(gap_s * RATE_HZ) : first]], 5
+                ),
+            ]
+            for samples, first, last in coughs
+        ]
+        counts = np.array(
+            [
+                [
+                    len(hear(model, fit, labels=["cough"], sensitivity=EAGER, merge_gap_s=merge_s))
+                    for fit in fits
+                ]
+                for merge_s in (0.3, 0.15)
+            ]
+        )
+        rows.append(
+            [
+                f"{gap_s} s",
+                *(
+                    f"{row.sum()} of {5 * len(fits)}; {np.abs(row - 5).mean():.1f}"
+                    for row in counts
+                ),
+            ]
+        )
+    table(
+        f"Coughs counted at sensitivity {EAGER}; mean error in a fit of five",
+        ["Gap", "Merge gap 0.3 s", "Merge gap 0.15 s"],
+        rows,
+    )
+
+
+def _report_meeting(model: Model, yamnet: Yamnet, meeting: Recordings) -> None:
+    found = meeting.hear(model)
+    column = list(yamnet.classes).index("speech")
+    scores = {
+        path: peer.slide(yamnet, samples, _HOP_S)[:, [column]]
+        for path, samples in meeting.audio.items()
+    }
+    systems = {
+        "aedstream, default": found,
+        "YAMNet": meeting.best_threshold(scores, ["speech"], _HOP_S, "segment_f"),
+    }
+    rows = [
+        [
+            name,
+            f"{meeting.score(spans)['labels']['speech']['segment_f']:.3f}",
+            dict(Counter(s.label for each in spans.values() for s in each if s.label != "speech")),
+        ]
+        for name, spans in systems.items()
+    ]
+    table("meeting", ["System", "Segment F for speech", "Other events"], rows)
