@@ -3,7 +3,7 @@
 import itertools
 import secrets
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from os import PathLike
 from typing import Any, Self
 
@@ -109,15 +109,23 @@ class Detector:
 
     def read(self, path: str | PathLike[str]) -> Iterator[Event]:
         """Yield a file's events in fixed memory, with its path as source and a clock from zero."""
+        if self._n_samples:
+            yield from self.flush()
+        source, origin_s, sample_rate_hz = self.source, self._origin_s, self.sample_rate_hz
         self.source, self._origin_s = str(path), 0.0
         self._set_rate(self.model.features.sample_rate_hz)
         try:
             for block in read_blocks(path, self.sample_rate_hz):
                 yield from self.push(block)
+            yield from self.flush()
         except AedstreamError:
             yield from self.flush("lost")
             raise
-        yield from self.flush()
+        finally:
+            if self._n_samples:  # the caller stopped reading part of the way through
+                self.flush()
+            self.source, self._origin_s = source, origin_s
+            self._set_rate(sample_rate_hz)
 
     def _set_rate(self, sample_rate_hz: int) -> None:
         self.sample_rate_hz, self._n_samples = int(sample_rate_hz), 0
@@ -174,7 +182,7 @@ def detect(
     return finished(Detector(model, **settings).read(path))
 
 
-def finished(events: Iterator[Event]) -> list[Event]:
+def finished(events: Iterable[Event]) -> list[Event]:
     """The ends alone, which say all that the starts do, in order of onset."""
     return sorted(
         (event for event in events if event.phase == "end"), key=lambda event: event.onset

@@ -21,9 +21,11 @@ def encode(
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate=rate_hz, layout=layout)
         assert isinstance(stream, av.AudioStream)
+        n_samples = 0
         for block in blocks:
             frame = av.AudioFrame.from_ndarray(block[None], "flt", "mono")
-            frame.sample_rate = RATE_HZ
+            frame.sample_rate, frame.pts = RATE_HZ, n_samples
+            n_samples += block.size
             container.mux(stream.encode(frame))
         container.mux(stream.encode(None))
     return path

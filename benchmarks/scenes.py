@@ -36,6 +36,13 @@ _COLUMNS = {
     "alert_delay_ms": "Alert delay, ms",
     "end_delay_ms": "End delay, ms",
 }
+_COPIES = {
+    "44.1 kHz WAV": ("wav", "pcm_s16le", 44100, 1, 0),
+    "MP3": ("mp3", "libmp3lame", 44100, 1, 0),
+    "AAC": ("m4a", "aac", 48000, 1, 0),
+    "15 dB less gain, 16 bits": ("wav", "pcm_s16le", 16000, 10 ** (-15 / 20), 0),
+    "DC offset": ("wav", "pcm_f32le", 16000, 1, 0.2),
+}
 Found = Mapping[Path, Sequence[Span]]
 
 
@@ -143,6 +150,7 @@ def report(model: Model, yamnet: Yamnet, test: Path) -> None:
         rows,
     )
     _report_conditions(model, home, usual, eager)
+    _report_copies(model, home, usual)
     _report_coughs(model, home)
     _report_meeting(model, yamnet, Recordings(test / "meeting"))
 
@@ -188,6 +196,20 @@ def _report_conditions(model: Model, home: Recordings, usual: Found, eager: Foun
         for name, pair in results.items()
     ]
     table("home, by condition", ["Condition", "Recall", f"Recall at {EAGER}"], rows)
+
+
+def _report_copies(model: Model, home: Recordings, usual: Found) -> None:
+    rows = []
+    for name, (suffix, codec, rate_hz, gain, shift) in _COPIES.items():
+        scorer = Scorer()
+        for path, samples in home.audio.items():
+            with TemporaryDirectory() as folder:
+                copy = encode(
+                    Path(folder, f"copy.{suffix}"), [samples * gain + shift], codec, rate_hz
+                )
+                scorer.add(usual[path], hear(model, read_audio(copy, RATE_HZ)))
+        rows.append([name, scorer.figures()["event_f"]])
+    table("home, altered copies", ["Copy", "Event F against the original's events"], rows)
 
 
 def _report_coughs(model: Model, home: Recordings) -> None:

@@ -157,17 +157,12 @@ def test_a_gap_ends_open_events_and_moves_the_clock(model, scene):
 
 def test_classes_overlap(model):
     rng = np.random.default_rng(1)
-    samples = room_tone(6)
+    samples, knocks = room_tone(6), synthesis.knocks(rng, 5)
     samples[RATE_HZ : 5 * RATE_HZ] += 0.03 * synthesis.siren(rng, 4, "yelp")
-    beeps = synthesis.smoke_alarm(rng, 3)
-    samples[2 * RATE_HZ : 5 * RATE_HZ] += 0.03 * beeps
-    ends = finished(hear(model, samples, sensitivity=0.8))
-    assert any(
-        a.onset < b.onset < a.offset
-        for a in ends
-        for b in ends
-        if (a.label, b.label) == ("siren", "alarm")
-    )
+    samples[2 * RATE_HZ :][: knocks.size] += 0.2 * knocks
+    siren, knock = finished(hear(model, samples, sensitivity=0.8))
+    assert (siren.label, knock.label) == ("siren", "knock")
+    assert siren.onset < knock.onset < knock.offset < siren.offset
 
 
 def test_labels_keep_only_what_is_asked_for(model, scene, scene_events):
@@ -206,3 +201,12 @@ def test_bad_settings_name_the_remedy(model, options, words):
 def test_channels_first_is_refused(model):
     with pytest.raises(AedstreamError, match="n_samples, n_channels"):
         Detector(model).push(np.zeros((2, 16000)))
+
+
+def test_an_abandoned_file_leaves_the_detector_as_it_was(model, scene_file, scene_events):
+    detector = Detector(model, sample_rate_hz=48000, source="hall")
+    reading = detector.read(scene_file)
+    next(reading)
+    reading.close()
+    assert (detector.sample_rate_hz, detector.source, detector.clock_s) == (48000, "hall", 0)
+    assert essence(detector.read(scene_file)) == essence(scene_events)

@@ -1,7 +1,6 @@
 import logging
 import os
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ import click
 from ..errors import AedstreamError
 from ..events import Event
 from ..labels import writers
-from ..labels.spans import spans_of
+from ..labels.spans import Span, spans_of
 from ..sinks import wire
 from ..sinks.terminal import printable
 from . import options
@@ -45,15 +44,27 @@ def command(paths: tuple[str, ...], form: str, **settings: Any) -> None:
     quiet = len(files) < 2 or sys.stdout.isatty() or not sys.stderr.isatty()
     needs_heading = True
     for file in tqdm(files, unit="file", disable=quiet, leave=False):
+        events: list[Event] = []
         try:
-            events = detector.read(file)
-            if form == "table":
-                needs_heading &= not _print_table(events, needs_heading)
-            else:
-                _write(form, file, events, detector.model.features.high_hz)
+            for event in detector.read(file):
+                if form == "jsonl":
+                    print(wire.encode(event))
+                else:
+                    events.append(event)
         except AedstreamError as error:
             log.error("%s", printable(str(error)))
             failed = True
+            if not events:
+                continue
+        if form == "table":
+            _print_table(file, spans_of(events), needs_heading)
+            needs_heading &= not events
+        elif form == "tsv":
+            writers.write_tsv(sys.stdout, file, spans_of(events))
+        elif form == "audacity":
+            writers.write_audacity(sys.stdout, spans_of(events))
+        elif form == "raven":
+            writers.write_raven(sys.stdout, spans_of(events), detector.model.features.high_hz)
     if form == "table" and needs_heading and not failed:
         log.info("no events were found; a higher --sensitivity finds more")
     sys.exit(int(failed))
@@ -75,26 +86,9 @@ def _expand(paths: tuple[str, ...]) -> tuple[list[str], bool]:
     return files, failed
 
 
-def _print_table(events: Iterator[Event], needs_heading: bool) -> bool:
-    """Return whether there was a row to print."""
-    from ..stream import finished
-
-    ends = finished(events)
-    if ends and needs_heading:
+def _print_table(file: str, spans: list[Span], needs_heading: bool) -> None:
+    if spans and needs_heading:
         print(f"{'onset':>9} {'offset':>9}  {'label':<12} confidence  file")
-    for end in ends:
-        times = f"{end.onset:9.2f} {end.offset:9.2f}"
-        print(printable(f"{times}  {end.label:<12} {end.confidence:10.2f}  {end.source}"))
-    return bool(ends)
-
-
-def _write(form: str, file: str, events: Iterator[Event], high_hz: float) -> None:
-    if form == "jsonl":
-        for event in events:
-            print(wire.encode(event))
-    elif form == "tsv":
-        writers.write_tsv(sys.stdout, file, spans_of(events))
-    elif form == "audacity":
-        writers.write_audacity(sys.stdout, spans_of(events))
-    else:
-        writers.write_raven(sys.stdout, spans_of(events), high_hz)
+    for span in spans:
+        times = f"{span.onset_s:9.2f} {span.offset_s:9.2f}"
+        print(printable(f"{times}  {span.label:<12} {span.confidence:10.2f}  {file}"))

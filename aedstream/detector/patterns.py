@@ -28,7 +28,7 @@ _TEMPLATE = np.dtype(
     ]
 )
 _RULE = np.dtype([(name, np.int64) for name in ("label", "min_pause", "max_pause", "patience")])
-_GROUP = np.dtype([("onset", np.int64), ("offset", np.int64)])
+_GROUP = np.dtype([("onset", np.float64), ("offset", np.float64), ("n_matches", np.int64)])
 _TRACK = np.dtype(
     [("open", np.bool_), ("onset", np.int64), ("offset", np.int64), ("expires", np.int64)]
 )
@@ -95,6 +95,23 @@ def _stands_out(
 
 
 @njit(cache=True, nogil=True)
+def _note_group(template: Any, rule: Any, group: Any, track: Any, now: int) -> None:
+    """Update the band's latest group, and start or prolong the label's event."""
+    onset, offset = max(0, now - template.onset_age), now - template.offset_age
+    going = track.open or track.expires >= now
+    if onset > group.offset:
+        if not going and rule.min_pause <= onset - group.offset <= rule.max_pause:
+            going, track.onset = True, max(round(group.onset), track.offset)
+        group.onset = group.offset = group.n_matches = 0
+    # One group matches at several moments and tempos, whose mean places it best.
+    group.n_matches += 1
+    group.onset += (onset - group.onset) / group.n_matches
+    group.offset += (offset - group.offset) / group.n_matches
+    if going:
+        track.offset, track.expires = round(group.offset), now + rule.patience
+
+
+@njit(cache=True, nogil=True)
 def _match(
     power: np.ndarray,
     bands: np.ndarray,
@@ -142,33 +159,15 @@ def _match(
                     or _stands_out(template, windows, ring, now, _TONE)
                 ):
                     continue
-                rule, latest = (
-                    rules[template.pattern],
-                    groups[stream, template.pattern, template.band],
-                )
-                onset, offset = max(0, now - template.onset_age), now - template.offset_age
-                track = tracks[stream, rule.label]
-                if track.expires < now and not track.open:
-                    if rule.min_pause <= onset - latest.offset <= rule.max_pause:
-                        track.onset, track.offset, track.expires = (
-                            max(latest.onset, track.offset),
-                            offset,
-                            now + rule.patience,
-                        )
-                else:
-                    track.offset, track.expires = offset, now + rule.patience
-                if onset > latest.offset:  # and not the same group again, at another tempo
-                    latest.onset, latest.offset = onset, offset
+                rule, group = rules[template.pattern], groups[stream, template.pattern]
+                _note_group(template, rule, group[template.band], tracks[stream, rule.label], now)
             for label in range(0 if now % step_frames else tracks.shape[1]):
                 track = tracks[stream, label]
                 if track.open != (track.expires >= now):
                     track.open = not track.open
                     decision = out[count]
-                    decision.stream, decision.label, decision.is_end = (
-                        stream,
-                        first_label + label,
-                        not track.open,
-                    )
+                    decision.stream, decision.label = stream, first_label + label
+                    decision.is_end = not track.open
                     decision.onset, decision.offset = track.onset, track.offset
                     decision.decided, decision.confidence = now, 1.0
                     count += 1

@@ -1,5 +1,6 @@
 """Audio files, decoded by FFmpeg a block at a time."""
 
+import logging
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, groupby
@@ -8,10 +9,12 @@ from pathlib import Path
 
 import av
 import numpy as np
+from av.container import InputContainer
 
 from ..errors import AedstreamError
 from .resample import Resampler, to_mono
 
+log = logging.getLogger(__name__)
 _BLOCK_SAMPLES = 1 << 16
 # Only a folder's files are chosen by suffix. A file that is named is always tried.
 _AUDIO_SUFFIX = re.compile(
@@ -43,12 +46,12 @@ def read_blocks(path: str | PathLike[str], sample_rate_hz: int) -> Iterator[np.n
             if not container.streams.audio:
                 raise AedstreamError("the file has no audio track; give an audio or video file")
             # Files that were joined end to end can change format on the way.
-            for (rate_hz, *_), frames in groupby(container.decode(audio=0), _format_of):
+            for (rate_hz, *_), frames in groupby(_decode(container, path), _format_of):
                 for block in _convert(frames, Resampler(rate_hz, sample_rate_hz)):
                     n_samples += block.size
                     yield block
         if not n_samples:
-            raise AedstreamError("the file holds no samples; record or copy it again")
+            raise AedstreamError("the file holds no audio; record or copy it again")
     except AedstreamError as error:
         raise AedstreamError(f"{path}: {error}") from None
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
@@ -63,6 +66,21 @@ def read_blocks(path: str | PathLike[str], sample_rate_hz: int) -> Iterator[np.n
 def read_audio(path: str | PathLike[str], sample_rate_hz: int) -> np.ndarray:
     """Return a whole file as mono float32."""
     return np.concatenate(list(read_blocks(path, sample_rate_hz)))
+
+
+def _decode(container: InputContainer, path: str | PathLike[str]) -> Iterator[av.AudioFrame]:
+    """Go on past packets that do not decode, as players do."""
+    frames: list[av.AudioFrame] = []
+    n_damaged, any_good = 0, False
+    for packet in container.demux(container.streams.audio[0]):
+        try:
+            frames = packet.decode()
+            any_good |= bool(frames)
+        except av.FFmpegError:
+            n_damaged += 1  # the last good frames stand in for it, which keeps later times true
+        yield from frames
+    if n_damaged and any_good:
+        log.warning("%r: skipped %d damaged packets", str(path), n_damaged)
 
 
 def _format_of(frame: av.AudioFrame) -> tuple[int, str, str]:

@@ -26,7 +26,7 @@ class SceneSpec:
     duration_s: float = 8.0
     mean_gap_s: float = 0.9
     target_share: float = 0.5
-    overlap_share: float = 0.2
+    overlap_share: float = 0.35
     snr_db: tuple[float, float] = (0.0, 32.0)
     # Adds what real microphones suffer: gain steps, mutes, clipping, sounds that began earlier.
     rough: bool = True
@@ -63,12 +63,18 @@ class Mixer:
         start = round(rng.exponential(plan.mean_gap_s) * rate_hz)
         if plan.rough and rng.random() < 0.15:
             start = -int(rng.integers(round(rate_hz)) * rng.integers(2))
+        busy_until, busy_snr_db = start, 0.0
         while start < n_hops:
             index = self._draw(rng, plan)
             length = self.sounds[index].sounding.size
             if not plan.rough and start + length > n_hops:
                 break
             snr_db = rng.uniform(*plan.snr_db) + 20 * (plan.rough and rng.random() < 0.1)
+            if plan.rough and start < busy_until and rng.random() < 0.7:
+                # A sound that another drowns out teaches nothing about hearing both.
+                snr_db = max(plan.snr_db[0], busy_snr_db + rng.normal(2, 6))
+            if start + length > busy_until:
+                busy_until, busy_snr_db = start + length, snr_db
             rms = min(floor * 10 ** (snr_db / 20), 0.2)
             self._add(scene, loudness, index, start, rms)
             if plan.rough and rng.random() < 0.2:

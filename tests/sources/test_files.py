@@ -32,3 +32,14 @@ def test_a_folder_gives_its_audio_and_no_stray_files(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     assert find_audio(tmp_path) == [tmp_path / "b.WAV", tmp_path / "sub/a.mp3"]
+
+
+def test_damage_inside_a_file_loses_neither_the_rest_nor_its_timing(tmp_path, caplog):
+    samples = np.random.default_rng(0).normal(0, 0.01, 10 * RATE_HZ)
+    samples[9 * RATE_HZ] = 0.9
+    whole = bytearray(write_audio(tmp_path / "a.m4a", samples, codec="aac").read_bytes())
+    middle = len(whole) // 2
+    whole[middle : middle + 2000] = b"\xff" * 2000
+    (tmp_path / "a.m4a").write_bytes(whole)
+    assert read_audio(tmp_path / "a.m4a", RATE_HZ)[8 * RATE_HZ :].argmax() == RATE_HZ
+    assert "damaged packets" in caplog.text
