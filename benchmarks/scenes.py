@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import product
+from itertools import pairwise, product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -151,6 +151,7 @@ def report(model: Model, yamnet: Yamnet, test: Path) -> None:
     )
     _report_conditions(model, home, usual, eager)
     _report_copies(model, home, usual)
+    _report_confidence(home, eager)
     _report_coughs(model, home)
     _report_meeting(model, yamnet, Recordings(test / "meeting"))
 
@@ -210,6 +211,23 @@ def _report_copies(model: Model, home: Recordings, usual: Found) -> None:
                 scorer.add(usual[path], hear(model, read_audio(copy, RATE_HZ)))
         rows.append([name, scorer.figures()["event_f"]])
     table("home, altered copies", ["Copy", "Event F against the original's events"], rows)
+
+
+def _report_confidence(home: Recordings, eager: Found) -> None:
+    confidence, right = np.array(
+        [
+            (span.confidence, span.overlaps_any(home.reference[path]))
+            for path, spans in eager.items()
+            for span in spans
+        ]
+    ).T
+    rows = []
+    for low, high in pairwise((0, 0.5, 0.75, 0.9, 1)):
+        chosen = right[(low < confidence) & (confidence <= high)]
+        rows.append(
+            [f"{low} to {high}", share(int(chosen.sum()), chosen.size) if chosen.size else None]
+        )
+    table(f"home at {EAGER}, by confidence", ["Confidence", "Overlaps a true event"], rows)
 
 
 def _report_coughs(model: Model, home: Recordings) -> None:

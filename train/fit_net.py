@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from torch.nn import functional
 from aedstream.detector.layers import frames_per_step
 from aedstream.training.nets import DEFAULT_TRUNK, GLOBAL_SIZE, BottleneckNet
 from aedstream.training.scenes import Mixer, Scene, SceneSpec, hear
-from aedstream.training.targets import make_targets
+from aedstream.training.targets import Targets, make_targets
 
 from .bank import LESSON_HOP_FRAMES
 
@@ -77,6 +77,16 @@ def mask_bands(rng: np.random.Generator, features: np.ndarray, share: float) -> 
             scene[:, first : first + rng.integers(2, 12)] = 0
 
 
+def update_hardness(
+    mixer: Mixer, scenes: Sequence[Scene], targets: Targets, scores: torch.Tensor
+) -> None:
+    """Blame each false score on the loudest sound at that step."""
+    loudest = np.stack([scene.loudest.reshape(scores.shape[1], -1)[:, -1] for scene in scenes])
+    false_scores = scores.cpu().numpy() * ~(targets.active | targets.unsure)
+    mixer.hardness[loudest] *= 0.5
+    np.maximum.at(mixer.hardness, loudest, false_scores.max(axis=-1))
+
+
 def fit_net(
     mixer: Mixer,
     lessons: Sequence[np.ndarray],
@@ -84,7 +94,6 @@ def fit_net(
     checkpoint: Path,
     *,
     start_from: Path | None = None,
-    report: Callable[[BottleneckNet], str] = lambda net: "",
 ) -> BottleneckNet:
     """Train on CUDA if there is one, resuming from checkpoint if it exists."""
     device = "cuda" if torch.cuda.is_available() else "cpu"
@@ -120,7 +129,7 @@ def fit_net(
         mask_bands(rng, features, schedule.mask_share)
         targets = make_targets(scenes, mixer.spec, step_frames)
         with torch.autocast(device, torch.bfloat16):
-            general, categories = net.train()(torch.from_numpy(features).to(device))
+            general, categories = net(torch.from_numpy(features).to(device))
             losses = net.losses(categories, targets)
             losses["teacher"] = schedule.teacher_weight * pupil.losses(general, scenes, step_frames)
         modules.zero_grad()
@@ -130,12 +139,7 @@ def fit_net(
             optimiser.param_groups[0]["lr"] = schedule.rate_at(step)
             optimiser.step()
 
-        scores = categories[..., 0].detach().float().sigmoid().cpu().numpy()
-        loudest = np.stack([scene.loudest[step_frames - 1 :: step_frames] for scene in scenes])
-        mixer.hardness[loudest] *= 0.5
-        np.maximum.at(
-            mixer.hardness, loudest, (scores * ~(targets.active | targets.unsure)).max(axis=-1)
-        )
+        update_hardness(mixer, scenes, targets, categories[..., 0].detach().float().sigmoid())
         for name, loss in losses.items():
             history[name].append(loss.item())
         if (step + 1) % _CHECKPOINT_STEPS == 0 or step + 1 == schedule.n_steps:
@@ -148,6 +152,6 @@ def fit_net(
             torch.save(state, checkpoint.with_suffix(".partial"))
             checkpoint.with_suffix(".partial").replace(checkpoint)
             means = ", ".join(f"{name} {np.mean(values):.3f}" for name, values in history.items())
-            log.info("step %d of %d: %s %s", step + 1, schedule.n_steps, means, report(net.eval()))
+            log.info("step %d of %d: %s", step + 1, schedule.n_steps, means)
             history.clear()
     return net.eval().cpu()

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 )
 @options.detector
 def command(paths: tuple[str, ...], form: str, **settings: Any) -> None:
-    """Find the events in audio files, and in all those under a folder."""
+    """Find the events in audio files, or folders of them."""
     from tqdm import tqdm
 
     from ..stream import Detector

@@ -17,6 +17,15 @@ class Span:
     ended_s: float | None = None
     confidence: float | None = None
 
+    def overlaps_any(self, others: Iterable["Span"]) -> bool:
+        """Whether it shares some time with another span of its label."""
+        return any(
+            other.label == self.label
+            and other.onset_s < self.offset_s
+            and self.onset_s < other.offset_s
+            for other in others
+        )
+
 
 def spans_of(events: Iterable[Event]) -> list[Span]:
     """Pair starts with their ends, in order of onset."""

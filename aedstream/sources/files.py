@@ -87,9 +87,21 @@ def _format_of(frame: av.AudioFrame) -> tuple[int, str, str]:
     return frame.sample_rate, frame.format.name, frame.layout.name
 
 
+def _gather(frames: Iterable[av.AudioFrame]) -> Iterator[av.AudioFrame]:
+    """Join small frames, because converting one costs as much as decoding it."""
+    fifo = av.AudioFifo()
+    for frame in frames:
+        frame.pts = None
+        fifo.write(frame)
+        while block := fifo.read(_BLOCK_SAMPLES):
+            yield block
+    if rest := fifo.read():
+        yield rest
+
+
 def _convert(frames: Iterable[av.AudioFrame], resampler: Resampler) -> Iterator[np.ndarray]:
-    to_float = av.AudioResampler("flt", frame_size=_BLOCK_SAMPLES)
-    for frame in chain(frames, [None]):
+    to_float = av.AudioResampler("flt")
+    for frame in chain(_gather(frames), [None]):
         for block in to_float.resample(frame):
             yield resampler.push(to_mono(block.to_ndarray().reshape(block.samples, -1)))
     yield resampler.flush()

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import product
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -102,12 +103,8 @@ class _Capture:
                 self._gap_s += n_trimmed / self._rate_hz
             if n_trimmed < len(samples):
                 gap_s, self._gap_s = self._gap_s, 0.0
-                yield Audio(
-                    samples[n_trimmed:],
-                    self._rate_hz,
-                    self._timeline.origin + first / self._rate_hz,
-                    gap_s,
-                )
+                captured_at = self._timeline.origin + first / self._rate_hz
+                yield Audio(samples[n_trimmed:], self._rate_hz, captured_at, gap_s)
 
     def _note_gap(self, seconds: float) -> None:
         if seconds:
@@ -142,26 +139,18 @@ class Microphone:
 
     def blocks(self) -> Iterator[Audio]:
         self._capture.start(self._device)
-        last: Audio | None = None
-        reopened = False
+        ends_at = resumes_at = None
         try:
             while not self._stopping:
                 if not self._wait() and not self._capture.active:
                     self._reopen()
-                    reopened = True
+                    resumes_at = ends_at
                 for audio in self._capture.take():
-                    gap_s = audio.gap_s
-                    if reopened and last:
-                        gap_s = (
-                            audio.captured_at
-                            - last.captured_at
-                            - len(last.samples) / last.sample_rate_hz
-                        )
-                    last, reopened = (
-                        Audio(audio.samples, audio.sample_rate_hz, audio.captured_at, gap_s),
-                        False,
-                    )
-                    yield last
+                    if resumes_at is not None:
+                        audio = replace(audio, gap_s=audio.captured_at - resumes_at)
+                    ends_at = audio.captured_at + len(audio.samples) / audio.sample_rate_hz
+                    resumes_at = None
+                    yield audio
         finally:
             self._capture.close()
 

@@ -13,7 +13,9 @@ def to_mono(samples: np.ndarray) -> np.ndarray:
     if samples.shape[1] == 1:
         return samples[:, 0].astype(np.float32, copy=False)
     with np.errstate(invalid="ignore", over="ignore"):
-        return samples.mean(axis=1, dtype=np.float64).astype(np.float32)
+        # Many times faster than mean, whose inner loop would run over the few channels.
+        total = sum(samples.T[1:], samples[:, 0].astype(np.float64))
+        return (total / samples.shape[1]).astype(np.float32)
 
 
 class Resampler:

@@ -58,14 +58,7 @@ def fit_confidence(model: Model, rehearsal: Rehearsal) -> Model:
         for found in estimate:
             evidence.append(found.confidence or 0.0)
             classes.append(model.labels.index(found.label))
-            right.append(
-                any(
-                    true.label == found.label
-                    and true.onset_s < found.offset_s
-                    and found.onset_s < true.offset_s
-                    for true in reference
-                )
-            )
+            right.append(found.overlaps_any(reference))
     # The penalty pulls each class toward the others, since each has few recordings behind it.
     fitted = LogisticRegression(C=0.1).fit(
         np.column_stack([logit(evidence), np.eye(n_labels)[classes]]), right

@@ -12,13 +12,18 @@ from .sounds import Sound, hop_power, random_response
 
 @dataclass(frozen=True)
 class Scene:
-    """Audio, and for each hop: the classes that sound, and where in which sound the loudest is."""
+    """Audio, and what is true at each hop of it.
+
+    sounding and unsure are shaped (hop, class). loudest is the index of the sound that has lately
+    had the most power, loudness is that power, and position is the hop within that sound.
+    """
 
     samples: np.ndarray
     sounding: np.ndarray
     unsure: np.ndarray
     loudest: np.ndarray
     position: np.ndarray
+    loudness: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -45,21 +50,29 @@ class Mixer:
         self.hardness = np.zeros(len(sounds), np.float32)
 
     def mix(self, rng: np.random.Generator, plan: SceneSpec) -> Scene:
-        hop, rate_hz = self.spec.hop_samples, self.spec.frame_rate_hz
-        n_hops = round(plan.duration_s * rate_hz)
+        hop, n_hops = self.spec.hop_samples, round(plan.duration_s * self.spec.frame_rate_hz)
         scene = Scene(
             np.zeros(n_hops * hop, np.float32),
             np.zeros((n_hops, len(self.labels)), bool),
             np.zeros((n_hops, len(self.labels)), bool),
             np.zeros(n_hops, int),
             np.zeros(n_hops, int),
+            np.zeros(n_hops, np.float32),
         )
-        loudness = np.zeros(n_hops, np.float32)
         floor = 10 ** (rng.uniform(-72, -38) / 20)
         background = rng.choice(self._backgrounds)
         length = self.sounds[background].sounding.size
         for start in range(-rng.integers(max(1, length - n_hops)), n_hops, length):
-            self._add(scene, loudness, background, start, floor)
+            self._add(scene, background, start, floor)
+        self._add_sounds(rng, scene, plan, floor)
+        if plan.rough:
+            self._roughen(rng, scene)
+        return scene
+
+    def _add_sounds(
+        self, rng: np.random.Generator, scene: Scene, plan: SceneSpec, floor: float
+    ) -> None:
+        n_hops, rate_hz = scene.loudest.size, self.spec.frame_rate_hz
         start = round(rng.exponential(plan.mean_gap_s) * rate_hz)
         if plan.rough and rng.random() < 0.15:
             start = -int(rng.integers(round(rate_hz)) * rng.integers(2))
@@ -76,26 +89,17 @@ class Mixer:
             if start + length > busy_until:
                 busy_until, busy_snr_db = start + length, snr_db
             rms = min(floor * 10 ** (snr_db / 20), 0.2)
-            self._add(scene, loudness, index, start, rms)
+            self._add(scene, index, start, rms)
             if plan.rough and rng.random() < 0.2:
                 # Noise that comes and goes with the sound, as traffic does when a window opens.
                 lead, tail = (rng.integers(round(rate_hz), size=2) * rng.integers(2)).tolist()
                 noise_rms = rms * 10 ** (-rng.uniform(-5, 18) / 20)
-                self._add(
-                    scene,
-                    loudness,
-                    rng.choice(self._backgrounds),
-                    start - lead,
-                    noise_rms,
-                    lead + length + tail,
-                )
+                noise = rng.choice(self._backgrounds)
+                self._add(scene, noise, start - lead, noise_rms, lead + length + tail)
             if rng.random() < plan.overlap_share:
                 start += int(rng.integers(length)) + 1
             else:
                 start += length + round(rng.exponential(plan.mean_gap_s) * rate_hz)
-        if plan.rough:
-            self._roughen(rng, scene)
-        return scene
 
     def _draw(self, rng: np.random.Generator, plan: SceneSpec) -> int:
         if rng.random() < plan.target_share:
@@ -105,15 +109,9 @@ class Mixer:
         return int(rng.choice(candidates, p=weights / weights.sum()))
 
     def _add(
-        self,
-        scene: Scene,
-        loudness: np.ndarray,
-        index: int,
-        start: int,
-        rms: float,
-        n_hops: int | None = None,
+        self, scene: Scene, index: int, start: int, rms: float, n_hops: int | None = None
     ) -> None:
-        sound, hop = self.sounds[index], self.spec.hop_samples
+        sound, hop, loudness = self.sounds[index], self.spec.hop_samples, scene.loudness
         first, last = max(0, -start), min(sound.sounding[:n_hops].size, loudness.size - start)
         if last <= first:
             return
