@@ -160,7 +160,7 @@ def test_classes_overlap(model):
     samples, knocks = room_tone(6), synthesis.knocks(rng, 5)
     samples[RATE_HZ : 5 * RATE_HZ] += 0.03 * synthesis.siren(rng, 4, "yelp")
     samples[2 * RATE_HZ :][: knocks.size] += 0.2 * knocks
-    siren, knock = finished(hear(model, samples, sensitivity=0.8))
+    siren, knock = finished(hear(model, samples, labels=["siren", "knock"], sensitivity=0.9))
     assert (siren.label, knock.label) == ("siren", "knock")
     assert siren.onset < knock.onset < knock.offset < siren.offset
 

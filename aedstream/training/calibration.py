@@ -38,13 +38,18 @@ def share_false_alarms(per_hour: np.ndarray, budget_per_hour: float) -> np.ndarr
     """Return the lowest thresholds at which sweep's curves of false alarms add up to the budget.
 
     One class's share is too rare to measure, so classes are compared where they err ten times as
-    often. Half of their difference is believed, and then all are raised together.
+    often. Half of their difference is believed, and then all are raised together. A class counts
+    for at most twice its share, so that one stubborn look-alike does not deafen all the others.
     """
-    level = crossing(per_hour, 10 * budget_per_hour / len(per_hour))
+    share = budget_per_hour / len(per_hour)
+    level = crossing(per_hour, 10 * share)
     level = (level + level.mean()) / 2
     for shift in np.arange(0, np.ptp(GRID), 0.05):
         pairs = zip(level + shift, per_hour, strict=True)
-        if sum(np.interp(at, GRID, curve) for at, curve in pairs) <= budget_per_hour:
+        if (
+            sum(min(np.interp(at, GRID, curve), 2 * share) for at, curve in pairs)
+            <= budget_per_hour
+        ):
             break
     return level + shift
 
