@@ -1,5 +1,6 @@
 """The command line. Each command is a module that imports its machinery only when it runs."""
 
+import io
 import logging
 import sys
 
@@ -23,6 +24,8 @@ def group() -> None:
 
 def main() -> None:
     """Turn an expected failure into one line and a nonzero exit. A bug keeps its traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the locale cannot spell
     log = logging.getLogger("aedstream")
     handler = logging.StreamHandler()
     handler.setFormatter(

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
+from unicodedata import normalize
 
 from tqdm import tqdm
 
@@ -26,7 +27,7 @@ def _key(label: str) -> str:
 
 
 def _parts(name: str) -> tuple[str, ...]:
-    return PurePosixPath(name.replace("\\", "/").casefold()).parts
+    return PurePosixPath(normalize("NFC", name).replace("\\", "/").casefold()).parts
 
 
 def _shared_tail(a: Sequence[str], b: Sequence[str]) -> int:
@@ -40,7 +41,7 @@ def _locate(
     """Match each name in a table to the file whose path ends most like it."""
     by_name = defaultdict(list)
     for file in files:
-        by_name[file.name.casefold()].append(file)
+        by_name[_parts(file.name)[-1]].append(file)
     located: defaultdict[Path, list[Span]] = defaultdict(list)
     for name, spans in table.items():
         parts = _parts(name)

@@ -3,6 +3,7 @@
 import csv
 import re
 from pathlib import Path
+from unicodedata import normalize
 
 from ..errors import AedstreamError
 from .spans import Span
@@ -31,7 +32,7 @@ def read_table(path: Path) -> dict[str, list[Span]]:
             if onset or offset or label:
                 if not name or not label:
                     raise ValueError("the filename or the label is missing")
-                span = Span(_seconds(onset), _seconds(offset), label)
+                span = Span(_seconds(onset), _seconds(offset), normalize("NFC", label))
                 if span.offset_s < span.onset_s:
                     raise ValueError(f"the offset {offset} is before the onset {onset}")
                 table.setdefault(name, []).append(span)

@@ -21,6 +21,7 @@ def read(tmp_path, text):
         CLEAN,
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\t", ","),
+        CLEAN.replace("ü", "u\u0308"),
         CLEAN.replace("\t", ";").replace("1.5", "1,5").replace("62.25", "62,25"),
         CLEAN.replace("62.25", "1:02.25"),
         "My recordings\n\n" + CLEAN.replace("\n", "\n\t\t\t\n\n"),
