@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, groupby
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -16,6 +17,8 @@ from .resample import Resampler, to_mono
 
 log = logging.getLogger(__name__)
 _BLOCK_SAMPLES = 1 << 16
+# PyAV 18, the last for Python 3.11, refuses tags that are not UTF-8. Later ones drop the option.
+_LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
 # Only a folder's files are chosen by suffix. A file that is named is always tried.
 _AUDIO_SUFFIX = re.compile(
     r"\.(3gp|aac|e?ac3|aif[cf]?|amr|ape|au|avi|bwf|caf|dts|flac|flv|gsm|m4[abv]|mk[av]|mov|mp[234]"
@@ -42,7 +45,7 @@ def read_blocks(path: str | PathLike[str], sample_rate_hz: int) -> Iterator[np.n
         if Path(path).is_file() and not Path(path).stat().st_size:
             raise AedstreamError("the file is empty; record or copy it again")
         # Without the protocol, FFmpeg reads a name such as 12:30.wav as a URL.
-        with av.open(f"file:{path}", metadata_errors="replace") as container:
+        with av.open(f"file:{path}", **_LENIENT_TAGS) as container:
             if not container.streams.audio:
                 raise AedstreamError("the file has no audio track; give an audio or video file")
             # Files that were joined end to end can change format on the way.

@@ -43,3 +43,10 @@ def test_damage_inside_a_file_loses_neither_the_rest_nor_its_timing(tmp_path, ca
     (tmp_path / "a.m4a").write_bytes(whole)
     assert read_audio(tmp_path / "a.m4a", RATE_HZ)[8 * RATE_HZ :].argmax() == RATE_HZ
     assert "damaged packets" in caplog.text
+
+
+def test_tags_that_are_not_utf8_do_no_harm(tmp_path):
+    whole = write_audio(tmp_path / "a.wav", np.zeros(RATE_HZ)).read_bytes()
+    assert b"Lavf" in whole
+    (tmp_path / "a.wav").write_bytes(whole.replace(b"Lavf", b"caf\xe9"))
+    assert read_audio(tmp_path / "a.wav", RATE_HZ).size == RATE_HZ
