@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from aedstream.detector.votes import MERGE_GAP_S
 from aedstream.labels.spans import Span
 from aedstream.training.sounds import find_spans
 from train.teacher import WINDOW_SAMPLES, Yamnet
 
-RATE_HZ = 16000
+from .audio import RATE_HZ
 
 
 def slide(yamnet: Yamnet, samples: np.ndarray, hop_s: float) -> np.ndarray:
@@ -30,7 +31,7 @@ def threshold(
     shifts_s: tuple[float, float] = (0, 0),
 ) -> list[Span]:
     """Runs of steps that are above a threshold, with onsets and offsets moved back by shifts_s."""
-    gap_steps, spans = max(1, round(0.3 / hop_s)), []
+    gap_steps, spans = max(1, round(MERGE_GAP_S / hop_s)), []
     for label, column in zip(labels, above.T, strict=True):
         for first, last in find_spans(column, gap_steps).tolist():
             if last - first >= min_steps:

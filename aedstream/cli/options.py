@@ -7,6 +7,8 @@ from typing import Any
 
 import click
 
+from ..sinks.terminal import FORMATS
+
 
 def _split_labels(_context: Any, _option: Any, values: tuple[str, ...]) -> list[str] | None:
     labels = [label.strip() for value in values for label in value.split(",") if label.strip()]
@@ -17,13 +19,14 @@ def _split_labels(_context: Any, _option: Any, values: tuple[str, ...]) -> list[
 
 def _split_per_label(_context: Any, _option: Any, values: tuple[str, ...]) -> dict[str, float]:
     settings = {}
-    for item in (item for value in values for item in value.split(",")):
+    items = [item for value in values for item in value.split(",")]
+    for item in items:
         label, _, number = item.rpartition("=")
         try:
             settings[label.strip() or "*"] = float(number)
         except ValueError:
             raise click.BadParameter(f"{item!r} is neither a number nor LABEL=NUMBER.") from None
-    if "*" in settings and sum("=" not in item for item in ",".join(values).split(",")) > 1:
+    if sum("=" not in item for item in items) > 1:
         raise click.BadParameter("give one number for all labels, with a decimal point.")
     return settings
 
@@ -37,7 +40,7 @@ labels = click.option(
 live_format = click.option(
     "--format",
     "form",
-    type=click.Choice(["table", "jsonl"]),
+    type=click.Choice(list(FORMATS)),
     default=lambda: "table" if sys.stdout.isatty() else "jsonl",
     show_default="table in a terminal, else jsonl",
 )

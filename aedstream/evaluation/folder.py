@@ -49,7 +49,8 @@ def _locate(
             file: (file == folder / name, _shared_tail(parts, _parts(str(file))))
             for file in by_name["".join(parts[-1:])]
         }
-        best = [file for file, score in likeness.items() if score == max(likeness.values())]
+        closest = max(likeness.values(), default=None)
+        best = [file for file, score in likeness.items() if score == closest]
         if len(best) != 1:
             problem = "matches several files" if best else "is not"
             raise AedstreamError(f"{table_path}: {name!r} {problem} in {folder}; correct the name")

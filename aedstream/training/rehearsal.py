@@ -31,11 +31,14 @@ class Rehearsal:
         forests = ForestRunner(
             model.forests, classes, gate=model.votes.gate, floor=model.votes.floor
         )
+        features = FeatureExtractor(model.features)
+        net = NumbaNet(model.net, model.features.n_bands)
         self.hours = 0.0
         self.takes = []
         for scene in scenes:
-            frames = FeatureExtractor(model.features).push(scene.samples[None])
-            ballots = forests.push(NumbaNet(model.net, model.features.n_bands).push(frames))
+            features.reset()
+            net.reset()
+            ballots = forests.push(net.push(features.push(scene.samples[None])))
             self.takes.append((ballots, reference_of(scene, model), scene.unsure))
             self.hours += scene.samples.size / model.features.sample_rate_hz / 3600
 
