@@ -9,7 +9,8 @@ from pathlib import Path
 
 def _is_writable(path: Path) -> bool:
     """Whether the folder can be written to, or made."""
-    return os.access(next(p for p in (path, *path.parents) if os.path.exists(p)), os.W_OK)
+    nearest = next(p for p in (path, *path.parents) if os.path.exists(p))
+    return nearest.is_dir() and os.access(nearest, os.W_OK)
 
 
 def ensure_kernel_cache() -> None:
@@ -25,7 +26,10 @@ def ensure_kernel_cache() -> None:
     import shutil
     import tempfile
 
+    from numba.core.config import reload_config
+
     os.environ["NUMBA_CACHE_DIR"] = folder = tempfile.mkdtemp(prefix="aedstream-")
+    reload_config()
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     logging.getLogger(__name__).warning(
         "no cache is writable, so every start compiles; set NUMBA_CACHE_DIR to a folder of your own"

@@ -44,6 +44,26 @@ def test_an_installed_copy_runs_the_demo(origin, tmp_path):
     assert starts == ends
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems keep the user's cache elsewhere")
+@pytest.mark.parametrize("first", ["numba", "aedstream.sources.channels"])
+@pytest.mark.parametrize("has_cache", [True, False])
+def test_kernels_load_from_a_read_only_install(first, has_cache, tmp_path):
+    package, cache = tmp_path / "aedstream", tmp_path / "cache"
+    shutil.copytree(PROJECT / "aedstream", package, ignore=shutil.ignore_patterns("__pycache__"))
+    # A file in a folder's place stops root too, as permissions do not.
+    for marker in package.rglob("__init__.py"):
+        marker.with_name("__pycache__").touch()
+    cache.mkdir() if has_cache else cache.touch()
+    env = os.environ | {"XDG_CACHE_HOME": str(cache), "NUMBA_CACHE_DIR": "", "PYTHONPATH": ""}
+    code = f"import {first}, aedstream.stream"
+    result = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, env=env, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stderr
+    assert ("no cache is writable" in result.stderr) != has_cache
+    assert (cache / "numba").exists() == has_cache
+
+
 def test_the_built_in_model_is_at_most_12_mb():
     assert sum(path.stat().st_size for path in BUILT_IN.parent.iterdir()) <= 12_000_000
 
