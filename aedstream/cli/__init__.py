@@ -1,7 +1,9 @@
 """The command line. Each command is a module that imports its machinery only when it runs."""
 
+import errno
 import io
 import logging
+import os
 import sys
 
 import click
@@ -35,6 +37,8 @@ _COMMANDS = (
 @click.version_option(package_name="aedstream")
 def group() -> None:
     """Tell other programs which sound happened, and when it began and ended."""
+    # A failure to write must come while it can still be reported.
+    click.get_current_context().call_on_close(lambda: print(end="", flush=True))
 
 
 class _OneLine(logging.Formatter):
@@ -63,6 +67,13 @@ def main() -> None:
         sys.exit(error.exit_code)
     except AedstreamError as error:
         log.error("%s", error)
+        sys.exit(1)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        log.error("%s, so the output is incomplete; free some space", error.strerror)
+        # Python would fail again at exit, on what is still buffered.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
     except click.Abort:
         sys.exit(130)

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 from ..errors import AedstreamError
 from ..sources.files import find_audio, find_files, is_audio
 from .spans import Span, label_key
-from .tables import NotLabelsError, Table, first_mention, read_table
+from .tables import NotLabelsError, Table, first_mention, read_table, read_text
 
 log = logging.getLogger(__name__)
 BACKGROUND = "background"
@@ -215,7 +215,7 @@ def choose(recordings: Sequence[Recording], split: Path, part: str) -> list[Reco
     try:
         if split.stat().st_size > _MAX_SPLIT_BYTES:
             raise AedstreamError(f"{split}: the list is over {_MAX_SPLIT_BYTES >> 20} MB")
-        lines = split.read_text(encoding="utf-8-sig").splitlines()
+        lines = read_text(split).splitlines()
     except (OSError, UnicodeDecodeError) as error:
         raise AedstreamError(f"{split}: {error}; give a UTF-8 list of files") from None
     index = _Index(recording.path for recording in recordings)

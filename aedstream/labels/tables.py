@@ -1,11 +1,14 @@
 """Reads label files: Audacity, Raven, DCASE, RTTM, spreadsheets' tables and our JSON lines."""
 
 import csv
+import io
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from unicodedata import normalize
+
+import webencodings
 
 from ..errors import AedstreamError
 from .spans import Span
@@ -95,12 +98,16 @@ def _seconds(text: str) -> float:
     raise ValueError(f"{text[:40]!r} is not a time in seconds, such as 62.5 or 1:02.5")
 
 
+def read_text(path: Path) -> str:
+    """UTF-8, or the UTF-16 that a spreadsheet's "Unicode text" announces by its byte-order mark."""
+    return webencodings.decode(path.read_bytes(), "utf-8", errors="strict")[0]
+
+
 def _read_lines(path: Path) -> list[str]:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise AedstreamError(f"{path}: the table is over {MAX_BYTES >> 20} MB; split it")
-        with path.open(encoding="utf-8-sig") as file:
-            return file.readlines()
+        return io.StringIO(read_text(path), newline=None).readlines()
     except OSError as error:
         raise AedstreamError(
             f"{path}: {error.strerror}; a table of events is needed there"
@@ -141,7 +148,7 @@ def _read_rows(path: Path, lines: list[str], label_column: str | None) -> Iterat
 
 
 def _no_header(where: str) -> str:
-    return f"{where}: no header row or times; name the columns onset, offset and label"
+    return f"{where}: no header row or times; name the columns onset, offset (in seconds) and label"
 
 
 def _plain(name: str) -> str:

@@ -13,9 +13,19 @@ from aedstream.labels.tables import read_table
 CLEAN = "filename\tonset\toffset\tevent_label\na.wav\t1.5\t62.25\tTür\nb.wav\t\t\t\n"
 
 
-def read(tmp_path, text):
-    (tmp_path / "t.tsv").write_bytes(text.encode())
+def read(tmp_path, text, encoding="utf-8"):
+    (tmp_path / "t.tsv").write_bytes(text.encode(encoding))
     return read_table(tmp_path / "t.tsv")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_a_byte_order_mark_names_the_encoding(tmp_path, encoding):
+    assert read(tmp_path, "\ufeff" + CLEAN.replace("\n", "\r\n"), encoding) == read(tmp_path, CLEAN)
+
+
+def test_an_unmarked_code_page_is_not_guessed(tmp_path):
+    with pytest.raises(AedstreamError, match="save it as UTF-8"):
+        read(tmp_path, CLEAN, "cp1252")
 
 
 @pytest.mark.parametrize(
