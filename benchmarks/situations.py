@@ -47,6 +47,9 @@ def report(model: Model, data: Path) -> None:
     tries = {
         ("One person clapping, synthetic", "applause"): lambda: synthetic.claps(rng),
         ("A knock during a siren, synthetic", "knock"): knock_during_siren,
+        ("Eight seconds of wail, yelp or two-tone siren, synthetic", "siren"): lambda: (
+            synthesis.siren(rng, 8, rng.choice(["wail", "yelp", "two-tone"]))
+        ),
     }
     rows: list[list[object]] = [["Speech over music: other labels an hour"]]
     for sensitivity in (0.5, EAGER):

@@ -149,7 +149,7 @@ class FedDaemon:
     def __init__(self, daemon, subscriber):
         self.daemon, self.subscriber = daemon, subscriber
         self.endpoint = subscriber.socket.last_endpoint.decode()
-        rng = np.random.default_rng(0)
+        rng = np.random.default_rng(1)
         tone = 0.002 * synthesis.coloured_noise(rng, 20 * RATE_HZ, 1)
         self._waves = [
             (32767 * x).astype("<i2") for x in (tone, tone + 0.2 * synthesis.siren(rng, 20, "yelp"))

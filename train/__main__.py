@@ -71,10 +71,15 @@ class Recipe:
             torch.manual_seed(0)
             module = BottleneckNet(DEFAULT_TRUNK, len(mixer.labels), dropout=0.2)
             lessons = [lesson for _, part in parts for lesson in part]
-            pupil = Pupil(lessons, [sound.label for sound in sounds])
+            pupil = Pupil(lessons, sounds)
             if start_from:
                 saved = torch.load(self._work / f"{start_from}.pt", "cpu", weights_only=True)
-                kept = {key: value for key, value in saved["modules"].items() if "namer" not in key}
+                # The labels and recordings to be told apart differ between the stages.
+                kept = {
+                    key: value
+                    for key, value in saved["modules"].items()
+                    if "namer" not in key and "prints" not in key
+                }
                 torch.nn.ModuleList([module, pupil]).load_state_dict(kept, strict=False)
             schedule = replace(schedule, n_steps=self.scaled(schedule.n_steps), scene=_SCENE)
             fit_net(module, pupil, mixer, schedule, self._work / f"{name}.pt")

@@ -88,18 +88,22 @@ class BankMaker:
         sounds = [self.sound(label) for label in tqdm(labels, "sounds", mininterval=5)]
         return sounds + [self.background() for _ in range(per_label)]
 
-    def _draw(self, label: str) -> np.ndarray:
+    def _choose(self, label: str) -> Path:
         index = self._rng.choice(len(self._clips[label]), p=self._weights[label])
-        return _load(self._clips[label][index].path)
+        return self._clips[label][index].path
+
+    def _draw(self, label: str) -> np.ndarray:
+        return _load(self._choose(label))
 
     def sound(self, label: str) -> Sound:
-        rng = self._rng
+        rng, origin = self._rng, ""
         if self._variety and rng.random() < _SYNTHETIC_SHARES.get(label, 0):
             samples = synthetic.MAKERS[label](rng).astype(np.float32)
         elif label in ("warped", "rummage"):
             samples = self._warped() if label == "warped" else self._rummage()
         else:
-            samples = self._draw(label)[rng.integers(SPEC.hop_samples // 4) :]
+            path = self._choose(label)
+            samples, origin = _load(path)[rng.integers(SPEC.hop_samples // 4) :], str(path)
         sounding = find_sounding(samples, SPEC.hop_samples, steady=label in _STEADY)
         if (
             self._variety
@@ -116,9 +120,10 @@ class BankMaker:
         speed = np.exp(spread * np.clip(rng.normal(), -2.2, 2.2))
         # Many crying babies were recorded at 8 kHz, so other sounds must be heard that way too.
         top_hz = rng.uniform(3400, 4000) if rng.random() < 0.13 else np.inf
-        return alter(
+        sound = alter(
             rng, samples, sounding, label, SPEC, speed=speed, depth_db=3.5, top_hz=top_hz, room=room
         )
+        return replace(sound, origin=origin)
 
     def _warped(self) -> np.ndarray:
         """A distractor up to an octave away, and maybe backwards: a sound that no clip holds."""

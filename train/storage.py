@@ -22,6 +22,7 @@ def save_bank(path: Path, sounds: Sequence[Sound], lessons: Sequence[np.ndarray]
         rms=[sound.rms for sound in sounds],
         labels=[sound.label for sound in sounds],
         unsure=[" ".join(sound.unsure) for sound in sounds],
+        origins=[sound.origin for sound in sounds],
     )
     partial.replace(path)
 
@@ -34,5 +35,6 @@ def load_bank(path: Path) -> tuple[list[Sound], list[np.ndarray]]:
             for name, cuts in zip(("samples", "sounding", "lessons"), ends, strict=True)
         )
         unsure = [tuple(labels.split()) for labels in bank["unsure"].tolist()]
-        fields = samples, sounding, bank["rms"].tolist(), bank["labels"].tolist(), unsure
+        rms, labels, origins = (bank[name].tolist() for name in ("rms", "labels", "origins"))
+    fields = samples, sounding, rms, labels, unsure, origins
     return [Sound(*values) for values in zip(*fields, strict=True)], lessons

@@ -17,7 +17,7 @@ from .report import Verdict
 from .tables import branch, constant, pool
 
 # A veto may cover this share of the moments at which its label truly sounds.
-_VETOED_SHARE = 0.05
+_VETOED_SHARE = 0.1
 _SURE, _LOWEST_VETO = 0.8, -2.0
 
 

@@ -19,7 +19,7 @@ from .targets import Targets, make_targets
 
 _SCENE = SceneSpec(2000, mean_gap_frames=120, target_share=0.75, overlap_share=0.1, snr_db=(3, 32))
 _SCENES_PER_LABEL, _SOUNDS_PER_LABEL, _MAX_SCENES = 4, 150, 1000
-_PENALTY, _POSITIVE_SHARE, _OWN_WORTH = 1e-3, 0.05, 0.3
+_PENALTY, _POSITIVE_SHARE, _OWN_WORTH = 1e-2, 0.05, 0.3
 
 
 def with_outputs(net: Net, weight: np.ndarray, bias: np.ndarray) -> Net:

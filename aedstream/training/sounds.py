@@ -26,6 +26,8 @@ class Sound:
     label: str
     # Classes that may also be in it: the loss neither rewards nor punishes them.
     unsure: tuple[str, ...] = ()
+    # Sounds made from one recording share this.
+    origin: str = ""
 
 
 def cut(

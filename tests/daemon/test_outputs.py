@@ -39,12 +39,15 @@ def home(broker, fed, tmp_path):
 
 def test_home_assistant_discovers_sensors_that_follow_events(broker, home, model):
     broker.until(ONLINE, "online")
-    configs = {t: json.loads(p) for t, p in broker.state.items() if t.startswith("homeassistant/")}
+    broker.until("aedstream/pi/hall/availability", "online")
+    wait_for(lambda: sum("/config" in t for t in list(broker.state)) > len(model.all_labels))
+    broker.until(SIREN, "OFF")
+    state = broker.state.copy()
+    configs = {t: json.loads(p) for t, p in state.items() if t.startswith("homeassistant/")}
     assert all(re.fullmatch(r"\w+/(binary_)?sensor/[\w-]+/[\w-]+/config", t) for t in configs)
     assert len({config["unique_id"] for config in configs.values()}) == len(model.all_labels) + 1
     siren = configs["homeassistant/binary_sensor/aedstream_pi_hall/siren/config"]
     assert (siren["state_topic"], siren["device_class"]) == (SIREN, "sound")
-    assert broker.state[SIREN] == "OFF"
 
     home.start_siren()
     broker.until(SIREN, "ON")
@@ -114,6 +117,7 @@ def test_metrics_and_health_follow_the_source(fed):
     ]
     hall.stall()
     hall.subscriber.until(state="lost")
+    hall.subscriber.until(state="lost")  # a message is published just before it is counted
     with pytest.raises(HTTPError, match="503"):
         urlopen(f"http://{address}/health")
 
