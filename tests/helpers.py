@@ -60,9 +60,11 @@ def write_audio(path, samples, rate_hz=RATE_HZ, codec="pcm_s16le"):
     return path
 
 
-def run(*arguments, **options):
+def run(*arguments, stdout=subprocess.PIPE, **options):
     command = [*AEDSTREAM, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S, **options)
+    return subprocess.run(
+        command, stdout=stdout, stderr=subprocess.PIPE, text=True, timeout=PATIENCE_S, **options
+    )
 
 
 def assert_one_line_error(result, *words):

@@ -1,7 +1,6 @@
 import json
 import os
 import shutil
-import subprocess
 
 import numpy as np
 import pytest
@@ -9,7 +8,7 @@ import pytest
 from aedstream.detector.model_file import BUILT_IN
 from aedstream.labels.tables import read_table
 from aedstream.stream import finished
-from tests.helpers import AEDSTREAM, assert_one_line_error, run, write_audio
+from tests.helpers import assert_one_line_error, run, write_audio
 
 
 def test_jsonl_holds_the_wire_objects_with_the_path_as_given(scene_file, scene_events):
@@ -68,14 +67,9 @@ def test_a_bad_option_is_one_line(scene_file, arguments, words):
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
 @pytest.mark.parametrize("unbuffered", ["", "1"])
 def test_a_full_disk_is_one_line(scene_file, unbuffered):
+    env = os.environ | {"PYTHONUNBUFFERED": unbuffered}
     with open("/dev/full", "w") as full:
-        result = subprocess.run(
-            [*AEDSTREAM, "detect", scene_file],
-            stdout=full,
-            stderr=subprocess.PIPE,
-            text=True,
-            env=os.environ | {"PYTHONUNBUFFERED": unbuffered},
-        )
+        result = run("detect", scene_file, stdout=full, env=env)
     assert_one_line_error(result, "the output is incomplete")
 
 
