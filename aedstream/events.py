@@ -6,7 +6,9 @@ from datetime import datetime
 from typing import Literal
 
 Reason = Literal["offset", "gap", "lost", "shutdown"]
-State = Literal["listening", "silent", "lost"]
+State = Literal["listening", "silent", "lost", "ended"]
+# Sounds that mean danger. Outputs put these first, and never guess that one has stopped.
+WARNINGS = frozenset({"alarm", "smoke_alarm"})
 
 
 @dataclass(frozen=True, kw_only=True)

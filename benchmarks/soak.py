@@ -35,6 +35,8 @@ class Faulty:
 
     name, overruns = "soak", 0
 
+    max_pause_s = 0.0
+
     def __init__(self, days: float) -> None:
         self._rng, self._n_rounds = np.random.default_rng(0), round(days * 86400 / _ROUND_S)
         self._round = 0.002 * coloured_noise(self._rng, _ROUND_S * RATE_HZ, 1).astype(np.float32)

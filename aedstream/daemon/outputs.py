@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Protocol
 
 from ..events import Event, Status
-from ..sinks.alerts import Alert, Alerts
+from ..sinks.alerts import Alert, Alerts, SourceInfo
 from ..sinks.replay import Replayer
 from ..sinks.store import Clip, Store
 from ..sinks.wire import Message
@@ -41,7 +41,7 @@ class Outputs:
         self._config, self._replay = Config(), None
         self._mqtt: MqttSink | None = None
         self._webhooks: list[WebhookSink] = []
-        self._sources: Mapping[str, Sequence[str]] = {}
+        self._sources: Mapping[str, SourceInfo] = {}
         with ExitStack() as opened:
             self.publisher = Publisher(config.publish, config.curve)
             opened.callback(self.publisher.close)
@@ -91,11 +91,12 @@ class Outputs:
             for sink in self._alerted():
                 sink.alert(alert)
 
-    def describe(self, sources: Mapping[str, Sequence[str]]) -> None:
+    def describe(self, sources: Mapping[str, SourceInfo]) -> None:
         """Say which sources there are, and their labels. Any others' sensors go off."""
         with self._lock:
             for source in self._sources:
-                self._raise(self._alerts.release(source, sources.get(source, ())))
+                labels = sources[source].labels if source in sources else ()
+                self._raise(self._alerts.release(source, labels))
             self._sources = sources
             self.statuses = {name: own for name, own in self.statuses.items() if name in sources}
             if self._mqtt:
@@ -121,8 +122,8 @@ class Outputs:
             else:
                 self.statuses[message.source] = message
                 self._raise(self._alerts.tick(message.source, time.monotonic()))
-                if self._mqtt:
-                    self._mqtt.status(message)
+                for output in filter(None, [*self._alerted(), self.store]):
+                    output.status(message)
             for sink in self.sinks:
                 sink.send(message)
 

@@ -10,10 +10,12 @@ from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 
 from ..errors import AedstreamError
+from ..sinks.alerts import SourceInfo
 from ..sources.base import Source
 from ..sources.microphone import Microphone
 from ..sources.playback import Playback
 from ..stream import Detector, Run
+from ..urls import is_url
 from . import systemd
 from .config import Config, SourceSettings
 from .inputs import Models, make_detector, open_source
@@ -42,6 +44,16 @@ class Channel:
         """Whether it can go on under these settings. One that has failed is opened afresh."""
         failed = self.listener.closed and self.listener.state == "lost"
         return not failed and self.settings.audio_part() == settings.audio_part()
+
+    def info(self) -> SourceInfo:
+        labels = self.listener.detector.labels
+        address = self.settings.input
+        is_named = bool(self.settings.name)
+        if not address:
+            return SourceInfo(labels, "device", self.listener.source.name, is_named)
+        if address == "-":
+            return SourceInfo(labels, "stdin", address, is_named)
+        return SourceInfo(labels, "stream" if is_url(address) else "file", address, is_named)
 
 
 class Daemon:
@@ -142,7 +154,7 @@ class Daemon:
         if unheard := config.named_labels() - {x for own in detectors for x in own.labels}:
             log.warning("no source listens for %s; check the spelling", ", ".join(sorted(unheard)))
         self._models.keep_only([detector.model for detector in detectors])
-        self.outputs.describe({name: c.listener.detector.labels for name, c in channels.items()})
+        self.outputs.describe({name: channel.info() for name, channel in channels.items()})
 
     def _join(
         self, name: str, source: Source, settings: SourceSettings, detector: Detector

@@ -62,6 +62,8 @@ class Trial:
 class _Timed:
     """A source that notes how long each of its blocks took to be dealt with."""
 
+    max_pause_s = 0.0
+
     def __init__(self, source: Source, delay_s: float, blocks_ms: list[float]) -> None:
         self._source, self._delay_s, self._blocks_ms = source, delay_s, blocks_ms
         self.name, self.overruns, self.stop, self.arrived = source.name, 0, source.stop, 0.0

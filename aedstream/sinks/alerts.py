@@ -4,8 +4,9 @@ from collections import defaultdict, deque
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from math import inf
+from typing import Literal
 
-from ..events import Event
+from ..events import Event, Reason
 from .settings import Rule
 
 _DEFAULTS = {"hold_s": 3.0, "cooldown_s": 0.0, "count": 1, "within_s": 60.0}
@@ -13,10 +14,29 @@ _DEFAULTS = {"hold_s": 3.0, "cooldown_s": 0.0, "count": 1, "within_s": 60.0}
 
 @dataclass(frozen=True)
 class Alert:
-    """A sensor turned on or off. event is the latest message of its source and label."""
+    """A sensor changed. event is the latest message of its source and label.
 
-    on: bool
+    A warning whose sound may go on unheard becomes unknown instead of off. reason says why a
+    sensor is no longer on.
+    """
+
+    state: Literal["on", "off", "unknown"]
     event: Event
+    reason: Reason | None = None
+
+
+@dataclass(frozen=True)
+class SourceInfo:
+    """What outputs are told about a source, besides its name.
+
+    address is a device's name, a file's path, or a URL with all its secrets. is_named says that
+    the user chose the source's name.
+    """
+
+    labels: tuple[str, ...]
+    kind: Literal["device", "stream", "file", "stdin"]
+    address: str = field(repr=False)
+    is_named: bool
 
 
 @dataclass
@@ -61,11 +81,11 @@ class Alerts:
         """Turn a source's sensors off at once, and forget them."""
         own = self._sensors[source]
         released = [own.pop(label) for label in list(own) if label not in but_for]
-        return [Alert(False, sensor.event) for sensor in released if sensor.on]
+        return [Alert("off", sensor.event) for sensor in released if sensor.on]
 
     def active(self) -> list[Alert]:
         sensors = (sensor for own in self._sensors.values() for sensor in own.values())
-        return [Alert(True, sensor.event) for sensor in sensors if sensor.on]
+        return [Alert("on", sensor.event) for sensor in sensors if sensor.on]
 
     def _update(self, sensor: _Sensor, now: float) -> list[Alert]:
         """A sound that outlasts the cooldown turns its sensor on then."""
@@ -80,4 +100,4 @@ class Alerts:
             sensor.on = True
         else:
             return []
-        return [Alert(sensor.on, sensor.event)]
+        return [Alert("on" if sensor.on else "off", sensor.event)]

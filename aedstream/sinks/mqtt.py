@@ -9,7 +9,7 @@ import socket
 import ssl
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import unquote
 
@@ -21,7 +21,7 @@ from ..events import Status
 from ..settings_file import read_secret
 from ..urls import parse_url, redact
 from . import wire
-from .alerts import Alert
+from .alerts import Alert, SourceInfo
 from .queued import QueuedSink
 from .settings import Mqtt
 
@@ -72,16 +72,16 @@ class MqttSink(QueuedSink[tuple[str, str]]):
                 if self._connected:
                     self._put((topic, payload))
 
-    def describe(self, sources: Mapping[str, Sequence[str]]) -> None:
+    def describe(self, sources: Mapping[str, SourceInfo]) -> None:
         """Announce a sensor for each source and label, and withdraw all others."""
         wanted: dict[str, str] = {}
-        for source, labels in sources.items():
+        for source, info in sources.items():
             base = self._base(source)
             level = {"state_topic": f"{base}/level", "state_class": "measurement"}
             wanted |= self._entity(
                 "sensor", source, "level", level | {"unit_of_measurement": "dBFS"}
             )
-            for label in labels:
+            for label in info.labels:
                 state = f"{base}/sound/{slug(label)}"
                 topics = {"state_topic": state, "json_attributes_topic": f"{state}/event"}
                 wanted |= self._entity(
@@ -115,7 +115,7 @@ class MqttSink(QueuedSink[tuple[str, str]]):
         state = f"{self._base(alert.event.source)}/sound/{slug(alert.event.label)}"
         self.dropped += not self._connected
         self._set(f"{state}/event", wire.encode(alert.event))
-        self._set(state, "ON" if alert.on else "OFF")
+        self._set(state, "ON" if alert.state == "on" else "OFF")
 
     def status(self, status: Status) -> None:
         base, now = self._base(status.source), time.monotonic()

@@ -11,7 +11,10 @@ class QueuedSink(Generic[Item]):
     """A full queue loses its oldest item, so the latest state always gets through."""
 
     def __init__(self, name: str, capacity: int) -> None:
-        self.name, self.dropped = name, 0
+        self.name = name
+        self.dropped = 0
+        # True while what it is given cannot be delivered.
+        self.failing = False
         self._items: deque[Item] = deque(maxlen=capacity)
         self._changed = threading.Condition()
         self._closing = threading.Event()

@@ -12,7 +12,7 @@ from errno import ENOSPC
 from pathlib import Path
 
 from ..errors import AedstreamError
-from ..events import Event
+from ..events import Event, Status
 from . import wire
 from .queued import QueuedSink
 from .settings import Storage
@@ -141,6 +141,9 @@ class Store(QueuedSink[tuple[Event, Clip | None]]):
             if clip and sum(bool(own) for _, own in self._items) >= _QUEUE_CLIPS:
                 self.dropped, clip = self.dropped + 1, None
             self._put((event, clip))
+
+    def status(self, status: Status) -> None:
+        """Called with every status of every source."""
 
     def _work(self) -> None:
         while not self.id:

@@ -8,6 +8,7 @@ from http.client import HTTPException
 from urllib.error import HTTPError
 from urllib.parse import unquote
 
+from ..events import Status
 from ..urls import parse_url, redact
 from . import wire
 from .alerts import Alert
@@ -44,6 +45,9 @@ class WebhookSink(QueuedSink[Alert]):
         if self._settings.labels is None or alert.event.label in self._settings.labels:
             self._put(alert)
 
+    def status(self, status: Status) -> None:
+        """Called with every status of every source."""
+
     def _work(self) -> None:
         while self._running():
             for alert in self._take(None, most=1):
@@ -57,7 +61,7 @@ class WebhookSink(QueuedSink[Alert]):
 
     def _deliver(self, alert: Alert) -> str:
         event, problem = alert.event, ""
-        body: dict[str, object] = {"v": wire.VERSION, "state": "on" if alert.on else "off"}
+        body: dict[str, object] = {"v": wire.VERSION, "state": alert.state}
         body |= {"source": event.source, "label": event.label, "event": wire.as_plain(event)}
         for attempt in range(1 + self._settings.retries):
             if attempt and self._closing.wait(_FIRST_RETRY_S * 2 ** (attempt - 1)):

@@ -25,6 +25,13 @@ class Source(Protocol):
     def overruns(self) -> int:
         """How many times a buffer has overflowed."""
 
+    @property
+    def max_pause_s(self) -> float:
+        """How long audio may stop arriving, just now, and yet turn out to be whole.
+
+        It is 0 for a source that cannot catch up, and while a connection is known to be broken.
+        """
+
     def blocks(self) -> Iterator[Audio]:
         """Yield audio as it comes, until the source ends or is stopped. It may hang."""
 

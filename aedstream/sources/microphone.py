@@ -26,6 +26,8 @@ _LEAD_S = 0.003
 class Microphone:
     """wanted is as for find_device. Once found, only that same device is ever opened again."""
 
+    max_pause_s = 0.0
+
     def __init__(
         self, wanted: str | None, sample_rate_hz: int, block_s: float, n_channels: int = 2
     ) -> None:

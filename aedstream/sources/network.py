@@ -28,6 +28,7 @@ class NetworkStream:
     """Reconnects for ever. A recording of known length is played at its real pace, once."""
 
     overruns = 0
+    max_pause_s = 0.0
 
     def __init__(self, url: str, *, transport: str = "tcp", verify_tls: bool = True) -> None:
         parts = parse_url(url, "rtsp", "rtsps", "http", "https")

@@ -19,7 +19,9 @@ _LATE_S = 1.0
 class RawInput:
     """Takes samples as fast as they come, and ends with them."""
 
-    name, overruns = "stdin", 0
+    name = "stdin"
+    overruns = 0
+    max_pause_s = 10.0
 
     def __init__(self, sample_rate_hz: int, n_channels: int, form: SampleFormat) -> None:
         self._rate_hz, self._n_channels = sample_rate_hz, n_channels

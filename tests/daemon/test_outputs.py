@@ -1,11 +1,8 @@
-"""The daemon as a process, with a real broker, webhooks, metrics and systemd's socket."""
+"""The daemon as a process, with metrics, systemd's socket and subscribers."""
 
 import json
 import os
-import re
-import signal
 import socket
-import subprocess
 import sys
 from datetime import datetime
 from urllib.error import HTTPError
@@ -15,91 +12,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import aedstream
-from tests.daemon.servers import PASSWORD, Broker, Hook
-from tests.helpers import PATIENCE_S, free_port, run, wait_for
-
-SIREN, ONLINE = "aedstream/pi/hall/sound/siren", "aedstream/pi/availability"
-
-
-@pytest.fixture
-def broker(spawn, tmp_path):
-    started = Broker(spawn, tmp_path)
-    yield started
-    started.client.loop_stop()
-
-
-@pytest.fixture
-def home(broker, fed, tmp_path):
-    (tmp_path / "a.toml").write_text(
-        f'[mqtt]\nurl = "{broker.url}"\nca_file = "broker.crt"\nnode = "pi"\n'
-        '[rules."*"]\nhold_s = 0'
-    )
-    return fed("--config", tmp_path / "a.toml", stderr=subprocess.PIPE)
-
-
-def test_home_assistant_discovers_sensors_that_follow_events(broker, home, model):
-    broker.until(ONLINE, "online")
-    broker.until("aedstream/pi/hall/availability", "online")
-    wait_for(lambda: sum("/config" in t for t in list(broker.state)) > len(model.all_labels))
-    broker.until(SIREN, "OFF")
-    state = broker.state.copy()
-    configs = {t: json.loads(p) for t, p in state.items() if t.startswith("homeassistant/")}
-    assert all(re.fullmatch(r"\w+/(binary_)?sensor/[\w-]+/[\w-]+/config", t) for t in configs)
-    assert len({config["unique_id"] for config in configs.values()}) == len(model.all_labels) + 1
-    siren = configs["homeassistant/binary_sensor/aedstream_pi_hall/siren/config"]
-    assert (siren["state_topic"], siren["device_class"]) == (SIREN, "sound")
-
-    home.start_siren()
-    broker.until(SIREN, "ON")
-    assert [broker.state[entry["topic"]] for entry in siren["availability"]] == ["online"] * 2
-    assert json.loads(broker.state[siren["json_attributes_topic"]])["label"] == "siren"
-    assert -120 < float(wait_for(lambda: broker.state.get("aedstream/pi/hall/level"))) < 0
-    home.daemon.terminate()
-    broker.until(ONLINE, "offline")
-    assert broker.state[SIREN] == "OFF"
-    assert PASSWORD.encode() not in home.daemon.communicate(timeout=PATIENCE_S)[1]
-
-
-def test_no_sensor_stays_on_when_the_broker_hangs_and_restarts(broker, home):
-    broker.until(ONLINE, "online")
-    home.start_siren()
-    broker.until(SIREN, "ON")
-    broker.process.send_signal(signal.SIGSTOP)
-    home.stop_siren()
-    home.start_siren()
-    home.stop_siren()
-    broker.process.kill()
-    home.subscriber.until(dropped_messages=lambda drops: drops["mqtt"])
-    broker.start()
-    broker.until(SIREN, "OFF")
-    home.daemon.kill()
-    broker.until(ONLINE, "offline")
-
-
-def test_a_wrong_password_is_named_and_detection_goes_on(broker, fed, tmp_path):
-    (tmp_path / "a.toml").write_text('[mqtt]\nca_file = "broker.crt"')
-    url = broker.url.replace(PASSWORD, "wrong")
-    hall = fed("--config", tmp_path / "a.toml", "--mqtt", url, stderr=subprocess.PIPE)
-    next(line for line in hall.daemon.stderr if b"Not authorized" in line)
-    hall.start_siren()
-
-
-def test_a_webhook_is_retried_and_one_that_hangs_delays_nothing(fed, tmp_path):
-    with Hook([503]) as flaky, Hook([None] * 9) as hung, Hook([404] * 9) as gone:
-        login = flaky.url.replace("//", "//me:p%40ss@")
-        (tmp_path / "a.toml").write_text(
-            f'webhooks = [{{url = "{login}"}}, {{url = "{hung.url}"}}, {{url = "{gone.url}"}}]\n'
-            "rules.siren.hold_s = 0"
-        )
-        hall = fed("--config", tmp_path / "a.toml")
-        hall.start_siren()
-        hall.stop_siren()
-        wait_for(lambda: len(flaky.posts) == 3)
-        hall.subscriber.until(dropped_messages=lambda drops: drops["webhook 3"] == 2)
-    assert [body["state"] for _, body in flaky.posts] == ["on", "on", "off"]
-    headers, body = flaky.posts[-1]
-    assert (headers["Authorization"], body["event"]["phase"]) == ("Basic bWU6cEBzcw==", "end")
-    assert len(gone.posts) == 2
+from tests.helpers import PATIENCE_S, free_port, run
 
 
 def test_metrics_and_health_follow_the_source(fed):

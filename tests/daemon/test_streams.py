@@ -9,7 +9,9 @@ import numpy as np
 import pytest
 
 import aedstream
-from tests.daemon.servers import PASSWORD, Camera, Hook
+from tests.daemon.camera import Camera
+from tests.daemon.hook import Hook
+from tests.daemon.servers import PASSWORD
 from tests.helpers import (
     AEDSTREAM,
     PATIENCE_S,

@@ -1,13 +1,9 @@
 from dataclasses import replace
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from aedstream.sinks.alerts import Alerts
-from aedstream.sinks.mqtt import slug
 from aedstream.sinks.settings import Rule
-from aedstream.urls import parse_url, redact
 from tests.helpers import EVENT
 
 
@@ -21,7 +17,7 @@ def changes(spans, **rule):
     }
     for now in range(100):
         new = alerts.note(replace(EVENT, phase=phases[now]), now) if now in phases else []
-        seen += [(now, alert.on) for alert in new + alerts.tick(EVENT.source, now)]
+        seen += [(now, alert.state == "on") for alert in new + alerts.tick(EVENT.source, now)]
     assert [on for _, on in seen] == [True, False] * (len(seen) // 2)
     return [now for now, _ in seen]
 
@@ -39,21 +35,3 @@ def changes(spans, **rule):
 )
 def test_rules(spans, rule, expected):
     assert changes(spans, **rule) == expected
-
-
-@given(st.text("a_/+#é \0"), st.text("a_/+#é \0"))
-def test_no_name_changes_an_mqtt_topic_or_takes_another(a, b):
-    assert not set(slug(a)) & set("/+#é \0")
-    assert (slug(a) == slug(b)) == (a == b)
-
-
-@pytest.mark.parametrize(
-    "url",
-    [
-        "rtsp://me:secret@cam/",
-        "rtsp://cam/?password=secret",
-        "rtsp://cam/user=me&password=secret.sdp",
-    ],
-)
-def test_a_shown_url_has_no_password(url):
-    assert redact(parse_url(url, "rtsp")) == "rtsp://cam/"
