@@ -37,13 +37,15 @@ class Mqtt(Settings, frozen=True, kw_only=True):
 
 
 class Webhook(Settings, frozen=True, kw_only=True):
+    """Without a number of retries, a delivery is tried for ten minutes."""
+
     url: str
     labels: tuple[str, ...] | None = None
     headers: dict[
         Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_-]+\Z")],
         Annotated[str, Meta(pattern=r"\A[ -~]*\Z")],
     ] = {}  # noqa: RUF012 (msgspec copies it)
-    retries: Annotated[int, Meta(ge=0, le=10)] = 3
+    retries: Annotated[int, Meta(ge=0, le=10)] | None = None
 
 
 class Storage(Settings, frozen=True, kw_only=True):
