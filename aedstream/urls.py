@@ -13,25 +13,37 @@ def is_url(text: str) -> bool:
 
 def parse_url(url: str, *schemes: str) -> SplitResult:
     """The message of a failure never quotes url, which may hold a password."""
+    parts = _split(url)
+    if not parts or parts.scheme not in schemes:
+        beginnings = " or ".join(f"{scheme}://" for scheme in schemes)
+        raise AedstreamError(
+            f"a URL is not valid; give {beginnings} and a host, and write "
+            "any / ? # or @ in its password as %2F %3F %23 or %40, and any @ after the host as %40"
+        )
+    return parts
+
+
+def _split(url: str) -> SplitResult | None:
+    """None unless it is certain which part is the host."""
+    if not is_url(url) or not url.isprintable():
+        return None
     try:
         parts = urlsplit(url)
-        # A raw / ? or # in a password would leave the rest of it in the path.
-        stray = "@" in url and "@" not in parts.netloc and ":" in parts.netloc
-        is_whole = parts.hostname and parts.port != 0 and url.isprintable()
-        if parts.scheme in schemes and is_whole and not stray:
-            return parts
+        if not parts.hostname or parts.port == 0:
+            return None
     except ValueError:
-        pass
-    raise AedstreamError(
-        f"a URL is not valid; give {' or '.join(f'{scheme}://' for scheme in schemes)}, a host, "
-        "and any / ? # or @ in its password as %2F %3F %23 or %40"
-    )
+        return None
+    # A raw / ? or # in a password ends the login early, and part of it would pass for the host.
+    may_have_login = ":" in parts.netloc or "@" in parts.netloc
+    if may_have_login and "@" in parts.path + parts.query + parts.fragment:
+        return None
+    return parts
 
 
-def redact(parts: SplitResult, *, path: bool = True) -> str:
-    """Leave out the login and the query, and a path from where it begins to hold settings."""
-    shown = re.split(r"[^/]*[=&;@]", parts.path)[0] * path
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{shown}"
+def redact(parts: SplitResult, *, path: bool = False) -> str:
+    """Only the scheme, host and port: any path or query may be a token."""
+    host_and_port = parts.netloc.rpartition("@")[2]
+    return f"{parts.scheme}://{host_and_port}"
 
 
 def split_address(address: str) -> tuple[str, int]:
