@@ -4,21 +4,34 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+HANG_UP = "hang up"
+
 
 class Hook(ThreadingHTTPServer):
-    """Keeps what is posted, and gives the answers in turn and then 200. None hangs."""
+    """Keeps what is posted, and gives the answers in turn. None hangs.
 
-    def __init__(self, answers=(), content=b""):
-        self.posts, self.released, answers = [], threading.Event(), list(answers)
+    After those it gives answer(body), which a test may replace. accepted has what got a 200.
+    """
+
+    def __init__(self, answers=(), content=b"", port=0):
+        self.posts = []
+        self.accepted = []
+        self.released = threading.Event()
+        self.answer = lambda body: 200
+        answers = list(answers)
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(handler):
                 body = json.loads(handler.rfile.read(int(handler.headers["Content-Length"])))
+                answer = answers.pop(0) if answers else self.answer(body)
                 self.posts.append((dict(handler.headers), body))
-                if (answer := answers.pop(0) if answers else 200) is None:
+                if answer == 200:
+                    self.accepted.append(body)
+                if answer is None:
                     self.released.wait()
-                handler.send_response(answer or 200)
-                handler.end_headers()
+                if answer != HANG_UP:
+                    handler.send_response(answer or 200)
+                    handler.end_headers()
 
             def do_GET(handler):
                 handler.send_response(200)
@@ -29,9 +42,9 @@ class Hook(ThreadingHTTPServer):
             def log_message(handler, *_):
                 pass
 
-        super().__init__(("127.0.0.1", 0), Handler)
+        super().__init__(("127.0.0.1", port), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/hook"
-        threading.Thread(target=self.serve_forever, daemon=True).start()
+        threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
 
     def __exit__(self, *_):
         self.released.set()
