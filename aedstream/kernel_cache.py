@@ -1,36 +1,85 @@
-"""Makes sure that numba has somewhere to keep its compiled kernels."""
+"""Compiles kernels with numba, and keeps them on disk for as long as no kernel's source changes.
+
+numba's own cache looks at a kernel's file alone, yet the machine code holds every kernel that it
+calls. Here each cached file is named for the content of all the files that use numba or this
+module. A constant that a kernel reads must therefore be defined in such a file.
+"""
 
 import atexit
+import hashlib
 import logging
 import os
-import sys
+import shutil
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from importlib.resources import files
 from pathlib import Path
+from typing import Any, TypeVar
+
+from numba import njit
+from numba.core import caching, config
+
+log = logging.getLogger(__name__)
+Function = TypeVar("Function", bound=Callable[..., Any])
+_KERNEL_IMPORTS = (b"from numba", b"import inline_kernel", b"import kernel")
 
 
-def _is_writable(path: Path) -> bool:
-    """Whether the folder can be written to, or made."""
-    nearest = next(p for p in (path, *path.parents) if os.path.exists(p))
-    return nearest.is_dir() and os.access(nearest, os.W_OK)
+def kernel(function: Function) -> Function:
+    """Compile a function, at its first call, to machine code that releases the GIL."""
+    return _with_cache(njit(nogil=True)(function))
 
 
-def ensure_kernel_cache() -> None:
-    """numba tries the package, then the user's cache, and then refuses to define any kernel."""
-    user = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")).absolute()
-    places = Path(__file__).parent / "detector" / "__pycache__", user
-    if (
-        sys.platform != "linux"
-        or os.environ.get("NUMBA_CACHE_DIR")
-        or any(map(_is_writable, places))
-    ):
-        return
-    import shutil
-    import tempfile
+def inline_kernel(function: Function) -> Function:
+    """A kernel that is copied into each kernel that calls it, for the innermost loops."""
+    return _with_cache(njit(nogil=True, inline="always")(function))
 
-    from numba.core.config import reload_config
 
-    os.environ["NUMBA_CACHE_DIR"] = folder = tempfile.mkdtemp(prefix="aedstream-")
-    reload_config()
+@cache
+def source_stamp() -> str:
+    """A digest of every source file that can change a kernel."""
+    digest = hashlib.sha256()
+    for path in sorted(Path(str(files("aedstream"))).rglob("*.py")):
+        source = path.read_bytes()
+        if any(marker in source for marker in _KERNEL_IMPORTS):
+            digest.update(source)
+    return digest.hexdigest()[:16]
+
+
+class _StampedNames(caching.CompileResultCacheImpl):
+    def get_filename_base(self, fullname: str, abiflags: str) -> str:
+        return f"{source_stamp()}-{super().get_filename_base(fullname, abiflags)}"
+
+
+class _Cache(caching.FunctionCache):
+    _impl_class = _StampedNames
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        """Files of other sources go. A full disk only means compiling again next time."""
+        with suppress(OSError):
+            for path in Path(self.cache_path).glob("*.nb[ci]"):
+                if not path.name.startswith(source_stamp()):
+                    path.unlink(missing_ok=True)
+            super().save_overload(signature, compiled)
+
+
+def _with_cache(dispatcher: Any) -> Any:
+    if config.DISABLE_JIT:
+        return dispatcher
+    try:
+        dispatcher._cache = _Cache(dispatcher.py_func)
+    except RuntimeError:  # numba can write neither beside the package nor in the user's cache
+        _use_temporary_cache()
+        dispatcher._cache = _Cache(dispatcher.py_func)
+    return dispatcher
+
+
+def _use_temporary_cache() -> None:
+    folder = tempfile.mkdtemp(prefix="aedstream-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    logging.getLogger(__name__).warning(
+    os.environ["NUMBA_CACHE_DIR"] = folder
+    config.reload_config()
+    log.warning(
         "no cache is writable, so every start compiles; set NUMBA_CACHE_DIR to a folder of your own"
     )

@@ -122,10 +122,24 @@ class Detector:
         self._origin_s = 0.0
 
     def take_over(self, old: "Detector", recent: np.ndarray) -> list[Event]:
-        """Go on from where old is, having first heard recent, the last samples that it was given.
+        """Go on from where old is. recent holds the last samples that it was given.
 
-        An open event that both hear keeps its id. One that only old hears ends as shutdown.
+        An open event stays one event, unless its label is gone: then it ends as shutdown.
         """
+        if not self.pipeline.can_continue(old.pipeline):
+            return self._catch_up(old, recent)
+        self._set_rate(old.sample_rate_hz)
+        self.pipeline.take_over(old.pipeline, self._resampler.push(recent)[None])
+        self._resampler, old._resampler = old._resampler, self._resampler
+        self._origin_s = old._origin_s
+        self._n_samples = old._n_samples
+        self._inherited = dict(old._inherited)
+        self._open = {label: event for label, event in old._open.items() if label in self.labels}
+        dropped = {event.id for event in old.open_events if event.label not in self.labels}
+        return [end for end in old.flush("shutdown") if end.id in dropped]
+
+    def _catch_up(self, old: "Detector", recent: np.ndarray) -> list[Event]:
+        """Take over from a model of another design, keeping the open events that both detect."""
         self._set_rate(old.sample_rate_hz)
         self._origin_s = old.clock_s - len(recent) / old.sample_rate_hz
         starts = {event.label: event for event in self.push(recent) if event.phase == "start"}

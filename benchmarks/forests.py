@@ -39,10 +39,13 @@ def main() -> None:
     began = time.perf_counter()
     native_forests.build(model.forests)
     print(f"Compiling what the cache lacked took {time.perf_counter() - began:.0f} s")
-    alone = ForestRunner(Forests(forest, (forest,)), [], gate=2, floor=2)
+    alone = ForestRunner(Forests(forest, (forest,)), [], gate=2, floors=[2])
     tables, native = (
         kind(
-            model.forests, range(len(model.labels)), gate=model.votes.gate, floor=model.votes.floor
+            model.forests,
+            range(len(model.labels)),
+            gate=model.votes.gate,
+            floors=model.votes.floors,
         )
         for kind in (ForestRunner, native_forests.NativeForests)
     )

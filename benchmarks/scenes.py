@@ -118,7 +118,12 @@ def _inner_scores(model: Model, samples: np.ndarray) -> tuple[np.ndarray, np.nda
     """Each class's probability at each step, from the net and from the forests."""
     whole = samples.size - samples.size % model.step_samples
     rows = RowMaker(model.front).push(samples[None, :whole])
-    runner = ForestRunner(model.forests, range(len(model.labels)), gate=model.votes.gate, floor=2)
+    runner = ForestRunner(
+        model.forests,
+        range(len(model.labels)),
+        gate=model.votes.gate,
+        floors=[2] * len(model.labels),
+    )
     return logistic(rows[0][:, category_columns(len(model.labels))[:, 0]]), runner.push(
         rows
     ).probability[0]

@@ -9,7 +9,6 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import tl2cgen
@@ -21,6 +20,7 @@ from treelite.model_builder import Metadata, ModelBuilder, PostProcessorFunc, Tr
 from ..detector.forests import LEAF_SCALE, Ballots, Forest, Forests, empty_ballots
 from ..detector.sharing import shared
 from ..errors import AedstreamError
+from ..safe_files import replacing
 
 MAX_NODES = 1_000_000
 
@@ -74,10 +74,8 @@ def _hush() -> None:
 def _compile(toolchain: str, forest: Forest) -> Path:
     if not (path := library_path(forest)).exists():
         path.parent.mkdir(0o700, parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=path.parent) as folder:
-            fresh = Path(folder, path.name)
+        with replacing(path) as fresh:
             tl2cgen.export_lib(to_treelite(forest), toolchain, fresh, options=["-O1"], nthread=1)
-            fresh.replace(path)
     return path
 
 
@@ -122,9 +120,9 @@ class NativeForests:
     """Asks the same forests as the table kernel does, each for all of its rows at once."""
 
     def __init__(
-        self, forests: Forests, classes: Sequence[int], *, gate: float, floor: float
+        self, forests: Forests, classes: Sequence[int], *, gate: float, floors: Sequence[float]
     ) -> None:
-        self._forests, self._classes, self._gate, self._floor = forests, classes, gate, floor
+        self._forests, self._classes, self._gate, self._floors = forests, classes, gate, floors
         for forest in forests.every():
             _load(forest)
 
@@ -144,7 +142,7 @@ class NativeForests:
             else:
                 chance = predict(forests.category[c], rows)[:, 0]
             ballots.probability[streams, steps, c] = chance
-            if forests.onset and (voting := chance >= np.float32(self._floor)).any():
+            if forests.onset and (voting := chance >= np.float32(self._floors[c])).any():
                 for group, cast in (
                     (forests.onset, ballots.onset),
                     (forests.offset, ballots.offset),

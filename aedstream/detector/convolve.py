@@ -3,8 +3,8 @@
 from typing import Any, Protocol
 
 import numpy as np
-from numba import njit
 
+from ..kernel_cache import inline_kernel, kernel
 from .layers import Layer, Net, frames_per_step
 from .sharing import shared
 from .simd import LANES, load, load_pair, maximum, multiply_add, splat, store
@@ -38,12 +38,12 @@ class NetExecutor(Protocol):
     def reset(self) -> None: ...
 
 
-@njit(cache=True, nogil=True, inline="always")
+@inline_kernel
 def _slot(ring: Any, time: int) -> int:
     return ring.start + (time & ring.mask) * ring.slot_size
 
 
-@njit(cache=True, nogil=True, inline="always")
+@inline_kernel
 def _finish(
     layer: Any, state: np.ndarray, a: Any, b: Any, source: int, target: int, n_channels: int
 ) -> None:
@@ -55,7 +55,7 @@ def _finish(
         store(state, target + LANES, b + load(state, source + LANES) if layer.residual else b)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _convolve(
     layer: Any,
     ring_in: Any,
@@ -144,7 +144,7 @@ def _convolve(
             state[at] = 1 / (1 + np.exp(-state[at]))
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def advance_net(net: Any, input_frames: np.ndarray) -> np.ndarray:
     """Turn (n_streams, n_frames, n_bands, n_channels) into (n_streams, n_steps, n_outputs).
 

@@ -3,16 +3,18 @@
 All times are frame boundaries since the last reset.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike
 
+from ..kernel_cache import kernel
 from .forests import Ballots
 
 MERGE_GAP_S = 0.3
+VOTE_FLOOR = 0.25
 LONG_AGO = -(1 << 40)
 DECISION = np.dtype(
     [
@@ -28,14 +30,16 @@ _TRACK = np.dtype(
         for name in ("woke", "voted", "ready", "started", "onset", "offset", "previous_offset")
     ]
 )
-_RULE = np.dtype([("threshold", np.float64), ("rate", np.float64), ("gap", np.int64)])
+_RULE = np.dtype(
+    [("threshold", np.float64), ("rate", np.float64), ("gap", np.int64), ("floor", np.float32)]
+)
 
 
 @dataclass(frozen=True)
 class VoteSpec:
     """Distance class k covers edges[k] up to edges[k + 1] frames; the last class is open-ended.
 
-    Steps vote when the background forest reaches gate and a category forest reaches floor. Each
+    Steps vote when the background forest reaches gate and a category forest its floor. Each
     class's evidence follows its votes' weight, forgetting rates[c] of itself a step.
     An event starts when that reaches thresholds[c], at the default sensitivity. Its confidence, in
     log-odds, is slope times its highest evidence plus intercepts[c]. With eager_threshold, the
@@ -50,9 +54,9 @@ class VoteSpec:
     thresholds: tuple[float, ...]
     rates: tuple[float, ...]
     intercepts: tuple[float, ...]
+    floors: tuple[float, ...]
     slope: float = 1.0
     gate: float = 0.03
-    floor: float = 0.25
     merge_gap_s: float = MERGE_GAP_S
     decoder: Literal["votes", "xia", "yu"] = "votes"
     lag_frames: int = 0
@@ -70,7 +74,7 @@ def logistic(log_odds: np.ndarray) -> np.ndarray:
     return (1 + np.tanh(log_odds / 2)) / 2
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def announce(track: Any, stream: int, label: int, now: int, decision: Any) -> None:
     """Overwrite decision with the start of a track that is open, or the end of one that is not."""
     decision.stream, decision.label, decision.is_end = stream, label, not track.open
@@ -86,7 +90,7 @@ class Decoder:
     ) -> None:
         self.spec, self.step_frames = spec, step_frames
         self.rules = np.array(
-            list(zip(spec.thresholds, spec.rates, gap_frames, strict=True)), _RULE
+            list(zip(spec.thresholds, spec.rates, gap_frames, spec.floors, strict=True)), _RULE
         )
         self.tracks = np.empty((n_streams, len(spec.thresholds)), _TRACK)
         # The frame that has been reached, and how many steps from there can decide nothing.
@@ -110,6 +114,21 @@ class Decoder:
         self.tracks[:] = 0
         self.tracks["previous_offset"] = LONG_AGO
         self._clock[:] = 0
+
+    def can_continue(self, old: "Decoder") -> bool:
+        """Whether old's votes mean the same here."""
+        fields = ("decoder", "onset_edges", "offset_edges", "lag_frames", "window_frames")
+        return all(getattr(self.spec, name) == getattr(old.spec, name) for name in fields)
+
+    def take_over(self, old: "Decoder", classes: Mapping[int, int]) -> None:
+        """Go on from where old is. classes maps each of ours that continues to old's."""
+        self._clock[0] = old._clock[0]
+        for ours, theirs in zip(self._class_state(), old._class_state(), strict=True):
+            ours[:, list(classes)] = theirs[:, list(classes.values())]
+
+    def _class_state(self) -> tuple[np.ndarray, ...]:
+        """Every array that is carried forward, each shaped (stream, class, ...)."""
+        raise NotImplementedError
 
     def push(self, ballots: Ballots) -> np.ndarray:
         """Return DECISION records, in the order in which they were made."""

@@ -5,8 +5,8 @@ from functools import lru_cache
 from typing import Any, Literal, Protocol
 
 import numpy as np
-from numba import njit
 
+from ..kernel_cache import kernel
 from .spectrum import Spectrum, measure
 
 N_CHANNELS = 2
@@ -69,7 +69,7 @@ class FeatureSpec:
         return np.array(bands, np.float32)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def take_steps(queue: Any, samples: np.ndarray) -> np.ndarray:
     """Return whole steps of what waits and then samples, with absurd ones made zero.
 
@@ -93,7 +93,7 @@ def take_steps(queue: Any, samples: np.ndarray) -> np.ndarray:
     return steps
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def advance_mel(state: Any, samples: np.ndarray) -> np.ndarray:
     """MelPower.push. state has the samples that later frames need, and their count: -1 at first."""
     spectrum, tail, n_kept = state
@@ -119,7 +119,7 @@ def advance_mel(state: Any, samples: np.ndarray) -> np.ndarray:
     return power
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def advance_levels(state: Any, power: np.ndarray) -> np.ndarray:
     """Return (n_streams, n_frames, n_bands, 2): each band's level against peak and floor.
 

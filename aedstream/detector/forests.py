@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from numba import njit
 
+from ..kernel_cache import inline_kernel, kernel
 from .sharing import shared
 
 LEAF_SCALE = 65535
@@ -99,7 +99,7 @@ class ForestExecutor(Protocol):
 ForestBackend = Callable[..., ForestExecutor]
 
 
-@njit(cache=True, nogil=True, inline="always")
+@inline_kernel
 def _average(one: Any, tables: Any, row: np.ndarray, at: np.ndarray, out: np.ndarray) -> None:
     """Overwrite the start of out with one forest's mean leaf for row; at is scratch."""
     _, _, roots, nodes, values = tables
@@ -129,7 +129,7 @@ def _average(one: Any, tables: Any, row: np.ndarray, at: np.ndarray, out: np.nda
         out[i] *= np.float32(1 / (LEAF_SCALE * one.n_trees))
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _predict(
     index: int, tables: Any, row: np.ndarray, n_columns: int, at: np.ndarray, out: np.ndarray
 ) -> None:
@@ -140,7 +140,7 @@ def _predict(
         n_columns += passes[p].n_outputs
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def empty_ballots(sizes: tuple[int, int, int], n_streams: int, n_steps: int) -> Any:
     return (
         np.zeros((n_streams, n_steps, sizes[0]), np.float32),
@@ -149,10 +149,10 @@ def empty_ballots(sizes: tuple[int, int, int], n_streams: int, n_steps: int) -> 
     )
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def advance_forests(state: Any, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the arrays of Ballots for rows (n_streams, n_steps, n_columns), for classes alone."""
-    tables, sizes, classes, n_added, exclusive, gate, floor = state
+    tables, sizes, classes, n_added, exclusive, gate, floors = state
     probability, onset, offset = empty_ballots(sizes, rows.shape[0], rows.shape[1])
     n_classes, n_columns = probability.shape[2], rows.shape[2]
     localisers = 2 if exclusive else 1 + n_classes
@@ -175,7 +175,7 @@ def advance_forests(state: Any, rows: np.ndarray) -> tuple[np.ndarray, np.ndarra
                 elif c != winner:
                     continue
                 probability[stream, step, c] = chance[winner]
-                if chance[winner] >= floor and onset.shape[3]:
+                if chance[winner] >= floors[c] and onset.shape[3]:
                     _predict(localisers + c, tables, row, n_columns, at, onset[stream, step, c])
                     index = localisers + n_classes + c
                     _predict(index, tables, row, n_columns, at, offset[stream, step, c])
@@ -211,13 +211,13 @@ class ForestRunner:
     """Asks the background forest, then the category forests, then likely classes' localisers."""
 
     def __init__(
-        self, forests: Forests, classes: Sequence[int], *, gate: float, floor: float
+        self, forests: Forests, classes: Sequence[int], *, gate: float, floors: Sequence[float]
     ) -> None:
         n_added = max(
             sum(part.n_outputs * len(part.shifts) for part in last.earlier)
             for last in forests.in_order()
         )
-        limits = np.float32(gate), np.float32(floor)
+        limits = np.float32(gate), np.array(floors, np.float32)
         choices = np.array(classes, np.int64), n_added, forests.exclusive, *limits
         self.state = _join(forests), forests.ballot_sizes, *choices
 
@@ -232,5 +232,5 @@ def predict(forest: Forest, rows: np.ndarray) -> np.ndarray:
         1, np.zeros(1, np.int32), np.full(1, np.inf, np.float32), np.zeros(1, np.int32),
         np.full((1, 1), LEAF_SCALE, np.uint16),
     )  # fmt: skip
-    runner = ForestRunner(Forests(yes, (yes,), (forest,), (yes,)), [0], gate=0, floor=0)
+    runner = ForestRunner(Forests(yes, (yes,), (forest,), (yes,)), [0], gate=0, floors=[0])
     return runner.push(np.ascontiguousarray(rows, np.float32)[None]).onset[0, :, 0]

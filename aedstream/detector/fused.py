@@ -4,14 +4,13 @@ Live, every call starts with cold caches and hands the GIL to another source, wh
 several times the arithmetic. So the stages' state waits in one bundle that numba need not unpack.
 """
 
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numba import njit, types
+from numba import types
 from numba.experimental import structref
 
+from ..kernel_cache import kernel
 from .convolve import advance_net
 from .features import advance_levels, advance_mel, take_steps
 from .forests import advance_forests
@@ -31,29 +30,21 @@ class Bundle(structref.StructRefProxy):
 structref.define_proxy(Bundle, _BundleType, ["stages"])
 
 
-@njit(cache=True)
+@kernel
 def bundle(stages: Any) -> Any:
     """stages holds the state of the queue, mel, levels, net, forests, votes and patterns."""
     return Bundle(stages)
 
 
-def _define(edition: int) -> Callable[[Any, np.ndarray], Any]:
-    @njit(cache=True, nogil=True)
-    def advance_all(state: Any, samples: np.ndarray) -> Any:
-        """Return None, or the votes' raw decisions and the patterns'."""
-        queue, mel, levels, net, forests, votes, patterns = state.stages
-        steps = take_steps(queue, samples)
-        if not (steps.shape[1] and edition):
-            return None
-        power = advance_mel(mel, steps)
-        ballots = advance_forests(forests, advance_net(net, advance_levels(levels, power)))
-        voted, matched = advance_votes(votes, *ballots), advance_patterns(patterns, power)
-        return (voted, matched) if voted.size or matched.size else None
-
-    return advance_all
-
-
-# numba's cache notices a change to this file alone, or to what the kernel closes over.
-advance_all = _define(
-    sum(path.stat().st_mtime_ns for path in Path(__file__).parent.glob("*.py")) % 2**62 + 1
-)
+@kernel
+def advance_all(state: Any, samples: np.ndarray) -> Any:
+    """Return None, or the votes' raw decisions and the patterns'."""
+    queue, mel, levels, net, forests, votes, patterns = state.stages
+    steps = take_steps(queue, samples)
+    if not steps.shape[1]:
+        return None
+    power = advance_mel(mel, steps)
+    ballots = advance_forests(forests, advance_net(net, advance_levels(levels, power)))
+    voted = advance_votes(votes, *ballots)
+    matched = advance_patterns(patterns, power)
+    return (voted, matched) if voted.size or matched.size else None

@@ -146,12 +146,16 @@ def _check_votes(spec: VoteSpec, n_labels: int) -> None:
         _require(len(edges) >= 2 and _within(0, 10_000, *edges), "distances")
         _require((np.diff(edges) > 0).all(), "distances")
     _require(
-        len(spec.thresholds) == len(spec.rates) == len(spec.intercepts) == n_labels,
+        len(spec.thresholds)
+        == len(spec.rates)
+        == len(spec.intercepts)
+        == len(spec.floors)
+        == n_labels,
         "number of thresholds",
     )
     _require(np.isfinite([spec.slope, *spec.intercepts]).all(), "calibration")
     _require(
-        all(0 < value < 1 for value in (*spec.thresholds, *spec.rates, spec.floor)), "thresholds"
+        all(0 < value < 1 for value in (*spec.thresholds, *spec.rates, *spec.floors)), "thresholds"
     )
     _require(0 <= spec.gate < 1, "gate")
     _require(spec.eager_threshold is None or 0 < spec.eager_threshold < 1, "thresholds")

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import AedstreamError
+from ..safe_files import write_file
 from .decoding import VoteSpec
 from .features import FeatureSpec
 from .forests import Forest, Forests
@@ -24,7 +25,7 @@ from .model import Model
 from .patterns import Pattern
 from .rows import Front
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_BYTES = 1 << 30
 BUILT_IN = Path(__file__).parent.parent / "models" / "default.aed"
 _MAGIC = b"aedstream model\n"
@@ -60,17 +61,9 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
     archive = io.BytesIO()
     np.savez_compressed(archive, allow_pickle=False, **arrays)
     payload = archive.getvalue()
-    partial = Path(f"{path}.{os.getpid()}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(
-                _PREFIX.pack(_MAGIC, FORMAT_VERSION, hashlib.sha256(payload).digest()) + payload
-            )
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    write_file(
+        path, _PREFIX.pack(_MAGIC, FORMAT_VERSION, hashlib.sha256(payload).digest()) + payload
+    )
 
 
 def load_model(path: str | os.PathLike[str] | None = None) -> Model:
@@ -84,6 +77,8 @@ def load_model(path: str | os.PathLike[str] | None = None) -> Model:
             header = json.loads(arrays["header"].tobytes())
             if version == 1:
                 _from_format_1(header)
+            if version <= 2:
+                _from_format_2(header)
             return _assemble(header, arrays)
     except OSError as error:
         raise AedstreamError(f"{path}: {error.strerror}; give the path of a .aed model") from None
@@ -128,6 +123,11 @@ def _from_format_1(header: dict[str, Any]) -> None:
     for forest in header["forests"]:
         forest |= {"shifts": [0], "earlier": []}
     header |= {"nets": [layers], "context_frames": 0, "exclusive": False}
+
+
+def _from_format_2(header: dict[str, Any]) -> None:
+    votes = header["votes"]
+    votes["floors"] = [votes.pop("floor")] * len(header["labels"])
 
 
 def _assemble(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Model:

@@ -1,8 +1,8 @@
 """The decoders of Xia et al. 2018 and Yu et al. 2017, made to run online. A step is one frame."""
 
 import numpy as np
-from numba import njit
 
+from ..kernel_cache import kernel
 from .decoding import DECISION, Decoder, announce
 from .forests import Ballots
 
@@ -12,7 +12,7 @@ _HALF_MASS = 0.2
 _OVERRUN = 2
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _peak(votes: np.ndarray, first: int, last: int) -> tuple[int, float]:
     """The frame in first..last with most votes on and beside it, and that mass. votes is a ring."""
     mask = votes.size - 1
@@ -24,7 +24,7 @@ def _peak(votes: np.ndarray, first: int, last: int) -> tuple[int, float]:
     return best, best_mass
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _vote(
     probability: np.ndarray,
     onset: np.ndarray,
@@ -32,7 +32,6 @@ def _vote(
     onset_edges: np.ndarray,
     offset_edges: np.ndarray,
     rules: np.ndarray,
-    floor: float,
     lag: int,
     clock: np.ndarray,
     tracks: np.ndarray,
@@ -54,7 +53,7 @@ def _vote(
             for c in range(probability.shape[2]):
                 track, rule = tracks[stream, c], rules[c]
                 onsets, offsets = votes[stream, c, 0], votes[stream, c, 1]
-                won = probability[stream, step, c] >= floor
+                won = probability[stream, step, c] >= rule.floor
                 if not (won or track.awake):
                     continue
                 if not track.awake:
@@ -99,12 +98,24 @@ class XiaDecoder(Decoder):
         n_slots = 1 << int(self._edges[0][-1] + self._edges[1][-1] + 8).bit_length()
         self._votes = np.zeros((*self.tracks.shape, 2, n_slots))
 
+    def _class_state(self) -> tuple[np.ndarray, ...]:
+        return self.tracks, self._votes
+
     def _decide(self, ballots: Ballots) -> np.ndarray:
-        settings = *self._edges, self.rules, np.float32(self.spec.floor), self.spec.lag_frames
-        return _vote(*ballots, *settings, self._clock, self.tracks, self._votes)
+        onset_edges, offset_edges = self._edges
+        return _vote(
+            *ballots,
+            onset_edges,
+            offset_edges,
+            self.rules,
+            self.spec.lag_frames,
+            self._clock,
+            self.tracks,
+            self._votes,
+        )
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _count(
     probability: np.ndarray,
     rules: np.ndarray,
@@ -150,6 +161,9 @@ class YuDecoder(Decoder):
 
     def _prepare(self) -> None:
         self._recent = np.zeros((*self.tracks.shape, self.spec.window_frames), np.float32)
+
+    def _class_state(self) -> tuple[np.ndarray, ...]:
+        return self.tracks, self._recent
 
     def reset(self) -> None:
         super().reset()

@@ -1,15 +1,15 @@
 """The features of Xia et al. 2018 (table 2) and of Yu et al. 2017."""
 
 import numpy as np
-from numba import njit
 
+from ..kernel_cache import kernel
 from .features import SILENCE_RMS, FeatureSpec, MelPower
 from .spectrum import Spectrum
 
 _N_SUB_BANDS = 4
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _describe(
     samples: np.ndarray,
     power: np.ndarray,
@@ -67,7 +67,7 @@ def _describe(
             out[frame, i] = total[i]
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _subtract_floor(levels: np.ndarray, rise: float, fall: float, floor: np.ndarray) -> None:
     """Overwrite levels (n_streams, n_frames, n); carry floor (n_streams, n) forward in place."""
     for stream in range(levels.shape[0]):

@@ -10,8 +10,8 @@ from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from ..kernel_cache import inline_kernel, kernel
 from .decoding import DECISION, LONG_AGO
 from .features import FeatureSpec
 
@@ -48,7 +48,7 @@ class Pattern:
     max_pause_s: float
 
 
-@njit(cache=True, nogil=True, inline="always")
+@inline_kernel
 def _mean(sums: np.ndarray, now: int, window: np.ndarray, band: int, measure: int) -> float:
     """sums (n_slots, n_bands, 2) is a ring of running totals of _LEVEL and _TONE."""
     mask = sums.shape[0] - 1
@@ -56,7 +56,7 @@ def _mean(sums: np.ndarray, now: int, window: np.ndarray, band: int, measure: in
     return (sums[young, band, measure] - sums[old, band, measure]) / (window[1] - window[0])
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _stands_out(
     template: Any, windows: np.ndarray, sums: np.ndarray, now: int, measure: int
 ) -> bool:
@@ -93,7 +93,7 @@ def _stands_out(
     )
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _note_group(template: Any, rule: Any, group: Any, track: Any, now: int) -> None:
     """Update the band's latest group, and start or prolong the label's event."""
     onset, offset = max(0, now - template.onset_age), now - template.offset_age
@@ -110,7 +110,7 @@ def _note_group(template: Any, rule: Any, group: Any, track: Any, now: int) -> N
         track.offset, track.expires = round(group.offset), now + rule.patience
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def advance_patterns(state: Any, power: np.ndarray) -> np.ndarray:
     """Return the decisions that power (n_streams, n_frames, n_bands) leads to.
 
@@ -231,6 +231,8 @@ class PatternMatcher:
             first_label,
             step_frames,
         )
+        self._patterns = list(patterns)
+        self._labels = list(labels)
         self._first_label, self._clock = first_label, np.zeros(1, np.int64)
         self._sums = np.zeros(
             (n_streams, 1 << max((w[1] for w in windows), default=0).bit_length(), bands.size, 2)
@@ -245,6 +247,15 @@ class PatternMatcher:
         self._groups[:] = LONG_AGO
         self._tracks[:] = 0
         self._clock[0] = 0
+
+    def take_over(self, old: "PatternMatcher") -> None:
+        """Go on from where old is, with the open events of the labels that both match."""
+        self._clock[0] = old._clock[0]
+        if self._patterns == old._patterns:
+            self._sums[:] = old._sums
+            self._groups[:] = old._groups
+        for label in {pattern.label for pattern in self._patterns} & set(old._labels):
+            self._tracks[:, self._labels.index(label)] = old._tracks[:, old._labels.index(label)]
 
     def push(self, power: np.ndarray) -> np.ndarray:
         """Take whole steps of band power, and return DECISION records."""

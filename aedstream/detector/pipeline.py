@@ -13,6 +13,7 @@ from .features import FeatureExtractor, take_steps
 from .forests import Ballots, ForestBackend, ForestRunner
 from .fused import advance_all, bundle
 from .model import Model
+from .model_file import load_model
 from .paper_decoders import XiaDecoder, YuDecoder
 from .patterns import PatternMatcher
 from .rows import Backend, RowMaker
@@ -44,7 +45,10 @@ class Tuning:
 def _check_labels(names: Sequence[str], known: Sequence[str]) -> None:
     for name in names:
         if name not in known:
-            raise AedstreamError(f"the model has no label {name!r}; choose from {', '.join(known)}")
+            remedy = f"choose from {', '.join(known)}"
+            if name in load_model().all_labels:
+                remedy += ", or train it with --keep-built-in"
+            raise AedstreamError(f"the model has no label {name!r}; {remedy}")
 
 
 def _as_mapping(setting: PerLabel) -> dict[str, float]:
@@ -110,7 +114,7 @@ class Pipeline:
         self.watcher: Callable[[np.ndarray, Ballots], None] | None = None
         self.rows = RowMaker(model.front, n_streams, nets)
         votes = model.votes
-        self.forests = forests(model.forests, classes, gate=votes.gate, floor=votes.floor)
+        self.forests = forests(model.forests, classes, gate=votes.gate, floors=votes.floors)
         self.decoder = make_decoder(model, tuning, n_streams)
         patterns = [pattern for pattern in model.patterns if pattern.label in labels]
         self.patterns = PatternMatcher(
@@ -126,12 +130,13 @@ class Pipeline:
         n_frames = votes.lag_frames + votes.window_frames - 1 or _FLUSH_FRAMES
         self._flush_samples = n_frames * model.features.hop_samples
         self._n_waiting, self._last = np.zeros(1, np.int64), np.zeros((n_streams, 1), np.float32)
-        self._queue = (
+        self._queue: tuple[np.ndarray, ...] = (
             np.empty((n_streams, model.step_samples), np.float32),
             self._n_waiting,
             self._last,
         )
         self._bundle: object = None
+        self._net_backend = nets and nets.__class__
         kinds = [
             type(stage)
             for stage in (self.rows.features, *self.rows.parts, self.forests, self.decoder)
@@ -174,6 +179,35 @@ class Pipeline:
                 if watcher := self.watcher:
                     watcher(steps, ballots)
         return _in_order(decisions)
+
+    def can_continue(self, old: "Pipeline") -> bool:
+        """Whether old's frames, steps and votes mean the same here."""
+        same_frames = self._model.features == old._model.features
+        same_steps = self._step_samples == old._step_samples
+        return same_frames and same_steps and self.decoder.can_continue(old.decoder)
+
+    def take_over(self, old: "Pipeline", recent: np.ndarray) -> None:
+        """Go on from where old is, which is then fit only to be flushed.
+
+        Another model's nets fill their context from recent, the last samples that old was given.
+        """
+        if self._model.front is old._model.front and self._net_backend is old._net_backend:
+            self.rows, old.rows = old.rows, self.rows
+        else:
+            n_whole = recent.shape[1] - recent.shape[1] % self._step_samples
+            if n_whole:
+                self.rows.push(np.ascontiguousarray(recent[:, -n_whole:]))
+            self.rows.features, old.rows.features = old.rows.features, self.rows.features
+        for ours, theirs in zip(self._queue, old._queue, strict=True):
+            ours[:] = theirs
+        classes = {
+            c: old._model.labels.index(label)
+            for c, label in enumerate(self._model.labels)
+            if label in self.labels and label in old._model.labels
+        }
+        self.decoder.take_over(old.decoder, classes)
+        self.patterns.take_over(old.patterns)
+        self._bundle = old._bundle = None
 
     def _make_bundle(self) -> object:
         features: Any = self.rows.features

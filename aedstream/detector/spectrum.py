@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from ..kernel_cache import inline_kernel, kernel
 from .simd import LANES, load, multiply_add, splat, store
 
 
-@njit(cache=True, nogil=True, inline="always")
+@inline_kernel
 def _fft(real: np.ndarray, imag: np.ndarray, cos: np.ndarray, sin: np.ndarray) -> None:
     """Transform each column of real and imag (n, LANES) in place; rows arrive bit-reversed."""
     n = real.shape[0]
@@ -28,7 +28,7 @@ def _fft(real: np.ndarray, imag: np.ndarray, cos: np.ndarray, sin: np.ndarray) -
         half *= 2
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _band_power(
     samples: np.ndarray,
     hop: int,
@@ -86,7 +86,7 @@ def _band_power(
                 out[stream, frame, band] = bands[band, lane]
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def measure(spectrum: Any, samples: np.ndarray) -> np.ndarray:
     """Turn float32 (n_streams, n_samples) into (n_streams, n_frames, n_bands)."""
     hop, window, order, cos, sin, filters, spans = spectrum

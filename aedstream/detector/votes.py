@@ -6,8 +6,8 @@ An accumulator is indexed by age: slot a holds the votes for a frames before now
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from ..kernel_cache import kernel
 from .decoding import DECISION, LONG_AGO, Decoder, announce
 from .forests import Ballots
 
@@ -22,14 +22,14 @@ _ONSET_DECAY, _OFFSET_DECAY = 0.95, 0.98
 _MAX_SPARE_STEPS = 2
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _age(votes: np.ndarray, n_frames: int, decay: float) -> None:
     for age in range(votes.size - 1, n_frames - 1, -1):
         votes[age] = votes[age - n_frames] * decay
     votes[:n_frames] = 0
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _cast(
     votes: np.ndarray,
     edges: np.ndarray,
@@ -45,7 +45,7 @@ def _cast(
             votes[age] += share
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _share_younger(edges: np.ndarray, ballot: np.ndarray, age: int) -> float:
     share = 0.0
     for k in range(edges.size - 1):
@@ -55,7 +55,7 @@ def _share_younger(edges: np.ndarray, ballot: np.ndarray, age: int) -> float:
     return share
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _find_peak(votes: np.ndarray) -> tuple[int, float]:
     """Return the age and mass of the heaviest cluster of votes; its age is their median."""
     width = 2 * _PEAK_RADIUS + 1
@@ -73,7 +73,7 @@ def _find_peak(votes: np.ndarray) -> tuple[int, float]:
     return last, mass
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _vote_offset(
     track: Any, votes: np.ndarray, edges: np.ndarray, ballot: np.ndarray, weight: float, now: int
 ) -> None:
@@ -90,7 +90,7 @@ def _vote_offset(
         track.offset, track.voted = now - age, now
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _vote_onset(
     track: Any, votes: np.ndarray, edges: np.ndarray, ballot: np.ndarray, weight: float, now: int
 ) -> None:
@@ -102,7 +102,7 @@ def _vote_onset(
     track.onset = now - age if mass > 0.3 * weight else max(track.woke, earliest)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _steps_to_spare(tracks: np.ndarray, rules: np.ndarray, now: int, step_frames: int) -> int:
     """How many steps can bring no start, whatever they hold, and no end at the present offsets."""
     spare = _MAX_SPARE_STEPS
@@ -123,7 +123,7 @@ def _steps_to_spare(tracks: np.ndarray, rules: np.ndarray, now: int, step_frames
     return spare
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def advance_votes(
     state: Any, probability: np.ndarray, onset: np.ndarray, offset: np.ndarray
 ) -> np.ndarray:
@@ -136,7 +136,6 @@ def advance_votes(
         onset_edges,
         offset_edges,
         rules,
-        floor,
         step_frames,
         clock,
         tracks,
@@ -151,6 +150,7 @@ def advance_votes(
         for stream in range(probability.shape[0]):
             for c in range(probability.shape[2]):
                 track, rule, weight = tracks[stream, c], rules[c], probability[stream, step, c]
+                floor = rule.floor
                 if weight < floor and not track.awake:
                     continue
                 onsets, offsets = onset_votes[stream, c], offset_votes[stream, c]
@@ -204,12 +204,15 @@ class VoteAccumulator(Decoder):
         # The open-ended last offset class votes as if it were as wide as the one before it.
         offset_edges = [*spec.offset_edges, 2 * spec.offset_edges[-1] - spec.offset_edges[-2]]
         edges = np.array(spec.onset_edges), np.array(offset_edges)
-        settings = *edges, self.rules, np.float32(spec.floor), self.step_frames
-        votes = [
+        settings = *edges, self.rules, self.step_frames
+        self._votes = votes = [
             np.zeros((*self.tracks.shape, last + _REFINE + self.step_frames), np.float32)
             for last in (spec.onset_edges[-1], offset_edges[-1])
         ]
         self.state = *settings, self._clock, self.tracks, *votes
+
+    def _class_state(self) -> tuple[np.ndarray, ...]:
+        return self.tracks, *self._votes
 
     def _decide(self, ballots: Ballots) -> np.ndarray:
         return advance_votes(self.state, *ballots)

@@ -58,7 +58,7 @@ class Trace:
         self._n_hops += len(power)
 
         spec = model.votes
-        steps, classes = np.nonzero(ballots.probability[0] >= spec.floor)
+        steps, classes = np.nonzero(ballots.probability[0] >= np.array(spec.floors, np.float32))
         now = first + (steps + 1) * model.step_frames - spec.lag_frames
         for side, (edges, cast) in enumerate(
             ((spec.onset_edges, ballots.onset), (spec.offset_edges, ballots.offset))

@@ -1,12 +1,9 @@
 """Any number of channels to one."""
 
 import numpy as np
-from numba import njit
 
 from ..errors import AedstreamError
-from ..kernel_cache import ensure_kernel_cache
-
-ensure_kernel_cache()
+from ..kernel_cache import kernel
 
 # Correlation is judged over about this many samples, and a change of polarity takes _FADE.
 _MEMORY, _FADE = 4096, 64
@@ -16,7 +13,7 @@ _OPPOSED, _NO_LONGER = 0.6, 0.3
 _FIRST_STATE = (0.0, 0.0, 0.0, 1.0, 1.0, 0.0, 0.0)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _mix(samples: np.ndarray, states: np.ndarray) -> np.ndarray:
     """Turn (n_samples, n_channels) into (n_samples,), and carry states forward in place."""
     out = np.empty(len(samples), np.float32)

@@ -73,7 +73,9 @@ def merge(base: Model, new: Model) -> Model:
     base, theirs = _attach(base, new.front.nets[0], outputs), _remap_all(new.forests, columns)
     ours, votes, labels = base.forests, base.votes, list(base.labels)
     groups = [list(group) for group in (ours.category, ours.onset, ours.offset)]
-    rules = [list(values) for values in (votes.thresholds, votes.rates, votes.intercepts)]
+    rules = [
+        list(values) for values in (votes.thresholds, votes.rates, votes.intercepts, votes.floors)
+    ]
     for c, label in enumerate(new.labels):
         if label in base.pattern_labels:
             raise AedstreamError(f"{label} follows a fixed pattern; give your label another name")
@@ -90,16 +92,22 @@ def merge(base: Model, new: Model) -> Model:
         intercept = new.votes.intercepts[c] + (new.votes.slope - votes.slope) * logit(threshold)
         labels.append(label)
         for values, value in zip(
-            rules, (threshold, new.votes.rates[c], float(intercept)), strict=True
+            rules,
+            (threshold, new.votes.rates[c], float(intercept), new.votes.floors[c]),
+            strict=True,
         ):
             values.append(value)
-        for group, forest in zip(groups, own, strict=True):
+        # It was calibrated behind its own background forest's gate, so it keeps that one too.
+        never = constant(np.zeros(1), own[0].n_trees)
+        below_gate = float(np.nextafter(np.float32(new.votes.gate), np.float32(-1)))
+        gated = _overrule(never, base.front.n_columns, theirs.background, below_gate, own[0])
+        for group, forest in zip(groups, (gated, *own[1:]), strict=True):
             group.append(forest)
     background = pool([ours.background, theirs.background])
-    thresholds, rates, intercepts = map(tuple, rules)
+    thresholds, rates, intercepts, floors = map(tuple, rules)
     # Whatever passed either gate alone passes their mean.
     gate = min(votes.gate * ours.background.n_trees, new.votes.gate * theirs.background.n_trees)
-    votes = replace(votes, thresholds=thresholds, rates=rates, intercepts=intercepts)
+    votes = replace(votes, thresholds=thresholds, rates=rates, intercepts=intercepts, floors=floors)
     return replace(
         base,
         labels=tuple(labels),

@@ -8,7 +8,7 @@ from sklearn.ensemble import RandomForestClassifier
 from tqdm import tqdm
 
 from ..detector.convolve import NumbaNet
-from ..detector.decoding import VoteSpec, logistic
+from ..detector.decoding import VOTE_FLOOR, VoteSpec, logistic
 from ..detector.features import FeatureSpec
 from ..detector.forests import Forest, Forests
 from ..detector.layers import Net, frames_per_step
@@ -34,7 +34,12 @@ def uncalibrated_votes(n_labels: int, spec: FeatureSpec) -> VoteSpec:
     edges = tuple(ONSET_EDGES.tolist()), tuple(OFFSET_EDGES.tolist())
     thresholds, rates, intercepts = ((value,) * n_labels for value in (0.5, _EVIDENCE_RATE, 0.0))
     return VoteSpec(
-        *edges, thresholds, rates, intercepts, merge_gap_s=GAP_FRAMES / spec.frame_rate_hz
+        *edges,
+        thresholds,
+        rates,
+        intercepts,
+        (VOTE_FLOOR,) * n_labels,
+        merge_gap_s=GAP_FRAMES / spec.frame_rate_hz,
     )
 
 

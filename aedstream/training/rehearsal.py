@@ -1,6 +1,6 @@
 """Scenes heard once by a model's nets and forests, so that voting can be tried many times over."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -49,9 +49,9 @@ def spans_from(decisions: np.ndarray, model: Model) -> list[Span]:
 class _Packed:
     """Ballots without the room for the many votes that were not cast."""
 
-    def __init__(self, ballots: Ballots, floor: float) -> None:
+    def __init__(self, ballots: Ballots, floors: Sequence[float]) -> None:
         self._probability = ballots.probability
-        self._cast = np.nonzero(ballots.probability >= np.float32(floor))
+        self._cast = np.nonzero(ballots.probability >= np.array(floors, np.float32))
         self._votes = ballots.onset[self._cast], ballots.offset[self._cast]
 
     def open(self) -> Ballots:
@@ -68,7 +68,7 @@ class Rehearsal:
         self, model: Model, scenes: Iterable[Heard], backend: ForestBackend = ForestRunner
     ) -> None:
         classes = range(len(model.labels))
-        forests = backend(model.forests, classes, gate=model.votes.gate, floor=model.votes.floor)
+        forests = backend(model.forests, classes, gate=model.votes.gate, floors=model.votes.floors)
         self.hours = 0.0
         self.takes: list[tuple[_Packed, list[Span], Heard]] = []
         for heard in scenes:
@@ -77,7 +77,7 @@ class Rehearsal:
                 for label, sounding in zip(model.labels, heard.sounding.T, strict=False)
                 for first, last in find_spans(sounding, GAP_FRAMES).tolist()
             ]
-            ballots = _Packed(forests.push(heard.rows[None]), model.votes.floor)
+            ballots = _Packed(forests.push(heard.rows[None]), model.votes.floors)
             self.takes.append((ballots, reference, replace(heard, rows=np.empty(0))))
             self.hours += len(heard.sounding) * heard.hop_s / 3600
 

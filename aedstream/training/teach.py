@@ -102,7 +102,7 @@ def teach(base: Model, lessons: Lessons, seed: int) -> Trained:
         fit_forests(rows, lessons.targets, columns, seed, effort=0.1, wary=True),
         replace(
             uncalibrated_votes(len(labels), base.features),
-            floor=_FLOOR,
+            floors=(_FLOOR,) * len(labels),
             rates=(_RATE,) * len(labels),
         ),
     )

@@ -29,7 +29,7 @@ def test_ballots_agree_with_scikit_learn_even_on_a_threshold(depth):
         compile_forest(distances, COLUMNS, np.arange(4)),
     )
     ballots = ForestRunner(
-        Forests(yes, (yes,), (localiser,), (localiser,)), [0], gate=0, floor=0
+        Forests(yes, (yes,), (localiser,), (localiser,)), [0], gate=0, floors=[0]
     ).push(rows[None])
     np.testing.assert_allclose(
         ballots.probability[0, :, 0], binary.predict_proba(rows[:, COLUMNS])[:, 1], atol=1e-5
@@ -46,7 +46,7 @@ def test_the_background_forest_gates_the_others():
         for y in (rows[:, 0] > 0, rows[:, 5] > -2)
     )
     runner = ForestRunner(
-        Forests(gate, (always,) * 2, (always,) * 2, (always,) * 2), [1], gate=0.5, floor=0.1
+        Forests(gate, (always,) * 2, (always,) * 2, (always,) * 2), [1], gate=0.5, floors=[0.1, 0.1]
     )
     probes = np.zeros((1, 2, 6), np.float32)
     probes[0, :, 0] = -2, 2

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from aedstream import AedstreamError, Detector, load_model
-from aedstream.detector.model_file import BUILT_IN, save_model
+from aedstream.detector.model_file import BUILT_IN, FORMAT_VERSION, save_model
 from tests.helpers import essence
 
 PAYLOAD_AT = 52
@@ -47,7 +47,7 @@ def test_any_changed_or_missing_byte_is_noticed(tmp_path):
 
 def test_a_later_format_asks_for_an_upgrade(tmp_path):
     whole = bytearray(BUILT_IN.read_bytes())
-    whole[16] = 3
+    whole[16] = FORMAT_VERSION + 1
     (tmp_path / "new.aed").write_bytes(whole)
     with pytest.raises(AedstreamError, match="upgrade aedstream"):
         load_model(tmp_path / "new.aed")

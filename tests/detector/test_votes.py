@@ -13,7 +13,9 @@ from aedstream.detector.votes import VoteAccumulator
 from aedstream.training.scenes import Scene
 from aedstream.training.targets import OFFSET_EDGES, ONSET_EDGES, make_targets
 
-SPEC = VoteSpec(tuple(ONSET_EDGES), tuple(OFFSET_EDGES), (0.7, 0.7), (0.4, 0.4), (0.0, 0.0))
+SPEC = VoteSpec(
+    tuple(ONSET_EDGES), tuple(OFFSET_EDGES), (0.7, 0.7), (0.4, 0.4), (0.0, 0.0), (0.25, 0.25)
+)
 
 
 def perfect(n_frames, *spans):

@@ -59,7 +59,9 @@ def test_xia_agrees_with_scikit_learn_and_torch(corpus, tmp_path, preset, more):
     if networks := getattr(system, "networks", None):
         expected = torch.cat([net(torch.from_numpy(rows[:, :n_context])) for net in networks], 1)
         np.testing.assert_allclose(rows[:, n_context:], expected, atol=1e-3)
-    ballots = ForestRunner(model.forests, [0, 1], gate=0.5, floor=0.01).push(rows[None].copy())
+    ballots = ForestRunner(model.forests, [0, 1], gate=0.5, floors=[0.01, 0.01]).push(
+        rows[None].copy()
+    )
     background, category = (f.predict_proba(rows[:, system.acoustic]) for f in system.forests[:2])
     wins = (background[:, 1:] >= 0.5) & (category == category.max(axis=1, keepdims=True))
     np.testing.assert_allclose(ballots.probability[0], category * wins, atol=1e-4)

@@ -12,12 +12,13 @@ import aedstream
 from aedstream import Detector, synthesis
 from aedstream.labels.dataset import read_dataset
 from aedstream.training import material
+from aedstream.training.amend import merge
 from aedstream.training.audibility import check_pitch
 from aedstream.training.discriminants import fit_discriminants
 from aedstream.training.presets import train
 from aedstream.training.settings import Teach
 from tests.helpers import assert_one_line_error, essence, run, write_audio
-from tests.training.clips import MAKERS, chime, recording, score, write_clips
+from tests.training.clips import MAKERS, chime, rasp, recording, score, write_clips
 
 
 def test_it_learns_two_sounds_without_torch_and_a_seed_fixes_the_model(tmp_path, scene):
@@ -48,6 +49,21 @@ def test_one_labelled_recording_adds_a_provisional_label_to_the_built_in_ones(tm
     assert essence(aedstream.detect(scene_file, tmp_path / "a.aed")) == essence(
         aedstream.detect(scene_file)
     )
+
+
+def test_a_taught_label_gives_the_same_events_beside_the_built_in_ones(model, tmp_path):
+    taught = train(read_dataset(write_clips(tmp_path, {"rasp": rasp})), Teach(), tmp_path).model
+    rng = np.random.default_rng(1)
+    samples, _ = recording(rng, ["rasp"] * 30)
+    samples += 0.02 * synthesis.coloured_noise(rng, samples.size, 0.5)
+    alone, beside = (
+        [(e.onset, e.offset, e.decided) for e in Detector(m, labels=["rasp"]).push(samples)]
+        for m in (taught, merge(model, taught))
+    )
+    assert alone
+    assert beside == alone
+    with pytest.raises(aedstream.AedstreamError, match="--keep-built-in"):
+        Detector(taught, labels=["knock"])
 
 
 def test_corrections_silence_one_kind_and_add_another_to_a_built_in_label(model, tmp_path, scene):

@@ -128,7 +128,7 @@ class Runs:
         fitted = new_forest(Yu(), Yu().trees, seed, completely_random=False).fit(rows, answers)
         fitted.n_jobs = 1
         tables = compile_forest(fitted, np.arange(rows.shape[1]), np.array([True]))
-        runner, result = ForestRunner(Forests(tables, (tables,)), [], gate=2, floor=2), {}
+        runner, result = ForestRunner(Forests(tables, (tables,)), [], gate=2, floors=[2]), {}
         for name, judge in (
             ("scikit-learn", fitted.predict_proba),
             ("tables", lambda row: runner.push(row[None])),

@@ -165,6 +165,6 @@ class XiaSystem:
         )
         votes = VoteSpec(
             self.edges, self.edges, (0.5,) * n, (_FORGETTING,) * n, (0.0,) * n, gate=_GATE,
-            floor=_FLOOR, decoder="xia", lag_frames=self.settings.context_frames,
+            floors=(_FLOOR,) * n, decoder="xia", lag_frames=self.settings.context_frames,
         )  # fmt: skip
         return Model(self.labels, self.front, forests, votes)

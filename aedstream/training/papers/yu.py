@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from tqdm import trange
 
-from ...detector.decoding import VoteSpec
+from ...detector.decoding import VOTE_FLOOR, VoteSpec
 from ...detector.features import FeatureSpec
 from ...detector.forests import Forest, Forests, predict
 from ...detector.model import Model
@@ -146,7 +146,7 @@ class YuSystem:
         settings, n = self.settings, len(forests) - 1
         window_frames = max(1, round(settings.window_s * self.front.features.frame_rate_hz))
         votes = VoteSpec(
-            (), (), (0.5,) * n, (0.5,) * n, (0.0,) * n, gate=0.5, decoder="yu",
+            (), (), (0.5,) * n, (0.5,) * n, (0.0,) * n, (VOTE_FLOOR,) * n, gate=0.5, decoder="yu",
             lag_frames=settings.stacked_frames // 2, window_frames=window_frames,
             min_active_frames=settings.min_active_frames,
         )  # fmt: skip
