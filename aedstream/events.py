@@ -44,7 +44,10 @@ class OpenEvent:
 
 @dataclass(frozen=True, kw_only=True)
 class Status:
-    """A source's health. The publisher fills in seq, and latest: each topic's last seq."""
+    """A source's health.
+
+    The publisher fills in seq, and latest: the last seq of this topic and of every label's.
+    """
 
     run: str
     seq: int = 0

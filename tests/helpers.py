@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 import zmq
 
-from aedstream import Event, synthesis
+from aedstream import Event, Status, synthesis
 from aedstream.evaluation.metrics import Scorer
 from aedstream.labels.spans import spans_of
 
@@ -38,6 +38,17 @@ EVENT = Event(
     offset=None,
     decided=12.52,
     time=TIME,
+)
+STATUS = Status(
+    run="9f2c",
+    source="hall",
+    state="listening",
+    level_dbfs=-50.0,
+    clock=0.0,
+    dropped_seconds=0.0,
+    overruns=0,
+    time=TIME,
+    open=(),
 )
 
 

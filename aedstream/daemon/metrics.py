@@ -18,10 +18,11 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from ..errors import AedstreamError
-from ..events import State
+from ..events import State, Status
 from ..urls import is_loopback, names_this_machine, split_address
 from .outputs import Outputs
 
+# A status is due every second. One this old says nothing about the present.
 _STALE_S = 5
 
 
@@ -33,7 +34,6 @@ class _Collector(Collector):
         statuses = list(self._outputs.statuses.values())
         for kind, name, text, field in (
             (GaugeMetricFamily, "level_dbfs", "RMS level", "level_dbfs"),
-            (CounterMetricFamily, "audio_seconds", "The source's sample clock", "clock"),
             (CounterMetricFamily, "dropped_seconds", "Audio that went missing", "dropped_seconds"),
             (CounterMetricFamily, "overruns", "Buffers that overflowed", "overruns"),
         ):
@@ -41,6 +41,9 @@ class _Collector(Collector):
             for status in statuses:
                 metric.add_metric([status.source], getattr(status, field))
             yield metric
+        audio = CounterMetricFamily("aedstream_audio_seconds", "Audio analysed", labels=["source"])
+        for status in statuses:
+            audio.add_metric([status.source], round(status.clock - status.dropped_seconds, 3))
         states = GaugeMetricFamily(
             "aedstream_state", "1 for the current one", labels=["source", "state"]
         )
@@ -55,18 +58,26 @@ class _Collector(Collector):
         drops = CounterMetricFamily("aedstream_dropped_messages", "By an output", labels=["sink"])
         for name, count in self._outputs.drops().items():
             drops.add_metric([name], count)
-        yield from (states, events, drops)
+        yield from (audio, states, events, drops)
 
 
 def check_health(outputs: Outputs) -> dict[str, Any]:
-    """Healthy means that every source is listening, and that the store can write."""
-    now, store = datetime.now(UTC), outputs.store
-    sources = {
-        status.source: status.state if (now - status.time).total_seconds() < _STALE_S else "ended"
-        for status in list(outputs.statuses.values())
+    """Healthy means that every source is listening, and that every output can deliver."""
+    sources = {name: _state_of(outputs.statuses.get(name)) for name in outputs.sources}
+    failing = outputs.failing()
+    return {
+        "healthy": set(sources.values()) == {"listening"} and not failing,
+        "sources": sources,
+        "store_failing": outputs.store.failing if outputs.store else None,
+        "failing_outputs": failing,
     }
-    healthy = set(sources.values()) == {"listening"} and not (store and store.failing)
-    return {"healthy": healthy, "sources": sources, "store_failing": store and store.failing}
+
+
+def _state_of(status: Status | None) -> str:
+    if status is None:
+        return "starting"
+    is_stale = (datetime.now(UTC) - status.time).total_seconds() > _STALE_S
+    return "lost" if is_stale else status.state
 
 
 class MetricsServer(ThreadingHTTPServer):

@@ -20,6 +20,12 @@ if TYPE_CHECKING:
     from ..sinks.mqtt import MqttSink
     from ..sinks.webhook import WebhookSink
 
+    SensorSink = MqttSink | WebhookSink
+
+# How long a stop waits for the last messages to be delivered.
+_SINK_CLOSE_S = 5.0
+_STORE_CLOSE_S = 10.0
+
 
 class Sink(Protocol):
     name: str
@@ -34,106 +40,178 @@ class Outputs:
 
     def __init__(self, config: Config) -> None:
         self.sinks: list[Sink] = []
+        # Starts by source and label.
         self.counts: Counter[tuple[str, str]] = Counter()
+        self.sources: Mapping[str, SourceInfo] = {}
         self.statuses: dict[str, Status] = {}
         self.store: Store | None = None
-        self._lock, self._alerts = threading.Lock(), Alerts({})
-        self._config, self._replay = Config(), None
+        self._lock = threading.Lock()
+        self._alerts = Alerts({})
+        self._config = Config()
+        self._replay_endpoint = None
         self._mqtt: MqttSink | None = None
         self._webhooks: list[WebhookSink] = []
-        self._sources: Mapping[str, SourceInfo] = {}
+        # What sinks that a reload replaced had dropped, by name, so that no count ever falls.
+        self._earlier_drops: Counter[str] = Counter()
         with ExitStack() as opened:
             self.publisher = Publisher(config.publish, config.curve)
             opened.callback(self.publisher.close)
             if config.store:
                 self.store = Store(config.store)
                 replayer = Replayer(self.store, self.publisher)
-                self._replay = replayer.endpoint
+                self._replay_endpoint = replayer.endpoint
                 opened.callback(replayer.close)
-                opened.callback(self.store.close, 10)
+                opened.callback(self.store.close, _STORE_CLOSE_S)
             self.configure(config)
             self._opened = opened.pop_all()
 
     def configure(self, config: Config) -> None:
         """Take new rules, broker and webhooks; or raise, and leave all as it was."""
-        mqtt, webhooks = self._mqtt, self._webhooks
+        mqtt = self._mqtt
         with ExitStack() as opened:
-            if config.webhooks != self._config.webhooks:
-                from ..sinks.webhook import WebhookSink
-
-                webhooks = []
-                for number, settings in enumerate(config.webhooks, 1):
-                    webhooks.append(WebhookSink(settings, f"webhook {number}"))
-                    opened.callback(webhooks[-1].close)
+            webhooks = self._open_webhooks(config, opened)
             if config.mqtt != self._config.mqtt:
                 from ..sinks.mqtt import MqttSink
 
                 mqtt = MqttSink(config.mqtt) if config.mqtt else None
             opened.pop_all()
         with self._lock:
-            retired = [sink for sink in self._alerted() if sink not in (mqtt, *webhooks)]
-            if mqtt and mqtt is not self._mqtt:
-                mqtt.describe(self._sources)
-                for alert in self._alerts.active():
-                    mqtt.alert(alert)
-            self._mqtt, self._webhooks, self._config = mqtt, webhooks, config
+            before = self._sensor_sinks()
+            self._bank_drops(before)
+            self._mqtt = mqtt
+            self._webhooks = webhooks
+            self._config = config
             self._alerts.rules = config.rules
-        for sink in retired:
-            sink.close()
+            for number, webhook in enumerate(webhooks, 1):
+                webhook.name = f"webhook {number}"
+            after = self._sensor_sinks()
+            if mqtt and mqtt not in before:
+                mqtt.describe(self.sources)
+            for sink in after:
+                if sink not in before:
+                    self._bring_up_to_date(sink)
+        retired = [sink for sink in before if sink not in after]
+        _close_all(retired)
+        with self._lock:
+            self._bank_drops(retired)
         if mqtt:
             mqtt.start()
 
-    def _alerted(self) -> "list[MqttSink | WebhookSink]":
-        return [*filter(None, [self._mqtt]), *self._webhooks]
+    def _open_webhooks(self, config: Config, opened: ExitStack) -> "list[WebhookSink]":
+        """One whose settings have not changed goes on, with whatever it has yet to deliver."""
+        spare = list(zip(self._config.webhooks, self._webhooks, strict=True))
+        webhooks = []
+        for number, settings in enumerate(config.webhooks, 1):
+            same = [pair for pair in spare if pair[0] == settings]
+            if same:
+                spare.remove(same[0])
+                webhooks.append(same[0][1])
+            else:
+                from ..sinks.webhook import WebhookSink
 
-    def _raise(self, alerts: Sequence[Alert]) -> None:
+                webhooks.append(WebhookSink(settings, f"webhook {number}"))
+                opened.callback(webhooks[-1].close)
+        return webhooks
+
+    def _bank_drops(self, sinks: "Sequence[SensorSink]") -> None:
+        for sink in sinks:
+            n_dropped = sink.dropped
+            sink.dropped -= n_dropped
+            self._earlier_drops[sink.name] += n_dropped
+
+    def _bring_up_to_date(self, sink: "SensorSink") -> None:
+        """Sensors come first, or a source would seem to be listening to nothing."""
+        for alert in self._alerts.active():
+            sink.alert(alert)
+        for status in self.statuses.values():
+            sink.status(status)
+
+    def _sensor_sinks(self) -> "list[SensorSink]":
+        return [self._mqtt, *self._webhooks] if self._mqtt else [*self._webhooks]
+
+    def _queued_sinks(self) -> "list[SensorSink | Store]":
+        return [*self._sensor_sinks(), self.store] if self.store else [*self._sensor_sinks()]
+
+    def _send_alerts(self, alerts: Sequence[Alert]) -> None:
         for alert in alerts:
-            for sink in self._alerted():
+            for sink in self._sensor_sinks():
                 sink.alert(alert)
 
     def describe(self, sources: Mapping[str, SourceInfo]) -> None:
-        """Say which sources there are, and their labels. Any others' sensors go off."""
+        """Say which sources there are, and their labels. No other sensor stays on."""
         with self._lock:
-            for source in self._sources:
-                labels = sources[source].labels if source in sources else ()
-                self._raise(self._alerts.release(source, labels))
-            self._sources = sources
-            self.statuses = {name: own for name, own in self.statuses.items() if name in sources}
+            for name in self.sources:
+                labels = sources[name].labels if name in sources else ()
+                self._send_alerts(self._alerts.forget(name, but_for=labels))
+            self.sources = sources
+            self.statuses = {name: self.statuses[name] for name in sources if name in self.statuses}
+            # A counter that first appeared at 1 would hide that event from Prometheus's increase().
+            for name, info in sources.items():
+                for label in info.labels:
+                    self.counts.setdefault((name, label), 0)
             if self._mqtt:
                 self._mqtt.describe(sources)
 
     def drops(self) -> dict[str, int]:
-        sinks = (*self.sinks, *self._alerted(), *filter(None, [self.store]))
-        return {sink.name: sink.dropped for sink in sinks}
+        """How many messages each output has dropped since the daemon started."""
+        with self._lock:
+            sinks = [*self.sinks, *self._queued_sinks()]
+            return {sink.name: self._earlier_drops[sink.name] + sink.dropped for sink in sinks}
+
+    def failing(self) -> list[str]:
+        """The outputs that cannot deliver just now."""
+        return [sink.name for sink in self._queued_sinks() if sink.failing]
 
     def send(self, message: Message, clip: Clip | None = None) -> None:
+        """Each message is recorded before it is published, so that /health never trails it."""
         if isinstance(message, Status):
-            store = self.store.id if self.store else None
-            message = replace(
-                message, dropped_messages=self.drops(), store=store, replay=self._replay
-            )
-        with self._lock:
-            message = self.publisher.send(message)
-            if isinstance(message, Event):
-                self.counts[message.source, message.label] += message.phase == "start"
-                if self.store:
-                    self.store.add(message, clip)
-                self._raise(self._alerts.note(message, time.monotonic()))
-            else:
-                self.statuses[message.source] = message
-                self._raise(self._alerts.tick(message.source, time.monotonic()))
-                for output in filter(None, [*self._alerted(), self.store]):
-                    output.status(message)
-            for sink in self.sinks:
-                sink.send(message)
+            self._send_status(message)
+        else:
+            self._send_event(message, clip)
 
-    def release(self, source: str) -> None:
-        """The source has ended, so its sensors go off without their hold."""
+    def _send_event(self, event: Event, clip: Clip | None) -> None:
         with self._lock:
-            self._raise(self._alerts.release(source))
+            if event.phase == "start":
+                self.counts[event.source, event.label] += 1
+            event = self.publisher.send(event)
+            if self.store:
+                self.store.add(event, clip)
+            self._send_alerts(self._alerts.note_event(event, time.monotonic()))
+            for sink in self.sinks:
+                sink.send(event)
+
+    def _send_status(self, status: Status) -> None:
+        status = replace(
+            status,
+            dropped_messages=self.drops(),
+            store=self.store.id if self.store else None,
+            replay=self._replay_endpoint,
+        )
+        with self._lock:
+            if status.source not in self.sources:  # a reload has just removed it
+                return
+            self.statuses[status.source] = status
+            status = self.statuses[status.source] = self.publisher.send(status)
+            is_file = self.sources[status.source].kind == "file"
+            alerts = self._alerts.note_status(status, time.monotonic(), is_file=is_file)
+            for output in self._queued_sinks():
+                output.status(status)
+            self._send_alerts(alerts)
+            for sink in self.sinks:
+                sink.send(status)
 
     def close(self) -> None:
         with self._opened:
-            deadline = time.monotonic() + 2
-            for sink in self._alerted():
-                sink.close(max(0, deadline - time.monotonic()))
+            with self._lock:
+                for name in self.sources:
+                    self._send_alerts(self._alerts.forget(name))
+            _close_all(self._sensor_sinks())
+
+
+def _close_all(sinks: "Sequence[SensorSink]") -> None:
+    """All at once, so that one that hangs takes no time from the others."""
+    threads = [threading.Thread(target=sink.close, args=[_SINK_CLOSE_S]) for sink in sinks]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()

@@ -70,7 +70,8 @@ class Daemon:
         self.channels: dict[str, Channel] = {}
         self._load, self._opener = load or (lambda: config), opener
         self._run, self._models, self._changing = Run(), Models(), threading.Lock()
-        self._failures: list[Exception] = []
+        self._failure: AedstreamError | None = None
+        self._bug: Exception | None = None
         self._stopped = False
         # Unlike a lock or an Event, this is safe to use in a signal handler.
         self._news: SimpleQueue[str] = SimpleQueue()
@@ -174,7 +175,6 @@ class Daemon:
     def _close(self, listener: Listener) -> None:
         listener.close("shutdown")
         listener.source.stop()
-        self.outputs.release(listener.name)
 
     def run(self) -> None:
         """Listen until stopped, or until every source has ended. stuck then says if one hung."""
@@ -186,7 +186,7 @@ class Daemon:
         log.info("listening to %s; publishing on %s", names, self.outputs.publisher.endpoint)
         systemd.notify("READY=1")
         try:
-            self._supervise()
+            was_stopped = self._supervise()
         finally:
             systemd.notify("STOPPING=1")
             with self._changing:
@@ -197,10 +197,13 @@ class Daemon:
             for channel in self.channels.values():
                 channel.thread.join(max(0, deadline - time.monotonic()))
             self.stuck = any(channel.thread.is_alive() for channel in self.channels.values())
-        if self._failures:
-            raise self._failures[-1]
+        if self._bug:
+            raise self._bug
+        if self._failure and not was_stopped:
+            raise self._failure
 
-    def _supervise(self) -> None:
+    def _supervise(self) -> bool:
+        """Return True when told to stop, or False when every source has ended."""
         due = awake_since = time.monotonic()
         turn = 0
         while True:
@@ -208,8 +211,10 @@ class Daemon:
                 news = self._news.get(timeout=max(0, due - time.monotonic()))
                 if news == "reload":
                     threading.Thread(target=self._try_reload, name="reload", daemon=True).start()
-                elif news == "stop" or self._all_ended():
-                    return
+                elif news == "stop":
+                    return True
+                elif self._all_ended():
+                    return False
                 continue
             now, channels = time.monotonic(), list(self.channels.values())
             if now - due > _STATUS_S / 2:
@@ -235,11 +240,10 @@ class Daemon:
             if len(self.channels) > 1:
                 log.error("%s", error)
                 error = AedstreamError(f"{listener.name} had failed; see above")
-            self._failures.append(error)
+            self._failure = error
         except Exception as bug:
-            self._failures.append(bug)
+            self._bug = bug
             self.stop()
         listener.source.stop()
         if (own := self.channels.get(listener.name)) and own.listener is listener:
-            self.outputs.release(listener.name)
             self._news.put("ended")

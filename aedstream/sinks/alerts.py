@@ -6,10 +6,18 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import Literal
 
-from ..events import Event, Reason
+from ..events import WARNINGS, Event, Reason, Status
 from .settings import Rule
 
 _DEFAULTS = {"hold_s": 3.0, "cooldown_s": 0.0, "count": 1, "within_s": 60.0}
+# The rules that can delay a sensor. Those under "*" never apply to a warning.
+_HOLDS_BACK = ("count", "cooldown_s")
+# The most that a rule's count can be.
+_MAX_COUNT = 1000
+# The slowest warning takes two groups of beeps, 7 s apart, to confirm, and one may be cut.
+CONFIRM_S = 16.0
+SensorState = Literal["on", "off", "unknown"]
+Why = Reason | Literal["ended"]
 
 
 @dataclass(frozen=True)
@@ -20,9 +28,9 @@ class Alert:
     sensor is no longer on.
     """
 
-    state: Literal["on", "off", "unknown"]
+    state: SensorState
     event: Event
-    reason: Reason | None = None
+    reason: Why | None = None
 
 
 @dataclass(frozen=True)
@@ -41,28 +49,41 @@ class SourceInfo:
 
 @dataclass
 class _Sensor:
+    """Times are monotonic. doubt is why a warning may have gone on without being heard."""
+
     event: Event
-    on: bool = False
+    state: SensorState = "off"
     armed: bool = False
     quiet_since: float = inf
     off_since: float = -inf
-    starts: deque[float] = field(default_factory=lambda: deque(maxlen=1000))
+    doubt: Why | None = None
+    starts: deque[float] = field(default_factory=lambda: deque(maxlen=_MAX_COUNT))
+
+    def alert(self) -> Alert:
+        if self.state == "on":
+            return Alert("on", self.event)
+        return Alert(self.state, self.event, self.doubt or self.event.reason)
+
+
+@dataclass
+class _Source:
+    """unbroken_since_s is on the source's clock, and None while it is not being heard."""
+
+    sensors: dict[str, _Sensor] = field(default_factory=dict)
+    dropped_s: float = 0.0
+    unbroken_since_s: float | None = None
 
 
 class Alerts:
-    """One sensor for each source and label. Times are monotonic, and rules may be replaced."""
+    """One sensor for each source and label. now is monotonic, and rules may be replaced."""
 
     def __init__(self, rules: Mapping[str, Rule]) -> None:
         self.rules = rules
-        self._sensors: defaultdict[str, dict[str, _Sensor]] = defaultdict(dict)
+        self._sources: defaultdict[str, _Source] = defaultdict(_Source)
 
-    def _setting(self, label: str, name: str) -> float:
-        values = (getattr(self.rules.get(key), name, None) for key in (label, "*"))
-        return next((value for value in values if value is not None), _DEFAULTS[name])
-
-    def note(self, event: Event, now: float) -> list[Alert]:
-        sensor = self._sensors[event.source].setdefault(event.label, _Sensor(event))
-        alerts = self._update(sensor, now)
+    def note_event(self, event: Event, now: float) -> list[Alert]:
+        source = self._sources[event.source]
+        sensor = source.sensors.setdefault(event.label, _Sensor(event))
         sensor.event = event
         if event.phase == "start":
             sensor.starts.append(now)
@@ -70,34 +91,104 @@ class Alerts:
             n_recent = sum(start >= earliest for start in sensor.starts)
             sensor.armed = n_recent >= self._setting(event.label, "count")
             sensor.quiet_since = inf
-        else:
-            sensor.armed, sensor.quiet_since = False, now
-        return alerts + self._update(sensor, now)
+            sensor.doubt = None
+            return self._turn_on(sensor, now)
+        sensor.armed = False
+        sensor.quiet_since = now
+        if event.reason in (None, "offset"):
+            return self._turn_off(sensor, now, clock_s=event.decided)
+        # The sensor waits for the next status, so that outputs first learn what went wrong.
+        source.unbroken_since_s = None
+        _doubt(sensor, event.reason)
+        return []
 
-    def tick(self, source: str, now: float) -> list[Alert]:
-        return [alert for s in self._sensors[source].values() for alert in self._update(s, now)]
+    def note_status(self, status: Status, now: float, *, is_file: bool = False) -> list[Alert]:
+        """is_file says that nothing goes unheard when this source comes to its end."""
+        source = self._sources[status.source]
+        trouble: Why | None = None
+        if status.state == "lost" or status.state == "ended":
+            trouble = status.state
+            source.unbroken_since_s = None
+        elif status.dropped_seconds > source.dropped_s:
+            trouble = "gap"
+            source.unbroken_since_s = status.clock
+        elif source.unbroken_since_s is None:
+            source.unbroken_since_s = status.clock
+        source.dropped_s = status.dropped_seconds
 
-    def release(self, source: str, but_for: Collection[str] = ()) -> list[Alert]:
-        """Turn a source's sensors off at once, and forget them."""
-        own = self._sensors[source]
-        released = [own.pop(label) for label in list(own) if label not in but_for]
-        return [Alert("off", sensor.event) for sensor in released if sensor.on]
+        alerts = []
+        for sensor in source.sensors.values():
+            if trouble and not (trouble == "ended" and is_file):
+                _doubt(sensor, trouble)
+            if status.state == "ended":
+                alerts += _release(sensor)
+            elif source.unbroken_since_s is None:
+                alerts += self._turn_off(sensor, now, clock_s=inf)
+            elif sensor.state == "unknown":
+                if status.clock - source.unbroken_since_s >= CONFIRM_S:
+                    sensor.state = "off"
+                    sensor.doubt = None
+                    alerts.append(Alert("off", sensor.event, "offset"))
+            else:
+                alerts += self._turn_off(sensor, now, clock_s=status.clock)
+                alerts += self._turn_on(sensor, now)
+        return alerts
+
+    def forget(self, source: str, but_for: Collection[str] = ()) -> list[Alert]:
+        """A source, or some of its labels, is no longer listened for: no sensor stays on."""
+        sensors = self._sources[source].sensors
+        alerts = []
+        for label in [label for label in sensors if label not in but_for]:
+            alerts += _release(sensors.pop(label))
+        if not but_for:
+            del self._sources[source]
+        return alerts
 
     def active(self) -> list[Alert]:
-        sensors = (sensor for own in self._sensors.values() for sensor in own.values())
-        return [Alert("on", sensor.event) for sensor in sensors if sensor.on]
+        """The sensors that are not off."""
+        sensors = (
+            sensor for source in self._sources.values() for sensor in source.sensors.values()
+        )
+        return [sensor.alert() for sensor in sensors if sensor.state != "off"]
 
-    def _update(self, sensor: _Sensor, now: float) -> list[Alert]:
+    def _setting(self, label: str, name: str) -> float:
+        keys = [label, "*"]
+        if label in WARNINGS and name in _HOLDS_BACK:
+            keys = [label]
+        for key in keys:
+            value = getattr(self.rules.get(key), name, None)
+            if value is not None:
+                return value
+        return _DEFAULTS[name]
+
+    def _turn_on(self, sensor: _Sensor, now: float) -> list[Alert]:
         """A sound that outlasts the cooldown turns its sensor on then."""
-        label = sensor.event.label
-        if sensor.on and now >= (due := sensor.quiet_since + self._setting(label, "hold_s")):
-            sensor.on, sensor.off_since = False, due
-        elif (
-            not sensor.on
-            and sensor.armed
-            and now >= sensor.off_since + self._setting(label, "cooldown_s")
-        ):
-            sensor.on = True
-        else:
+        cooled_at = sensor.off_since + self._setting(sensor.event.label, "cooldown_s")
+        is_due = sensor.state == "off" and sensor.armed and now >= cooled_at
+        is_back = sensor.state == "unknown" and sensor.event.phase == "start"
+        if not (is_due or is_back):
             return []
-        return [Alert("on" if sensor.on else "off", sensor.event)]
+        sensor.state = "on"
+        return [sensor.alert()]
+
+    def _turn_off(self, sensor: _Sensor, now: float, *, clock_s: float) -> list[Alert]:
+        """The hold must have passed in the audio too, which may be late or come in bursts."""
+        hold_s = self._setting(sensor.event.label, "hold_s")
+        due = sensor.quiet_since + hold_s
+        if sensor.state != "on" or now < due or clock_s < sensor.event.decided + hold_s:
+            return []
+        sensor.off_since = due
+        return _release(sensor)
+
+
+def _doubt(sensor: _Sensor, why: Why | None) -> None:
+    """A warning that has ended, but is still held on, may have been pausing between beeps."""
+    if sensor.state == "on" and sensor.event.phase == "end" and sensor.event.label in WARNINGS:
+        sensor.doubt = sensor.doubt or why
+
+
+def _release(sensor: _Sensor) -> list[Alert]:
+    if sensor.state != "on":
+        return []
+    sensor.state = "unknown" if sensor.doubt else "off"
+    return [sensor.alert()]

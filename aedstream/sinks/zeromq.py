@@ -7,12 +7,12 @@ import threading
 from collections import Counter
 from dataclasses import replace
 from os import PathLike
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import zmq
 
 from ..errors import AedstreamError
-from ..events import Status
+from ..events import Event, Status
 from ..urls import is_loopback
 from . import wire
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 Socket = zmq.Socket[bytes]
+Sent = TypeVar("Sent", Event, Status)
 _LINGER_MS = 1000
 _QUEUE_MESSAGES = 10_000
 _MAX_INCOMING_BYTES = 4096
@@ -103,7 +104,8 @@ class Publisher:
             self.close()
             raise
         self.endpoint = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
-        self._latest: Counter[str] = Counter()
+        self._n_events: Counter[str] = Counter()
+        self._n_statuses: Counter[str] = Counter()
         self._lock = threading.Lock()
 
     def bind(self, kind: int, endpoint: str) -> Socket:
@@ -129,14 +131,17 @@ class Publisher:
             log.warning("anyone who can reach %s can read the events; see [curve]", endpoint)
         return bound
 
-    def send(self, message: wire.Message) -> wire.Message:
+    def send(self, message: Sent) -> Sent:
         """Return the message as it was sent."""
         topic = wire.topic_of(message)
         with self._lock:
-            self._latest[topic] += 1
-            message = replace(message, seq=self._latest[topic])
             if isinstance(message, Status):
-                message = replace(message, latest=dict(self._latest))
+                self._n_statuses[topic] += 1
+                seq = self._n_statuses[topic]
+                message = replace(message, seq=seq, latest={**self._n_events, topic: seq})
+            else:
+                self._n_events[topic] += 1
+                message = replace(message, seq=self._n_events[topic])
             self._socket.send(topic_bytes(topic), zmq.SNDMORE)
             self._socket.send(wire.encode(message).encode())
         return message

@@ -4,6 +4,8 @@ import json
 import os
 import socket
 import sys
+from contextlib import closing
+from dataclasses import replace
 from datetime import datetime
 from urllib.error import HTTPError
 from urllib.request import urlopen
@@ -12,27 +14,99 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import aedstream
-from tests.helpers import PATIENCE_S, free_port, run
+from aedstream.daemon.config import Config
+from aedstream.daemon.metrics import MetricsServer
+from aedstream.daemon.outputs import Outputs
+from aedstream.sinks.alerts import SourceInfo
+from aedstream.sinks.settings import Webhook
+from tests.daemon.hook import Hook
+from tests.helpers import EVENT, PATIENCE_S, STATUS, free_port, run, wait_for, write_audio
+
+
+def ask(address, path):
+    try:
+        answer = urlopen(f"http://{address}/{path}")
+    except HTTPError as error:
+        answer = error
+    with answer:
+        return answer.status, answer.read().decode()
+
+
+def metric(address, name, **labels):
+    families = text_string_to_metric_families(ask(address, "metrics")[1])
+    samples = (sample for family in families for sample in family.samples)
+    (value,) = (s.value for s in samples if s.name == f"aedstream_{name}" and s.labels == labels)
+    return value
 
 
 def test_metrics_and_health_follow_the_source(fed):
     address = f"127.0.0.1:{free_port()}"
     hall = fed("--metrics", address)
+    assert metric(address, "events_total", source="hall", label="siren") == 0
     hall.start_siren()
     hall.subscriber.until(state="listening")
-    with urlopen(f"http://{address}/health") as answer:
-        assert json.load(answer)["sources"] == {"hall": "listening"}
-    with urlopen(f"http://{address}/metrics") as answer:
-        families = text_string_to_metric_families(answer.read().decode())
-    (events,) = (family for family in families if family.name == "aedstream_events")
-    assert [(s.labels, s.value) for s in events.samples] == [
-        ({"source": "hall", "label": "siren"}, 1)
-    ]
+    code, health = ask(address, "health")
+    assert (code, json.loads(health)["sources"]) == (200, {"hall": "listening"})
+    assert metric(address, "events_total", source="hall", label="siren") == 1
     hall.stall()
     hall.subscriber.until(state="lost")
-    hall.subscriber.until(state="lost")  # a message is published just before it is counted
-    with pytest.raises(HTTPError, match="503"):
-        urlopen(f"http://{address}/health")
+    assert ask(address, "health")[0] == 503
+
+
+def test_a_source_that_has_ended_says_so_while_the_others_go_on(fed, scene, tmp_path):
+    address = f"127.0.0.1:{free_port()}"
+    path = write_audio(tmp_path / "short.wav", scene[:8000])
+    hall = fed("--input", path, "--metrics", address, wait=False)
+    hall.subscriber.until(source=str(path), state="ended")
+    code, health = ask(address, "health")
+    assert (code, json.loads(health)["sources"][str(path)]) == (503, "ended")
+    assert metric(address, "state", source=str(path), state="ended") == 1
+    hall.subscriber.until(source=str(path), state="ended")
+    hall.daemon.terminate()
+    hall.subscriber.until(source="hall", state="ended")
+
+
+@pytest.fixture
+def outputs():
+    with closing(Outputs(Config(publish="tcp://127.0.0.1:*"))) as opened:
+        opened.describe({"hall": SourceInfo(("dog",), "stdin", "-", is_named=True)})
+        yield opened
+
+
+def test_a_status_is_recorded_before_it_is_published(outputs, monkeypatch):
+    send, states = outputs.publisher.send, []
+
+    def spy(status):
+        states.append(outputs.statuses["hall"].state)
+        return send(status)
+
+    monkeypatch.setattr(outputs.publisher, "send", spy)
+    outputs.send(STATUS)
+    outputs.send(replace(STATUS, state="lost"))
+    assert states == ["listening", "lost"]
+
+
+def test_counters_leave_out_gaps_and_outlast_a_reload(outputs):
+    address = f"127.0.0.1:{free_port()}"
+    with Hook([404]) as hook, closing(MetricsServer(address, outputs)):
+        outputs.configure(Config(webhooks=(Webhook(url=hook.url),)))
+        outputs.send(EVENT)
+        wait_for(lambda: outputs.drops()["webhook 1"])
+        outputs.configure(Config(webhooks=(Webhook(url=hook.url + "2"),)))
+        outputs.send(replace(STATUS, clock=10.0, dropped_seconds=4.0))
+        assert metric(address, "dropped_messages_total", sink="webhook 1") == 1
+        assert metric(address, "audio_seconds_total", source="hall") == 6
+        # The new receiver is told of the sensor that is already on.
+        wait_for(lambda: [body["state"] for _, body in hook.posts].count("on") == 2)
+
+
+def test_a_status_does_not_grow_with_the_number_of_sources(outputs):
+    info = outputs.sources["hall"]
+    outputs.describe({f"source {number}": info for number in range(500)})
+    outputs.send(replace(EVENT, source="source 1"))
+    for name in outputs.sources:
+        outputs.send(replace(STATUS, source=name))
+    assert outputs.statuses["source 499"].latest == {"event/dog/": 1, "status/source 499/": 1}
 
 
 def test_systemd_hears_of_readiness_and_life(fed, tmp_path_factory):

@@ -5,7 +5,9 @@ import { SourceCard } from "./source.js";
 import { refreshTeaching } from "./teaching.js";
 
 const ALERT_MS = 4000, SILENCE_MS = 4000, RETRY_MS = 1000, COMMIT_MS = 400;
-const heardAt = new Map();
+// A sound that was cut off may go on. The slowest takes this long to be found again.
+const DOUBT_MS = 16000;
+const heardAt = new Map(), cutOff = new Map();
 let cards = new Map(), hasStore = false, socket, lastUpdate = 0, lastHeard = "", historyTimer;
 
 function showAlert() {
@@ -16,9 +18,16 @@ function showAlert() {
   }
   for (const [what, time] of heardAt) if (now - time > ALERT_MS) heardAt.delete(what);
   const heard = [...heardAt.keys()].reverse().join(", ");
-  const deaf = [...cards.values()].filter(({ state }) => state && state !== "listening");
-  const trouble = connected ? deaf.map(({ name, state }) => `${name} is ${state}`).join(", ") : "Not connected: nothing is being shown";
-  const text = heard || trouble || `Listening${lastHeard}`;
+  const deaf = [...cards.values()].filter(({ state }) => state !== "listening");
+  const troubles = deaf.map(({ name, state }) => (state === "ended" ? `${name} has ended` : `${name} is ${state ?? "starting"}`));
+  for (const [key, cut] of cutOff) {
+    if (!["listening", "silent"].includes(cards.get(cut.source)?.state ?? "listening")) cut.time = now;
+    if (now - cut.time > DOUBT_MS) cutOff.delete(key);
+    else troubles.push(`${name(cut.label, cut.source)} was cut off (${cut.reason})`);
+  }
+  const trouble = connected ? troubles.join(", ") : "Not connected: nothing is being shown";
+  if (!connected) for (const card of cards.values()) card.showState("unknown");
+  const text = [heard, trouble].filter(Boolean).join("; ") || `Listening${lastHeard}`;
   if (heard) lastHeard = `. Last: ${heard}, at ${new Date().toLocaleTimeString()}`;
   if (find("#alert").textContent !== text) find("#alert").textContent = text;
   document.title = heard || trouble ? `⚠ ${text}` : "aedstream";
@@ -45,6 +54,9 @@ function take({ message, pictures = {}, changed, training }) {
   lastUpdate = Date.now();
   if (message?.phase) {
     cards.get(message.source)?.takeEvent(message);
+    const key = JSON.stringify([message.source, message.label]);
+    if ((message.reason ?? "offset") === "offset") cutOff.delete(key);
+    else cutOff.set(key, { ...message, time: lastUpdate });
     if (message.phase === "start" && navigator.userActivation?.hasBeenActive) navigator.vibrate?.([200, 100, 200]);
     historyTimer ??= setTimeout(() => {
       historyTimer = null;

@@ -64,10 +64,14 @@ export class SourceCard {
     this.#draw();
   }
 
+  showState(state) {
+    Object.assign(find(".state", this.node), { textContent: state, className: state === "listening" ? "state" : "state bad" });
+  }
+
   // A status lists the open events, which repairs any start or end that was missed.
   takeStatus({ state, level_dbfs, open, clock }) {
     this.state = state;
-    Object.assign(find(".state", this.node), { textContent: state, className: state === "listening" ? "state" : "state bad" });
+    this.showState(state);
     find("meter", this.node).value = level_dbfs;
     find(".level", this.node).textContent = `${Math.round(level_dbfs)} dBFS`;
     for (const event of this.open()) if (!open.some(({ id }) => id === event.id)) event.offset = clock;
