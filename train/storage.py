@@ -5,26 +5,26 @@ from pathlib import Path
 
 import numpy as np
 
+from aedstream.safe_files import replacing
 from aedstream.training.sounds import Sound
 
 
 def save_bank(path: Path, sounds: Sequence[Sound], lessons: Sequence[np.ndarray]) -> None:
-    partial = path.with_suffix(".partial.npz")
-    np.savez(
-        partial,
-        samples=np.concatenate([sound.samples for sound in sounds]),
-        sounding=np.concatenate([sound.sounding for sound in sounds]),
-        lessons=np.concatenate(lessons),
-        sizes=[
-            (s.samples.size, s.sounding.size, len(rows))
-            for s, rows in zip(sounds, lessons, strict=True)
-        ],
-        rms=[sound.rms for sound in sounds],
-        labels=[sound.label for sound in sounds],
-        unsure=[" ".join(sound.unsure) for sound in sounds],
-        origins=[sound.origin for sound in sounds],
-    )
-    partial.replace(path)
+    with replacing(path) as partial:
+        np.savez(
+            partial,
+            samples=np.concatenate([sound.samples for sound in sounds]),
+            sounding=np.concatenate([sound.sounding for sound in sounds]),
+            lessons=np.concatenate(lessons),
+            sizes=[
+                (s.samples.size, s.sounding.size, len(rows))
+                for s, rows in zip(sounds, lessons, strict=True)
+            ],
+            rms=[sound.rms for sound in sounds],
+            labels=[sound.label for sound in sounds],
+            unsure=[" ".join(sound.unsure) for sound in sounds],
+            origins=[sound.origin for sound in sounds],
+        )
 
 
 def load_bank(path: Path) -> tuple[list[Sound], list[np.ndarray]]:

@@ -10,6 +10,7 @@ import torch
 from torch import nn
 from tqdm import trange
 
+from ..safe_files import replacing
 from .nets import BottleneckNet, Outputs
 from .scenes import Mixer, Scene, SceneSpec, hear, mask_bands
 from .targets import Targets, make_targets
@@ -119,8 +120,8 @@ def fit_net(
                 "optimisers": [optimiser.state_dict() for optimiser in optimisers],
                 "hardness": torch.from_numpy(mixer.hardness),
             }
-            torch.save(state, checkpoint.with_suffix(".partial"))
-            checkpoint.with_suffix(".partial").replace(checkpoint)
+            with replacing(checkpoint) as partial, partial.open("wb") as file:
+                torch.save(state, file)
             shown = ", ".join(f"{name} {loss.item():.3f}" for name, loss in losses.items())
             log.info("step %d of %d: %s", step + 1, schedule.n_steps, shown)
     modules.cpu().eval()

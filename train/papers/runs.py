@@ -19,6 +19,7 @@ from aedstream.detector.model import Model
 from aedstream.detector.model_file import save_model
 from aedstream.detector.pipeline import Pipeline, Tuning
 from aedstream.labels.dataset import read_dataset
+from aedstream.safe_files import write_file
 from aedstream.training.material import gather
 from aedstream.training.papers.frames import Corpus, Frames
 from aedstream.training.papers.xia import XiaSystem
@@ -54,8 +55,7 @@ class Runs:
             began = time.process_time()
             result = run(seed)
             log.info("%s, seed %d, took %.0f s", name, seed, time.process_time() - began)
-            path.with_suffix(".partial").write_text(json.dumps(result))
-            path.with_suffix(".partial").replace(path)
+            write_file(path, json.dumps(result).encode())
         return json.loads(path.read_text())
 
     def _make_corpus(self, seed: int) -> Corpus:
