@@ -2,17 +2,19 @@
 
 import logging
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from unicodedata import normalize
 from urllib.parse import unquote
 
 from ..errors import AedstreamError
-from ..sources.files import find_audio, find_files, is_audio
+from ..sources.files import find_audio, find_files, is_audio, probe
+from . import audioset
+from .columns import NotLabelsError
+from .file_index import FileIndex, as_path
 from .spans import Span, label_key
-from .tables import NotLabelsError, Table, first_mention, read_table, read_text
+from .tables import MAX_BYTES, Table, read_display_names, read_table, read_text
 
 log = logging.getLogger(__name__)
 BACKGROUND = "background"
@@ -20,9 +22,10 @@ BACKGROUND = "background"
 DENIAL = "not_"
 # Either of these holds all of a folder's labels, whatever else lies there.
 _MASTER_TABLES = ("reference.tsv", "meta.txt")
-_LABEL_SUFFIX = re.compile(r"\.(ann|csv|jsonl|rttm|tsv|txt)", re.IGNORECASE)
+_LABEL_SUFFIX = re.compile(r"\.(ann|csv|jsonl|label|rttm|tsv|txt)", re.IGNORECASE)
 _SPLITS = {"train": "train", "training": "train", "test": "test", "evaluate": "test"}
-_MAX_SPLIT_BYTES = 100 << 20
+# File systems allow 255.
+_MAX_FOLDER_BYTES = 200
 # Label files round their times, and codecs trim a little.
 _OVERHANG_S = 0.5
 Located = dict[Path, list[Span]]
@@ -48,100 +51,197 @@ class Recording:
 def folder_for(data: Path, label: str) -> Path:
     """Where a label's clips go. What a folder's name cannot hold is written as in a URL."""
     name = re.sub(r'^\.|[%/\\:*?"<>|]', lambda found: f"%{ord(found[0]):02X}", label.strip())
-    if not (0 < len(name.encode(errors="replace")) <= 200 and label.isprintable()):
+    if not (0 < len(name.encode(errors="replace")) <= _MAX_FOLDER_BYTES and label.isprintable()):
         raise AedstreamError("a label is one short line of text")
     return data / name
 
 
-def _parts(name: str) -> tuple[str, ...]:
-    return PurePosixPath(normalize("NFC", name).replace("\\", "/").casefold()).parts
-
-
-def _shared_tail(a: Sequence[str], b: Sequence[str]) -> int:
-    pairs = zip(reversed(a), reversed(b), strict=False)
-    return next((n for n, (x, y) in enumerate(pairs) if x != y), min(len(a), len(b)))
-
-
-class _Index:
-    """Finds the file whose path ends most like a name, which may lack its suffix."""
-
-    def __init__(self, files: Iterable[Path]) -> None:
-        self._files = defaultdict(list)
-        for file in files:
-            for name in {file.name, file.stem}:
-                self._files["".join(_parts(name))].append(file)
-
-    def candidates(self, name: str, folder: Path) -> list[Path]:
-        parts = _parts(name)
-        likeness = {
-            file: (
-                file == folder / name,
-                _shared_tail(parts[:-1], _parts(str(file.parent))),
-                file.parent == folder,
-            )
-            for file in self._files.get("".join(parts[-1:]), ())
-        }
-        closest = max(likeness.values(), default=None)
-        return [file for file, score in likeness.items() if score == closest]
-
-    def find(self, name: str, folder: Path, where: str) -> Path:
-        found = self.candidates(name, folder)
-        if len(found) != 1:
-            problem = "matches several files" if found else "is not"
-            raise AedstreamError(f"{where}: {name!r} {problem} in {folder}; correct the name")
-        return found[0]
-
-    def named_like(self, path: Path) -> list[Path]:
-        """The audio that a label file such as a.txt or a.Table.1.selections.txt belongs to."""
-        name = path.name
-        while name := name.rpartition(".")[0]:
-            if found := self.candidates(str(path.parent / name), path.parent):
-                return found
-        return []
-
-
-def _locate(path: Path, table: Table, index: _Index, folder: Path, own: Sequence[Path]) -> Located:
-    """own holds the recording that the table is named for, if there is one."""
-    located: Located = {file: [] for file in own if not table}
-    for name, spans in table.items():
-        if not name and len(own) != 1:
+def _find_clip(segment_id: str, index: FileIndex, folder: Path, where: str) -> Path | None:
+    for stem in [segment_id, *audioset.clip_stems(segment_id)]:
+        if not index.candidates(stem, folder):
+            continue
+        file = index.find(stem, folder, where)
+        may_be_whole = audioset.is_named_for_video(stem, segment_id) and file.is_file()
+        if may_be_whole and probe(file)[1] > audioset.CLIP_S + _OVERHANG_S:
             raise AedstreamError(
-                f"{path}: {'several recordings have' if own else 'no recording has'} this name; "
-                "name it like its audio file, or add a filename column"
+                f"{where}: {file.name} is longer than the clip {segment_id}; "
+                f"cut out its {audioset.CLIP_S} s"
             )
-        file = index.find(name, folder, first_mention(table, name)) if name else own[0]
+        return file
+    return None
+
+
+def _locate_clips(path: Path, table: Table, index: FileIndex, folder: Path) -> Located:
+    """Nobody has all of AudioSet's clips, since videos vanish."""
+    located: Located = {}
+    missing = []
+    for segment_id, spans in table.items():
+        where = table.first_mentions[segment_id]
+        file = _find_clip(segment_id, index, folder, where)
+        if file is None:
+            missing.append(segment_id)
+        elif file in located:
+            raise AedstreamError(
+                f"{where}: {file.name} could be either of two clips; name it by its segment id"
+            )
+        else:
+            located[file] = spans
+    if missing:
+        log.warning(
+            "%s: %d of its %d clips, such as %s, have no audio and were left out",
+            path, len(missing), len(table), missing[0],
+        )  # fmt: skip
+    return located
+
+
+def _locate(
+    path: Path, table: Table, index: FileIndex, folder: Path, own: Sequence[Path]
+) -> Located:
+    """own holds the recording that the table belongs to if it names none."""
+    if table.is_audioset:
+        return _locate_clips(path, table, index, folder)
+    if not table:
+        return {file: [] for file in own}
+    namesakes = index.named_like(path)
+    is_for_namesake = len(table) == 1 and len(namesakes) == 1
+    located: Located = {}
+    for name, spans in table.items():
+        where = table.first_mentions[name]
+        if not name:
+            if len(own) != 1:
+                raise AedstreamError(
+                    f"{path}: {'several recordings have' if own else 'no recording has'} this "
+                    "name; name it like its audio file, or add a filename column"
+                )
+            file = own[0]
+        elif is_for_namesake and not index.loose_candidates(name, folder):
+            # The two were renamed together, or the writer did not know the recording's name.
+            file = namesakes[0]
+            log.warning("%s: there is no %r, so these labels go to %s", where, name, file.name)
+        else:
+            file = index.find(name, folder, where)
         located.setdefault(file, []).extend(spans)
     return located
 
 
-def _read_label_files(
-    folder: Path, index: _Index, label_column: str | None, but_for: Path | None = None
-) -> Located:
-    located: Located = {}
+def _read_tables(
+    folder: Path, index: FileIndex, label_column: str | None, but_for: Path | None = None
+) -> dict[Path, Table]:
+    tables = {}
     for path in find_files(folder, _LABEL_SUFFIX):
+        if path.name == audioset.NAMES_FILE:
+            continue
         if but_for and path.resolve().is_relative_to(but_for.resolve()):
             continue
-        own = index.named_like(path)
         try:
-            table = read_table(path, label_column)
+            tables[path] = read_table(path, label_column)
         except NotLabelsError:
-            if own:
+            if index.named_like(path):
                 raise
             if path.suffix.lower() != ".txt":
                 log.warning("%s is not a table of events in UTF-8, and was left out", path)
-            continue
-        for file, spans in _locate(path, table, index, folder, own).items():
-            # A data set may list its events twice: all together, and beside each recording.
+    return tables
+
+
+def _locate_all(tables: Mapping[Path, Table], index: FileIndex, folder: Path) -> Located:
+    """A data set may list its events twice: all together, and beside each recording."""
+    located: Located = {}
+    for path, table in tables.items():
+        for file, spans in _locate(path, table, index, folder, index.named_like(path)).items():
             known = set(located.setdefault(file, []))
-            fresh = [span for span in spans if span not in known]
-            said = {span.label: span.where for span in known}
-            if clash := next((span for span in fresh if span.label in said), None):
-                raise AedstreamError(
-                    f"{clash.where}: {said[clash.label]} gives other times for {clash.label!r} in "
-                    f"{file.name}; move one of the two files away"
-                )
-            located[file] += fresh
+            first_mentions = {span.label: span.where for span in known}
+            for span in spans:
+                if span in known:
+                    continue
+                if span.label in first_mentions:
+                    raise AedstreamError(
+                        f"{span.where}: {first_mentions[span.label]} gives other times for "
+                        f"{span.label!r} in {file.name}; move one of the two files away"
+                    )
+                located[file].append(span)
     return located
+
+
+def _folder_of(path: Path) -> Path:
+    return path if path.is_dir() else path.parent
+
+
+def _with_display_names(located: Located, data: Path, estimate: Path | None) -> Located:
+    """Replace AudioSet's machine ids, from the same list in a reference and in its estimate."""
+    labels = {span.label for spans in located.values() for span in spans}
+    machine_ids = set(filter(audioset.MACHINE_ID.fullmatch, labels))
+    if not machine_ids:
+        return located
+    paths = find_files(_folder_of(data), _LABEL_SUFFIX)
+    if estimate:
+        paths += _folder_of(estimate).glob(audioset.NAMES_FILE)
+    lists = [path for path in paths if path.name == audioset.NAMES_FILE]
+    names = read_display_names(lists[0]) if lists else {}
+    unnamed = machine_ids - names.keys()
+    if unnamed:
+        log.warning(
+            "labels such as %s have no names; put AudioSet's %s in %s",
+            min(unnamed), audioset.NAMES_FILE, _folder_of(data),
+        )  # fmt: skip
+    return {
+        file: [replace(span, label=names.get(span.label, span.label)) for span in spans]
+        for file, spans in located.items()
+    }
+
+
+def _label_file_of(audio: Path) -> Path:
+    beside = list(audio.parent.iterdir())
+    index = FileIndex(filter(is_audio, beside))
+    tables = [path for path in beside if _LABEL_SUFFIX.fullmatch(path.suffix)]
+    own = [path for path in tables if audio in index.named_like(path)]
+    if len(own) != 1:
+        raise AedstreamError(f"{audio}: give its label file, or a folder for each label")
+    return own[0]
+
+
+def _named_files(tables: Iterable[Table], folder: Path) -> list[Path]:
+    return sorted({folder / as_path(name) for table in tables for name in table if name})
+
+
+def _read_master(
+    master: Path, data: Path, label_column: str | None, *, needs_audio: bool
+) -> tuple[list[Path], Located]:
+    """Return the recordings, and their spans, when one table holds all the labels."""
+    folder = master.parent
+    files = find_audio(folder)
+    table = read_table(master, label_column)
+    named = _named_files([table], folder)
+    if needs_audio:
+        files = sorted({*files, *(file for file in named if file.is_file())})
+    elif not files:
+        files = named
+    own = FileIndex(files).named_like(master)
+    if data.is_file() and not named:
+        if not own and not needs_audio:
+            own = [master]  # it stands in for its recording
+        files = own
+    elif data.is_file() and len(named) == 1 and len(own) == 1:
+        is_elsewhere = set(FileIndex(files).loose_candidates(str(named[0]), folder)) - set(own)
+        if not is_elsewhere:  # the folder's other recordings have label files of their own
+            files = own
+    located = _locate(master, table, FileIndex(files), folder, own)
+    if table and not located:
+        raise AedstreamError(f"{master}: none of its clips is in {folder}; put the audio there")
+    if not located:
+        raise AedstreamError(f"{master}: the table has no rows; list each file's events in it")
+    return files, located
+
+
+def _recording(file: Path, folder: Path, located: Located) -> Recording:
+    if file in located:
+        spans = [span for span in located[file] if label_key(span.label) != BACKGROUND]
+        return Recording(file, spans)
+    parents = file.relative_to(folder).parts[:-1]
+    if parents and label_key(parents[0]) == BACKGROUND:
+        return Recording(file, label=BACKGROUND)
+    if parents and not located:
+        return Recording(file, label=normalize("NFC", unquote(parents[0])).strip())
+    return Recording(file)
 
 
 def read_dataset(
@@ -151,45 +251,25 @@ def read_dataset(
 
     Where an estimate is to be scored, the audio need not be there, and the estimate may be.
     """
-    with_audio = not estimate
     if not data.exists():
         raise AedstreamError(f"{data}: No such file or directory; check the path")
     if data.is_file() and is_audio(data):
-        index = _Index([data])
-        tables = [p for p in data.parent.iterdir() if _LABEL_SUFFIX.fullmatch(p.suffix)]
-        if len(own := [path for path in tables if index.named_like(path)]) != 1:
-            raise AedstreamError(f"{data}: give its label file, or a folder for each label")
-        data = own[0]
-    folder = data if data.is_dir() else data.parent
-    files = find_audio(folder)
-    masters = [p for p in map(folder.joinpath, _MASTER_TABLES) if p.exists()]
-    if master := (data if data.is_file() else next(iter(masters), None)):
-        table = read_table(master, label_column)
-        named = [folder / name for name in table if name]
-        if with_audio:
-            files = sorted({*files, *(file for file in named if file.is_file())})
-        elif not files:
-            files = sorted(set(named))
-        own = _Index(files).named_like(master) if not named else []
-        if data.is_file() and not named:
-            files = own = own or [master] * (not with_audio)
-        located = _locate(master, table, _Index(files), folder, own)
-        if not located:
-            raise AedstreamError(f"{master}: the table has no rows; list each file's events in it")
+        data = _label_file_of(data)
+    folder = _folder_of(data)
+    masters = [data] if data.is_file() else [folder / name for name in _MASTER_TABLES]
+    master = next((path for path in masters if path.exists()), None)
+    if master:
+        files, located = _read_master(master, data, label_column, needs_audio=not estimate)
     else:
-        located = _read_label_files(folder, _Index(files), label_column, estimate)
-    recordings = []
-    for file in files:
-        parents = file.relative_to(folder).parts[:-1]
-        if file in located:
-            spans = [span for span in located[file] if label_key(span.label) != BACKGROUND]
-            recordings.append(Recording(file, spans))
-        elif parents and label_key(parents[0]) == BACKGROUND:
-            recordings.append(Recording(file, label=BACKGROUND))
-        else:
-            is_clip = parents and not located
-            label = normalize("NFC", unquote(parents[0])).strip() if is_clip else None
-            recordings.append(Recording(file, label=label))
+        files = find_audio(folder)
+        tables = _read_tables(folder, FileIndex(files), label_column, estimate)
+        if estimate and not files:
+            files = _named_files(tables.values(), folder)
+        located = _locate_all(tables, FileIndex(files), folder)
+        if not located and any(table.is_audioset for table in tables.values()):
+            raise AedstreamError(f"{data}: no clip is named by its segment id; rename the audio")
+    located = _with_display_names(located, data, estimate)
+    recordings = [_recording(file, folder, located) for file in files]
     if not any(recording.label or recording.spans is not None for recording in recordings):
         raise AedstreamError(
             f"{data}: no labelled audio was found; give a folder that holds a folder for each "
@@ -203,32 +283,35 @@ def read_estimate(
 ) -> Mapping[Path, Sequence[Span]]:
     """Match another system's label file, or folder of them, to a data set's recordings."""
     files = [recording.path for recording in recordings]
-    index, folder = _Index(files), data if data.is_dir() else data.parent
+    index = FileIndex(files)
     if path.is_dir():
-        return _read_label_files(path, index, label_column)
-    own = files if len(files) == 1 else index.named_like(path)
-    return _locate(path, read_table(path, label_column), index, folder, own)
+        located = _locate_all(_read_tables(path, index, label_column), index, path)
+    else:
+        own = files if len(files) == 1 else index.named_like(path)
+        located = _locate(path, read_table(path, label_column), index, _folder_of(data), own)
+    return _with_display_names(located, data, path)
 
 
 def choose(recordings: Sequence[Recording], split: Path, part: str) -> list[Recording]:
     """Keep the files that begin split's lines. If lines also say train or test, keep part."""
     try:
-        if split.stat().st_size > _MAX_SPLIT_BYTES:
-            raise AedstreamError(f"{split}: the list is over {_MAX_SPLIT_BYTES >> 20} MB")
+        if split.stat().st_size > MAX_BYTES:
+            raise AedstreamError(f"{split}: the list is over {MAX_BYTES >> 20} MB")
         lines = read_text(split).splitlines()
     except (OSError, UnicodeDecodeError) as error:
         raise AedstreamError(f"{split}: {error}; give a UTF-8 list of files") from None
-    index = _Index(recording.path for recording in recordings)
-    rows: list[tuple[Path, str | None]] = []
+    index = FileIndex(recording.path for recording in recordings)
+    files_by_part: dict[str | None, set[Path]] = {}
     for number, line in enumerate(lines, 1):
         cells = [cell.strip(' "') for cell in re.split(r"[\t;,]", line)]
         name = line.strip() if index.candidates(line.strip(), split.parent) else cells[0]
         # Anything before the first file is a title or a header.
-        if name and (rows or is_audio(Path(name)) or index.candidates(name, split.parent)):
-            said = _SPLITS.get("".join(cells[1:2]).casefold())
-            rows.append((index.find(name, split.parent, f"{split}, line {number}"), said))
-    wanted = part if any(said for _, said in rows) else None
-    chosen = {file for file, said in rows if said == wanted}
+        is_file = is_audio(Path(name)) or index.loose_candidates(name, split.parent)
+        if name and (files_by_part or is_file):
+            said = _SPLITS.get(cells[1].casefold()) if len(cells) > 1 else None
+            file = index.find(name, split.parent, f"{split}, line {number}")
+            files_by_part.setdefault(said, set()).add(file)
+    chosen = files_by_part.get(part if any(files_by_part) else None)
     if not chosen:
         raise AedstreamError(f"{split}: it lists no file to {part} on; put one file on each line")
     return [recording for recording in recordings if recording.path in chosen]

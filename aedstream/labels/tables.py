@@ -1,106 +1,158 @@
-"""Reads label files: Audacity, Raven, DCASE, RTTM, spreadsheets' tables and our JSON lines."""
+"""Reads label files: Audacity, Raven, DCASE, RTTM, AudioSet, spreadsheets and our JSON lines."""
 
 import csv
 import io
 import json
+import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 from unicodedata import normalize
 
 import webencodings
 
 from ..errors import AedstreamError
+from . import audioset
+from .columns import Column, NotLabelsError, find_columns
 from .spans import Span
 
+log = logging.getLogger(__name__)
+# About two million rows, which still fit in memory.
 MAX_BYTES = 100 << 20
+# Four months. A larger number is a date or a count of samples.
 _MAX_TIME_S = 1e7
+_MAX_TIME_CHARS = 40
+# Rounding to nanoseconds hides the error of adding floats.
+_DIGITS = 9
+# No title is longer than this many lines.
 _HEADER_WITHIN = 20
 _DELIMITERS = "\t;,"
-# For each role, the names that its column may have. An earlier group wins over a later one.
-_NAMES = {
-    "file": ("filename file", "beginfile path filepath recording audio audiofile"),
-    "onset": ("onset start starttime", "begin begintime onsettime from"),
-    "offset": ("offset end endtime", "stop stoptime offsettime to"),
-    "length": ("duration length deltatime",),
-    "label": ("eventlabel label", "annotation species class", "event sound category"),
-    "within_file": ("fileoffset",),
-    "view": ("view",),
-}
-_RAVEN_OWN = ("selection", "channel", "lowfreqhz", "highfreqhz")
 _TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+(?:[.,]\d*)?(?:e[-+]?\d+)?|[.,]\d+)", re.IGNORECASE)
-_SECONDS_UNIT = re.compile(r"[\W_](s|secs?|seconds)\W*$", re.IGNORECASE)
+_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
+# The types of line in NIST's RTTM format.
+_RTTM_TYPES = (
+    "SPEAKER", "SPKR-INFO", "SEGMENT", "NOSCORE", "NO_RT_METADATA", "LEXEME", "NON-LEX",
+    "NON-SPEECH", "FILLER", "EDIT", "IP", "SU", "CB", "A/P",
+)  # fmt: skip
+_RTTM_LINE = re.compile(rf"\s*({'|'.join(_RTTM_TYPES)})\s+\S+\s+\S+\s+([\d.]+|<NA>)\s")
+_RTTM_COLUMNS = {"file": Column(1), "onset": Column(3), "length": Column(4), "label": Column(7)}
 
-# The spans of each file that a table names, or under "" those of a table that names none.
-Table = dict[str, list[Span]]
-Row = tuple[int, Mapping[str, str]]
+
+class _Line(NamedTuple):
+    number: int
+    text: str
 
 
-class NotLabelsError(AedstreamError):
-    """The file does not look like a table of events at all."""
+class _Row(NamedTuple):
+    """cells and columns are by role."""
+
+    number: int
+    cells: Mapping[str, str]
+    columns: Mapping[str, Column]
+
+    def seconds(self, role: str) -> float:
+        unit_s = self.columns[role].unit_s if role in self.columns else 1
+        return _seconds(self.cells[role], unit_s)
+
+
+class Table(dict[str, list[Span]]):
+    """The spans of each file that a table names, or under "" those of a table that names none."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        # The file and line at which each name first appears.
+        self.first_mentions: dict[str, str] = {}
+        self.is_audioset = False
 
 
 def read_table(path: Path, label_column: str | None = None) -> Table:
     """A row with a filename alone lists a file that has no events."""
-    table: Table = {}
-    seen = set()
-    for line, cells in _read_rows(path, _read_lines(path), label_column):
-        where = f"{path}, line {line}"
+    table = Table()
+    selections = set()
+    unlabelled = []
+    for row in _read_rows(path, _read_lines(path), label_column):
+        where = f"{path}, line {row.number}"
         try:
-            span = _span(cells, where)
+            span = _span(row, where)
         except ValueError as error:
             raise AedstreamError(f"{where}: {error}; correct that row") from None
-        name = cells.get("file", "")
-        if span or name:
-            spans = table.setdefault(name, _Listed(where))
-            # Raven lists a selection once for each view.
-            if span and not ("view" in cells and (name, span) in seen):
-                spans.append(span)
-                seen.add((name, span))
+        segment_id = _segment_id(row)
+        if segment_id:
+            table.is_audioset = True
+        name = segment_id or row.cells.get("file", "")
+        if not (span or name):
+            continue
+        table.first_mentions.setdefault(name, where)
+        spans = table.setdefault(name, [])
+        if span is None or (name, span) in selections:
+            continue
+        if not span.label:
+            unlabelled.append(where)
+            continue
+        spans.append(span)
+        if "view" in row.cells:  # Raven lists a selection once for each view
+            selections.add((name, span))
+    if unlabelled and not any(table.values()):
+        raise AedstreamError(f"{unlabelled[0]}: no row has a label; give each event one")
+    if unlabelled:
+        others = f", like {len(unlabelled) - 1} more" if unlabelled[1:] else ""
+        log.warning("%s has no label, and was left out%s", unlabelled[0], others)
     return table
 
 
-class _Listed(list[Span]):
-    """A file's spans, and where the table first names it."""
-
-    def __init__(self, where: str) -> None:
-        self.where = where
-
-
-def first_mention(table: Table, name: str) -> str:
-    spans = table[name]
-    assert isinstance(spans, _Listed)
-    return spans.where
+def _segment_id(row: _Row) -> str:
+    """The AudioSet clip that a row is about, if any. Other tables number their segments too."""
+    name = row.cells.get("file", row.cells.get("segment", ""))
+    is_marked = "segment" in row.cells or audioset.MACHINE_ID.fullmatch(row.cells.get("label", ""))
+    return name if is_marked and audioset.SEGMENT_ID.fullmatch(name) else ""
 
 
-def _span(cells: Mapping[str, str], where: str) -> Span | None:
-    onset, label = cells["onset"], cells.get("label", "")
-    end = cells["offset"] if "offset" in cells else cells["length"]
-    if not (onset or end or label):
+def _span(row: _Row, where: str) -> Span | None:
+    cells = row.cells
+    end_role = "offset" if "offset" in cells else "length"
+    if not any(cells.get(role) for role in ("onset", end_role, "label")):
         return None
-    if not label or cells.get("file") == "":
-        raise ValueError("the filename or the label is missing")
-    onset_s = _seconds(onset)
-    offset_s = _seconds(end) if "offset" in cells else round(onset_s + _seconds(end), 9)
+    if cells.get("file") == "":
+        raise ValueError("the filename is missing")
+    onset_s = row.seconds("onset")
+    offset_s = row.seconds(end_role)
+    if end_role == "length":
+        offset_s = round(onset_s + offset_s, _DIGITS)
     if offset_s < onset_s:
-        raise ValueError(f"the offset {end} is before the onset {onset}")
+        raise ValueError(f"the offset {cells['offset']} is before the onset {cells['onset']}")
     if "within_file" in cells and "file" in cells:  # Raven's times run on through a set of files
-        first_s = _seconds(cells["within_file"])
-        onset_s, offset_s = first_s, round(first_s + offset_s - onset_s, 9)
-    return Span(onset_s, offset_s, normalize("NFC", label), where=where)
+        length_s = offset_s - onset_s
+        onset_s = row.seconds("within_file")
+        offset_s = round(onset_s + length_s, _DIGITS)
+    return Span(onset_s, offset_s, normalize("NFC", cells["label"]), where=where)
 
 
-def _seconds(text: str) -> float:
-    if len(text) < 40 and (parts := _TIME.fullmatch(text)):
+def _time_parts(text: str) -> re.Match[str] | None:
+    return _TIME.fullmatch(text) if len(text) < _MAX_TIME_CHARS else None
+
+
+def _seconds(text: str, unit_s: float) -> float:
+    if unit_s < 1 and _THOUSANDS.fullmatch(text):
+        raise ValueError(f"the comma in {text!r} ms may mark thousands or decimals")
+    parts = _time_parts(text)
+    if parts:
         hours, minutes, seconds = (float(part.replace(",", ".")) for part in parts.groups("0"))
-        if (total := round(3600 * hours + 60 * minutes + seconds, 9)) <= _MAX_TIME_S:
-            return total
-    raise ValueError(f"{text[:40]!r} is not a time in seconds, such as 62.5 or 1:02.5")
+        if ":" not in text:
+            seconds *= unit_s
+        total_s = round(3600 * hours + 60 * minutes + seconds, _DIGITS)
+        if total_s <= _MAX_TIME_S:
+            return total_s
+    raise ValueError(f"{text[:_MAX_TIME_CHARS]!r} is not a time in seconds, such as 62.5 or 1:02.5")
 
 
 def read_text(path: Path) -> str:
     """UTF-8, or the UTF-16 that a spreadsheet's "Unicode text" announces by its byte-order mark."""
     return webencodings.decode(path.read_bytes(), "utf-8", errors="strict")[0]
+
+
+def read_display_names(path: Path) -> dict[str, str]:
+    return audioset.parse_names("".join(_read_lines(path)))
 
 
 def _read_lines(path: Path) -> list[str]:
@@ -116,33 +168,39 @@ def _read_lines(path: Path) -> list[str]:
         raise NotLabelsError(f"{path}: the text is not UTF-8; save it as UTF-8") from None
 
 
-def _split(line: str, delimiter: str) -> list[str]:
+def _split(text: str, delimiter: str) -> list[str]:
     try:
-        return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter), [])]
+        return [cell.strip() for cell in next(csv.reader([text], delimiter=delimiter), [])]
     except csv.Error:
-        return [line]
+        return [text]
 
 
-def _read_rows(path: Path, lines: list[str], label_column: str | None) -> Iterator[Row]:
+def _read_rows(path: Path, texts: list[str], label_column: str | None) -> Iterator[_Row]:
     """Whichever comes first decides the format: a header, RTTM, JSON, or a pair of times."""
-    filled = [(number, line) for number, line in enumerate(lines, 1) if line.strip(" \t\n;,")]
-    for index, (number, line) in enumerate(filled[:_HEADER_WITHIN]):
-        if line.startswith('{"'):
-            return _json_rows(path, filled[index:])
-        if re.match(r"SPEAKER\s+\S+\s+\S+\s+[\d.]+\s", line):
-            return _rttm_rows(filled[index:])
+    lines = [
+        _Line(number, text)
+        for number, text in enumerate(texts, 1)
+        if text.strip(" \t\n;,") and not text.startswith(";; ")  # a comment in RTTM
+    ]
+    for index, line in enumerate(lines[:_HEADER_WITHIN]):
+        if line.text.startswith('{"'):
+            return _json_rows(path, lines[index:])
+        if _RTTM_LINE.match(line.text):
+            return _rttm_rows(path, lines[index:])
         for delimiter in _DELIMITERS:
-            cells = _split(line, delimiter)
-            if columns := _find_columns(f"{path}, line {number}", cells, label_column):
-                return _named_rows(path, lines[number:], number, delimiter, columns)
-            if (at := _find_times(cells)) is not None:
+            cells = _split(line.text, delimiter)
+            columns = find_columns(f"{path}, line {line.number}", cells, label_column)
+            if columns:
+                return _named_rows(path, texts[line.number :], line.number, delimiter, columns)
+            onset_place = _find_times(cells)
+            if onset_place is not None:
                 # What stands before is a title, unless it has the look of a row.
-                if index and any(_split(filled[index - 1][1], delimiter)[2:]):
-                    raise AedstreamError(_no_header(f"{path}, line {filled[index - 1][0]}"))
-                return _bare_rows(filled[index:], delimiter, at)
+                if index and any(_split(lines[index - 1].text, delimiter)[2:]):
+                    raise AedstreamError(_no_header(f"{path}, line {lines[index - 1].number}"))
+                return _bare_rows(lines[index:], delimiter, onset_place)
             if len(cells) > 2:
                 break
-    if filled:
+    if lines:
         raise NotLabelsError(_no_header(str(path)))
     return iter(())
 
@@ -151,79 +209,68 @@ def _no_header(where: str) -> str:
     return f"{where}: no header row or times; name the columns onset, offset (in seconds) and label"
 
 
-def _plain(name: str) -> str:
-    """Case, spacing, quotes and a unit of seconds do not matter."""
-    return re.sub(r"[\W_]", "", _SECONDS_UNIT.sub("", normalize("NFC", name[:200]))).casefold()
-
-
-def _find_columns(where: str, cells: Sequence[str], label_column: str | None) -> dict[str, int]:
-    names, places = [_plain(cell) for cell in cells], {}
-    for role, groups in _NAMES.items():
-        for group in groups:
-            if found := [i for i, name in enumerate(names) if name in group.split()]:
-                places[role] = found
-                break
-    if "onset" not in places or not places.keys() & {"offset", "length"}:
-        return {}
-    taken = {i for role, found in places.items() if role != "label" for i in found}
-    others = [i for i, name in enumerate(names) if name and i not in taken]
-    others = [i for i in others if names[i] not in _RAVEN_OWN]
-    if label_column:
-        places["label"] = [i for i, name in enumerate(names) if name == _plain(label_column)]
-    elif "view" in places:  # in Raven, people name their own column
-        places.setdefault("label", others)
-    if len(places.get("label", ())) != 1:
-        choices = ", ".join(cells[i] for i in others[:20]) or "a column that you add"
-        raise AedstreamError(
-            f"{where}: which column holds the label? Pass --label-column with {choices}"
-        )
-    for role, found in places.items():
-        if len(found) > 1:
-            raise AedstreamError(f"{where}: several columns could be the {role}; rename the others")
-    return {role: found[0] for role, found in places.items()}
-
-
 def _find_times(cells: Sequence[str]) -> int | None:
     """Where a row with no header has its onset: first, or after a filename and maybe a scene."""
-    is_time = [len(cell) < 40 and bool(_TIME.fullmatch(cell)) for cell in cells[:4]]
-    return next((at for at in range(len(is_time) - 1) if is_time[at] and is_time[at + 1]), None)
+    for place in range(min(3, len(cells) - 1)):
+        if _time_parts(cells[place]) and _time_parts(cells[place + 1]):
+            return place
+    return None
 
 
-def _pick(row: Sequence[str], columns: Mapping[str, int]) -> dict[str, str]:
-    return {role: row[i].strip() if i < len(row) else "" for role, i in columns.items()}
+def _pick(number: int, cells: Sequence[str], columns: Mapping[str, Column]) -> _Row:
+    by_role = {
+        role: cells[column.place].strip() if column.place < len(cells) else ""
+        for role, column in columns.items()
+    }
+    return _Row(number, by_role, columns)
 
 
 def _named_rows(
-    path: Path, lines: list[str], n_before: int, delimiter: str, columns: Mapping[str, int]
-) -> Iterator[Row]:
-    rows = csv.reader(lines, delimiter=delimiter, strict=True)
+    path: Path, texts: list[str], n_before: int, delimiter: str, columns: Mapping[str, Column]
+) -> Iterator[_Row]:
+    reader = csv.reader(texts, delimiter=delimiter, strict=True)
     try:
-        for row in rows:
-            yield n_before + rows.line_num, _pick(row, columns)
+        for cells in reader:
+            yield _pick(n_before + reader.line_num, cells, columns)
     except csv.Error as error:
-        where = f"{path}, line {n_before + rows.line_num}"
+        where = f"{path}, line {n_before + reader.line_num}"
         raise AedstreamError(f"{where}: {error}; correct that row") from None
 
 
-def _bare_rows(lines: Sequence[tuple[int, str]], delimiter: str, at: int) -> Iterator[Row]:
-    columns = {"onset": at, "offset": at + 1, "label": at + 2} | ({"file": 0} if at else {})
-    for number, line in lines:
-        if not line.startswith("\\"):  # Audacity's range of frequencies
-            yield number, _pick(_split(line, delimiter), columns)
+def _bare_rows(lines: Sequence[_Line], delimiter: str, onset_place: int) -> Iterator[_Row]:
+    roles = enumerate(("onset", "offset", "label"), onset_place)
+    columns = {role: Column(place) for place, role in roles}
+    if onset_place:
+        columns["file"] = Column(0)
+    for line in lines:
+        if not line.text.startswith("\\"):  # Audacity's range of frequencies
+            yield _pick(line.number, _split(line.text, delimiter), columns)
 
 
-def _rttm_rows(lines: Sequence[tuple[int, str]]) -> Iterator[Row]:
-    for number, line in lines:
-        if line.startswith("SPEAKER"):
-            yield number, _pick(line.split(), {"file": 1, "onset": 3, "length": 4, "label": 7})
+def _rttm_rows(path: Path, lines: Sequence[_Line]) -> Iterator[_Row]:
+    """Only a speaker's turn is an event. A line of another type just lists its file."""
+    for line in lines:
+        fields = line.text.split()
+        if not fields or fields[0].startswith((";", "#")):
+            continue
+        if fields[0] not in _RTTM_TYPES:
+            raise AedstreamError(f"{path}, line {line.number}: not an RTTM line; correct it")
+        if fields[0] != "SPEAKER":
+            yield _pick(line.number, fields[:2], _RTTM_COLUMNS)
+            continue
+        # Two fields follow the name, which some writers leave spaces in.
+        speaker = " ".join(fields[7:-2] or fields[7:8])
+        if speaker == "<NA>":
+            speaker = "speech"
+        yield _pick(line.number, [*fields[:7], speaker], _RTTM_COLUMNS)
 
 
-def _json_rows(path: Path, lines: Sequence[tuple[int, str]]) -> Iterator[Row]:
+def _json_rows(path: Path, lines: Sequence[_Line]) -> Iterator[_Row]:
     keys = {"file": "source", "onset": "onset", "offset": "offset", "label": "label"}
-    for number, line in lines:
+    for line in lines:
         try:
-            event = json.loads(line)
+            event = json.loads(line.text)
             if event["phase"] == "end":
-                yield number, {role: str(event[key]) for role, key in keys.items()}
+                yield _Row(line.number, {role: str(event[key]) for role, key in keys.items()}, {})
         except (ValueError, LookupError, TypeError, RecursionError):
-            raise AedstreamError(f"{path}, line {number}: not an event; correct it") from None
+            raise AedstreamError(f"{path}, line {line.number}: not an event; correct it") from None

@@ -52,7 +52,8 @@ def test_a_table_as_people_save_it_reads_the_same(tmp_path, text):
         ("1.5", "nan", "line 2: 'nan' is not a time"),
         ("1.5", "-1", "line 2: '-1' is not a time"),
         ("62.25", "1e99", "line 2: '1e99' is not a time"),
-        ("Tür", "", "line 2: the filename or the label"),
+        ("Tür", "", "line 2: no row has a label"),
+        ("a.wav", "", "line 2: the filename is missing"),
         ("onset", "when", "line 1: no header row"),
     ],
 )
@@ -116,3 +117,59 @@ def test_any_text_is_read_or_refused_in_one_line(tmp_path_factory, parts):
     with suppress(AedstreamError):
         table = read(tmp_path_factory.mktemp("t"), "".join(parts))
         assert all(span.onset_s <= span.offset_s for spans in table.values() for span in spans)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeffTime(Seconds),Length(Seconds),Label(string),Confidence(double)\r\n1.5,60.75,Tür,1\r\n",
+        "Start (ms),End [msec],Label\n1500,62250,Tür",
+        "onset_s,duration_ms,label\n1.5,60750,Tür",
+        "start_ms,start_s,end_ms,end_s,label\n1500,1.5,62250,62.25,Tür",
+        "Start (min),End (hh:mm:ss),Label\n0.025,0:01:02.25,Tür",
+        "segment_id,start_time_seconds,end_time_seconds,label\n7,1.5,62.25,Tür",
+        "Start (s),End (s),Scientific name,Common name,Confidence\n1.5,62.25,Porta,Tür,0.9",
+        "View,Begin Time (s),End Time (s),Peak Freq (Hz),Energy (dB FS),Begin Date,Call\n"
+        "S,1.5,62.25,900,-3,2027/1/2,Tür",
+    ],
+)
+def test_a_header_may_give_units_types_and_measurements(tmp_path, text):
+    assert read(tmp_path, text) == {"": [Span(1.5, 62.25, "Tür")]}
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("Start (samples),End (samples),Label\n16000,32000,x", "in seconds"),
+        ("Start (ms);End (ms);Label\n1,500;2,500;x", "line 2: the comma in '1,500'"),
+        ("SPEAKER a 1 1 2 <NA> <NA> x\nSPEAKR a 1 4 2 <NA> <NA> x", "line 2: not an RTTM line"),
+    ],
+)
+def test_what_could_be_misread_is_refused(tmp_path, text, words):
+    with pytest.raises(AedstreamError, match=words):
+        read(tmp_path, text)
+
+
+@pytest.mark.parametrize("header", ["", "start\tend\tlabel\n"])
+def test_rows_without_a_label_are_left_out_with_one_warning(tmp_path, caplog, header):
+    table = read(tmp_path, header + "0\t1\t\n1\t2\tcry\n6\t6.5\n9\t10\tknock\n")
+    assert table == {"": [Span(1, 2, "cry"), Span(9, 10, "knock")]}
+    (message,) = caplog.messages
+    assert f"line {2 if header else 1} has no label, and was left out, like 1 more" in message
+
+
+def test_rttm_with_every_kind_of_line(tmp_path):
+    lines = [";; a comment, with, commas"] * 30
+    lines += ["SPKR-INFO a 1 <NA> <NA> <NA> adult_male Jo <NA>"] * 30
+    lines += [
+        "SPEAKER a 1 1.5 2 <NA> <NA> Jo <NA>",
+        "LEXEME a 1 1.5 0.2 well lex Jo 0.9",
+        " SPEAKER\ta\t1\t4\t1\t<NA>\t<NA>\tJo Ann\t<NA>\t<NA>",
+        "SPEAKER b 1 0 1 <NA> <NA> <NA> <NA> <NA>",
+        "NOSCORE c 1 0 9 <NA> <NA> <NA> <NA>",
+    ]
+    assert read(tmp_path, "\n".join(lines)) == {
+        "a": [Span(1.5, 3.5, "Jo"), Span(4, 5, "Jo Ann")],
+        "b": [Span(0, 1, "speech")],
+        "c": [],
+    }
