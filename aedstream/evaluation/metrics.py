@@ -43,7 +43,10 @@ def match(
         ends.append(len(candidates))
     if not candidates:
         return []
-    graph = csr_array((np.ones(len(candidates)), candidates, ends), (len(reference), len(guesses)))
+    # SciPy before 1.15 matches only graphs with 32-bit indices.
+    columns = np.array(candidates, np.int32)
+    row_ends = np.array(ends, np.int32)
+    graph = csr_array((np.ones(columns.size), columns, row_ends), (len(reference), len(guesses)))
     partners = maximum_bipartite_matching(graph, perm_type="column")
     return [(truth, guesses[j]) for truth, j in zip(reference, partners, strict=True) if j >= 0]
 

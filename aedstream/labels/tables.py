@@ -80,6 +80,8 @@ def read_table(path: Path, label_column: str | None = None) -> Table:
         segment_id = _segment_id(row)
         if segment_id:
             table.is_audioset = True
+        elif table.is_audioset and span:
+            raise AedstreamError(f"{where}: the segment id is missing or damaged; correct that row")
         name = segment_id or row.cells.get("file", "")
         if not (span or name):
             continue
@@ -104,8 +106,13 @@ def read_table(path: Path, label_column: str | None = None) -> Table:
 def _segment_id(row: _Row) -> str:
     """The AudioSet clip that a row is about, if any. Other tables number their segments too."""
     name = row.cells.get("file", row.cells.get("segment", ""))
-    is_marked = "segment" in row.cells or audioset.MACHINE_ID.fullmatch(row.cells.get("label", ""))
-    return name if is_marked and audioset.SEGMENT_ID.fullmatch(name) else ""
+    signs = [
+        "segment" in row.cells,
+        audioset.SEGMENT_ID.fullmatch(name),
+        audioset.MACHINE_ID.fullmatch(row.cells.get("label", "")),
+    ]
+    # Two suffice, since people add names and drop headers, and spreadsheets spoil ids.
+    return name if len(list(filter(None, signs))) >= 2 else ""
 
 
 def _span(row: _Row, where: str) -> Span | None:

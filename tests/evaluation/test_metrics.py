@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import sed_eval
 
+from aedstream.evaluation import metrics
 from aedstream.evaluation.metrics import Scorer
 from aedstream.labels.spans import Span
 
@@ -97,3 +98,15 @@ def test_event_error_rate_agrees_with_sed_eval():
     oracle.evaluate(rows(reference), rows(estimate))
     expected = oracle.results_overall_metrics()["error_rate"]["error_rate"]
     assert scorer.figures()["event_er"] == pytest.approx(expected)
+
+
+def test_matching_gives_scipy_the_indices_that_its_older_releases_need(monkeypatch):
+    real_matching = metrics.maximum_bipartite_matching
+
+    def old_matching(graph, perm_type):
+        assert graph.indices.dtype == graph.indptr.dtype == np.int32
+        return real_matching(graph, perm_type)
+
+    monkeypatch.setattr(metrics, "maximum_bipartite_matching", old_matching)
+    span = Span(1, 2, "a")
+    assert metrics.match([span], [span], 0.2) == [(span, span)]

@@ -173,3 +173,10 @@ def test_rttm_with_every_kind_of_line(tmp_path):
         "b": [Span(0, 1, "speech")],
         "c": [],
     }
+
+
+def test_an_audioset_id_that_a_spreadsheet_spoiled_is_no_other_clip(tmp_path):
+    header = "segment_id,start_time_seconds,end_time_seconds,label\n"
+    assert list(read(tmp_path, header + "#NAME?,1,2,/m/05tny_")) == ["#NAME?"]
+    with pytest.raises(AedstreamError, match="line 3: the segment id"):
+        read(tmp_path, header + "abcdefghijk_0,1,2,Bark\n#NAME?,1,2,Bark")
