@@ -1,7 +1,8 @@
 """Opens the sources and models that the settings name."""
 
-import hashlib
+import logging
 from pathlib import Path
+from typing import NamedTuple
 
 from ..detector.model import Model
 from ..detector.model_file import BUILT_IN, load_model
@@ -11,11 +12,13 @@ from ..sources.files import read_blocks
 from ..sources.microphone import Microphone
 from ..sources.pipe import RawInput
 from ..sources.playback import Playback
+from ..store.models import RetrainedModels, taught_labels
+from ..store.stamps import Stamp, stamp_of
 from ..stream import Detector, Run
 from ..urls import is_url
 from .config import Config, SourceSettings
 
-TAUGHT_ON_THE_PAGE = "taught on the page"
+log = logging.getLogger(__name__)
 _PLAYBACK_SAMPLES = 8192
 
 
@@ -38,42 +41,40 @@ def open_source(settings: SourceSettings, sample_rate_hz: int, block_samples: in
     return Playback(settings.input, blocks, sample_rate_hz, block_samples)
 
 
-def retrained_folder(store: Path, model: Path | None) -> Path:
-    """Where the page keeps the models that it made from this one."""
-    name = hashlib.sha256(bytes(model)).hexdigest()[:12] if model else "built-in"
-    return store / "models" / name
-
-
-def retrained_models(store: Path, model: Path | None) -> list[Path]:
-    """Oldest first. A model file that the user has since replaced leaves them behind."""
-    since = model.stat().st_mtime if model and model.exists() else 0
-    paths = sorted(retrained_folder(store, model).glob("[0-9]*.aed"))
-    return [path for path in paths if path.stat().st_mtime >= since]
+class _Loaded(NamedTuple):
+    stamp: Stamp | None
+    model: Model
 
 
 class Models:
     """Loads each file once, for as long as it stays the same and is in use."""
 
     def __init__(self) -> None:
-        self._loaded: dict[Path, tuple[object, Model]] = {}
+        self._loaded: dict[Path, _Loaded] = {}
 
     def get(self, config: Config, model: Path | None) -> Model:
-        retrained = retrained_models(config.store.path, model) if config.store else []
-        path = retrained[-1] if retrained else model or BUILT_IN
-        facts = path.stat() if path.exists() else None
-        stamp = facts and (facts.st_ino, facts.st_mtime_ns, facts.st_size)
-        if path not in self._loaded or self._loaded[path][0] != stamp:
-            self._loaded[path] = stamp, load_model(path)
-        return self._loaded[path][1]
+        """Return the latest model that the page made from this one, or else itself."""
+        retrained = RetrainedModels(config.store.path, model) if config.store else None
+        latest = retrained.latest() if retrained else None
+        path = latest or model or BUILT_IN
+        stamp = stamp_of(path)
+        if path not in self._loaded or self._loaded[path].stamp != stamp:
+            self._loaded[path] = _Loaded(stamp, load_model(path))
+            notice = retrained.notice() if retrained else None
+            if notice:
+                log.warning("%s", notice)
+        return self._loaded[path].model
 
     def keep_only(self, used: list[Model]) -> None:
-        ids = set(map(id, used))
-        self._loaded = {path: pair for path, pair in self._loaded.items() if id(pair[1]) in ids}
+        ids = {id(model) for model in used}
+        self._loaded = {
+            path: loaded for path, loaded in self._loaded.items() if id(loaded.model) in ids
+        }
 
 
 def make_detector(config: Config, settings: SourceSettings, model: Model, run: Run) -> Detector:
     # What was taught on the page is wanted, though no list of labels could have foreseen it.
-    taught = tuple(model.about.get(TAUGHT_ON_THE_PAGE, "").splitlines())
+    taught = taught_labels(model)
     return Detector(
         model,
         labels=settings.labels and settings.labels + taught,

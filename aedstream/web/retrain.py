@@ -4,56 +4,76 @@ import json
 import os
 import sys
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from ..daemon.inputs import TAUGHT_ON_THE_PAGE
+from ..detector.model import Model
 from ..detector.model_file import load_model, save_model
 from ..errors import AedstreamError
-from ..labels.dataset import BACKGROUND, DENIAL, read_dataset, respell
+from ..labels.dataset import BACKGROUND, DENIAL, Recording, read_dataset, respell
+from ..store.models import TAUGHT_ON_THE_PAGE
 from ..stream import detect
 from ..training.presets import train
+from ..training.report import Trained
 from ..training.settings import Teach
+
+# Listening comes first.
+_NICENESS = 10
+
+
+def _learnable(recordings: Sequence[Recording], base: Model) -> list[Recording]:
+    """Other sources' models may have other labels, and a pattern cannot learn."""
+    named = {*base.labels, *(recording.label for recording in recordings)}
+    kept = []
+    for recording in recordings:
+        label = (recording.label or "").removeprefix(DENIAL)
+        if label in named and label not in base.pattern_labels:
+            kept.append(recording)
+    return kept
+
+
+def _n_raising(label: str, paths: Sequence[Path], model: Model) -> int:
+    return sum(any(event.label == label for event in detect(path, model)) for path in paths)
+
+
+def _compare(recordings: Sequence[Recording], current: Model, trained: Trained) -> list[Any]:
+    folders = defaultdict(list)
+    for recording in recordings:
+        if recording.label and recording.label != BACKGROUND:
+            folders[recording.label].append(recording.path)
+    verdicts = {verdict.label: verdict for verdict in trained.verdicts}
+    results = []
+    for folder, paths in folders.items():
+        label = folder.removeprefix(DENIAL)
+        verdict = verdicts.get(folder)
+        results.append(
+            {
+                "folder": folder,
+                "clips": len(paths),
+                "before": _n_raising(label, paths, current),
+                "after": _n_raising(label, paths, trained.model),
+                "expected": verdict.recall if verdict else None,
+                "advice": verdict.advice if verdict else None,
+            }
+        )
+    return results
 
 
 def main(corrections: str, base_path: str, current_path: str, output: str) -> None:
-    """Empty paths mean the built-in model."""
-    base, current = load_model(base_path or None), load_model(current_path or None)
-    recordings = respell(read_dataset(Path(corrections)), base.labels)
-    named = {*base.labels, *(recording.label for recording in recordings)}
-    # Other sources' models may have other labels, and a pattern cannot learn.
-    recordings = [
-        recording
-        for recording in recordings
-        if (label := (recording.label or "").removeprefix(DENIAL)) in named
-        and label not in base.pattern_labels
-    ]
+    base = load_model(base_path)
+    current = load_model(current_path)
+    recordings = _learnable(respell(read_dataset(Path(corrections)), base.labels), base)
     trained = train(recordings, Teach(), Path(output).parent, base=base)
     taught = "\n".join(label for label in trained.model.labels if label not in base.labels)
     about = {**trained.model.about, TAUGHT_ON_THE_PAGE: taught}
     save_model(replace(trained.model, about=about), output)
-    found = defaultdict(list)
-    for recording in recordings:
-        if recording.label and recording.label != BACKGROUND:
-            label = recording.label.removeprefix(DENIAL)
-            heard = (
-                {event.label for event in detect(recording.path, m)}
-                for m in (current, trained.model)
-            )
-            found[recording.label].append([label in labels for labels in heard])
-    verdicts, results = {verdict.label: verdict for verdict in trained.verdicts}, []
-    for name, pairs in found.items():
-        before, after = map(sum, zip(*pairs, strict=True))
-        verdict = verdicts.get(name)
-        results.append(
-            {"folder": name, "clips": len(pairs), "before": before, "after": after}
-            | {"expected": verdict and verdict.recall, "advice": verdict and verdict.advice}
-        )
-    print(json.dumps(results))
+    print(json.dumps(_compare(recordings, current, trained)))
 
 
 if __name__ == "__main__":
-    os.nice(10)
+    os.nice(_NICENESS)
     try:
         main(*sys.argv[1:])
     except AedstreamError as error:

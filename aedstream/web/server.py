@@ -17,16 +17,20 @@ from ..daemon.tape import EXAMPLE_S
 from ..errors import AedstreamError
 from ..settings_file import Settings, Share
 from ..sinks import wire
-from ..sinks.store import clip_path
+from ..store import clips
+from ..store.history import History
 from ..urls import split_address
-from .corrections import Corrections, Retrainer
-from .guard import Guard, add_headers
-from .history import History, Query
+from . import history
+from .corrections import Corrections
+from .guard import Guard, Handler, add_headers, refuse
 from .live import LiveFeed
+from .retrainer import Retrainer
 
 log = logging.getLogger(__name__)
 _STATIC = Path(__file__).with_name("static")
 _EVENT = r"/api/events/{number:\d{1,18}}"
+# Far more than any request that the page makes.
+_MAX_REQUEST_BYTES = 65_536
 Body = TypeVar("Body", bound=Settings)
 
 
@@ -56,7 +60,8 @@ async def _read(request: web.Request, kind: type[Body]) -> Body:
 
 class _LiveApi:
     def __init__(self, daemon: Daemon, feed: LiveFeed) -> None:
-        self._daemon, self._feed = daemon, feed
+        self._daemon = daemon
+        self._feed = feed
 
     def listener(self, name: str) -> Listener:
         if name not in self._daemon.channels:
@@ -64,9 +69,10 @@ class _LiveApi:
         return self._daemon.channels[name].listener
 
     async def sources(self, _request: web.Request) -> web.Response:
-        statuses, sources = self._daemon.outputs.statuses, []
+        sources = []
         for name, channel in self._daemon.channels.items():
-            detector, status = channel.listener.detector, statuses.get(name)
+            detector = channel.listener.detector
+            status = self._daemon.outputs.statuses.get(name)
             sources.append(
                 {
                     "name": name,
@@ -89,8 +95,12 @@ class _LiveApi:
 
 class _StoreApi:
     def __init__(self, daemon: Daemon, folder: Path, live: _LiveApi, feed: LiveFeed) -> None:
-        self._folder, self._live, self._feed = folder, live, feed
-        self._history, self._corrections = History(folder), Corrections(folder)
+        self._store = daemon.outputs.store
+        self._folder = folder
+        self._live = live
+        self._feed = feed
+        self._history = History(folder)
+        self._corrections = Corrections(folder)
         self._retrainer = Retrainer(daemon, folder, self._corrections.folder)
         self._judging = asyncio.Lock()
 
@@ -99,6 +109,7 @@ class _StoreApi:
             web.get("/api/events", self._events),
             web.get("/api/events.csv", self._csv),
             web.get("/api/hours", self._hours),
+            web.get("/api/states", self._states),
             web.get(f"{_EVENT}/clip", self._clip),
             web.post(f"{_EVENT}/verdict", self._judge),
             web.post("/api/examples", self._add_example),
@@ -107,39 +118,56 @@ class _StoreApi:
             web.post("/api/training/undo", self._undo),
         ]
 
+    @web.middleware
+    async def report_errors(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            return await handler(request)
+        except sqlite3.Error as error:
+            if self._store:
+                self._store.report(error)
+            return refuse(503, f"the store cannot be read ({error}); try again in a moment")
+
     async def _events(self, request: web.Request) -> web.Response:
-        return web.json_response(
-            await asyncio.to_thread(self._history.page, Query.parse(request.query))
-        )
+        query = history.parse_query(request.query)
+        return web.json_response(await asyncio.to_thread(history.events, self._history, query))
 
     async def _hours(self, request: web.Request) -> web.Response:
-        return web.json_response(
-            await asyncio.to_thread(self._history.hours, Query.parse(request.query))
-        )
+        query = history.parse_query(request.query)
+        return web.json_response(await asyncio.to_thread(history.hours, self._history, query))
+
+    async def _states(self, request: web.Request) -> web.Response:
+        query = history.parse_query(request.query)
+        return web.json_response(await asyncio.to_thread(history.states, self._history, query))
 
     async def _csv(self, request: web.Request) -> web.StreamResponse:
-        parts = self._history.csv_parts(Query.parse(request.query))
+        parts = history.csv_parts(self._history, history.parse_query(request.query))
+        # Until the answer begins, a failure can still be its status.
+        part = await asyncio.to_thread(next, parts, None)
         response = web.StreamResponse(
             headers={"Content-Disposition": 'attachment; filename="events.csv"'}
         )
         response.content_type = "text/csv"
         await response.prepare(request)
-        while (part := await asyncio.to_thread(next, parts, None)) is not None:
+        while part is not None:
             await response.write(part)
+            part = await asyncio.to_thread(next, parts, None)
         return response
 
     async def _event(self, request: web.Request) -> sqlite3.Row:
-        if not (
-            event := await asyncio.to_thread(self._history.event, int(request.match_info["number"]))
-        ):
+        event = await asyncio.to_thread(self._history.event, int(request.match_info["number"]))
+        if not event:
             raise web.HTTPNotFound
         return event
 
     async def _clip(self, request: web.Request) -> web.FileResponse:
-        return web.FileResponse(clip_path(self._folder, (await self._event(request))["number"]))
+        path = clips.find(self._folder, await self._event(request))
+        if not path:
+            raise web.HTTPNotFound
+        return web.FileResponse(path)
 
     async def _judge(self, request: web.Request) -> web.Response:
-        body, event = await _read(request, _Verdict), await self._event(request)
+        body = await _read(request, _Verdict)
+        event = await self._event(request)
         if event["offset"] is None:
             raise AedstreamError("the event has not ended yet")
         label = body.label if body.verdict == "wrong" else None
@@ -159,7 +187,8 @@ class _StoreApi:
 
     async def _training(self, _request: web.Request) -> web.Response:
         folders = await asyncio.to_thread(self._corrections.counts)
-        return web.json_response(self._retrainer.describe() | {"corrections": folders})
+        training = await asyncio.to_thread(self._retrainer.describe)
+        return web.json_response(training | {"corrections": folders})
 
     async def _retrain(self, request: web.Request) -> web.Response:
         if not self._corrections.counts():
@@ -183,12 +212,11 @@ async def _index(_request: web.Request) -> web.FileResponse:
 class WebServer:
     def __init__(self, settings: Web, daemon: Daemon) -> None:
         host, port = split_address(settings.address)
-        self._loop, guard = asyncio.new_event_loop(), Guard(settings)
+        guard = Guard(settings)
+        self._loop = asyncio.new_event_loop()
         feed = LiveFeed(daemon, self._loop)
-        live, app = (
-            _LiveApi(daemon, feed),
-            web.Application(middlewares=[guard.check], client_max_size=65_536),
-        )
+        live = _LiveApi(daemon, feed)
+        app = web.Application(middlewares=[guard.check], client_max_size=_MAX_REQUEST_BYTES)
         routes: list[Any] = [
             web.get("/", _index),
             web.static("/static", _STATIC),
@@ -198,7 +226,9 @@ class WebServer:
             web.post("/api/sensitivity", live.set_sensitivity),
         ]
         if daemon.config.store:
-            routes += _StoreApi(daemon, daemon.config.store.path, live, feed).routes()
+            stored = _StoreApi(daemon, daemon.config.store.path, live, feed)
+            routes += stored.routes()
+            app.middlewares.append(stored.report_errors)
         app.add_routes(routes)
         app.on_response_prepare.append(add_headers)
         app.on_shutdown.append(feed.close)
@@ -210,7 +240,9 @@ class WebServer:
             raise AedstreamError(
                 f"cannot serve the page on {settings.address}: {error.strerror}"
             ) from None
-        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._runner.addresses[0][1]}/"
+        if ":" in host:
+            host = f"[{host}]"
+        self.url = f"http://{host}:{self._runner.addresses[0][1]}/"
         threading.Thread(target=self._loop.run_forever, name="web", daemon=True).start()
         daemon.outputs.sinks.append(feed)
         log.info("the page is at %s", self.url)

@@ -33,7 +33,7 @@ def test_an_event_that_is_cut_short_has_its_end_and_a_whole_clip(fed, tmp_path, 
     assert (
         (row["reason"], row["offset"]) == (end["reason"], end["offset"]) == (reason, end["offset"])
     )
-    clip = read_audio(tmp_path / "s" / "clips" / f"{row['number']}.wav", RATE_HZ)
+    clip = read_audio(tmp_path / "s" / "clips" / row["clip_name"], RATE_HZ)
     first = round(row["clip_start"] * RATE_HZ)
     assert row["clip_start"] == pytest.approx(end["onset"] - 2)
     np.testing.assert_array_equal(clip, hall.sent()[first : round(end["decided"] * RATE_HZ)])
@@ -76,7 +76,7 @@ def test_a_subscriber_that_was_away_gets_everything_once_even_past_a_kill(fed, t
     starts, ends = ({(e.run, e.id) for e in got if e.phase == p} for p in ("start", "end"))
     assert starts == ends
     clips = {path.name for path in (tmp_path / "s" / "clips").iterdir()}
-    assert clips == {f"{row['number']}.wav" for row in rows(tmp_path / "s") if row["clip_bytes"]}
+    assert clips == {row["clip_name"] for row in rows(tmp_path / "s") if row["clip_bytes"]}
 
 
 def test_detection_goes_on_while_nothing_can_be_written_and_the_store_recovers(fed, tmp_path):

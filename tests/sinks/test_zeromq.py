@@ -10,7 +10,7 @@ from aedstream.events import OpenEvent
 from aedstream.sinks import wire
 from aedstream.sinks.terminal import describe
 from aedstream.sinks.zeromq import Publisher
-from tests.helpers import EVENT, TIME
+from tests.helpers import EVENT, TIME, wait_for
 
 STATUS = Status(
     run="9f2c",
@@ -77,6 +77,20 @@ def test_a_subscriber_that_falls_behind_can_count_its_losses(publisher):
         publisher.send(STATUS)
         list(subscription)
         assert subscription.lost == 30_000 - n_received > 0
+
+
+def test_a_subscriber_to_events_is_warned_once_of_a_source_that_is_not_heard(publisher, caplog):
+    with subscribe(publisher.endpoint, timeout_s=0.1) as subscription:
+        wait_for(lambda: publisher.send(EVENT) and list(subscription))
+        for state in ("listening", "lost", "lost", "listening", "silent", "ended", "ended"):
+            publisher.send(replace(STATUS, state=state))
+        last = publisher.send(EVENT)
+        wait_for(lambda: last in list(subscription))
+    assert caplog.messages == [
+        "'hall' is lost, so no events come from it",
+        "'hall' is back, and listening",
+        "'hall' has ended, so no events come from it",
+    ]
 
 
 def test_a_second_daemon_does_not_steal_an_ipc_path(tmp_path_factory):

@@ -1,6 +1,7 @@
 import csv
 import io
 import os
+import shutil
 from dataclasses import replace
 from datetime import timedelta
 
@@ -8,7 +9,7 @@ import pytest
 
 from aedstream.sinks.settings import Storage
 from aedstream.sinks.store import Store
-from tests.helpers import EVENT, TIME, assert_one_line_error, free_endpoint, run
+from tests.helpers import EVENT, PROJECT, TIME, assert_one_line_error, free_endpoint, run, wait_for
 
 TOKEN = "sixteen letters!"
 
@@ -83,3 +84,28 @@ def test_bad_requests_get_a_reason_and_a_label_stays_inside_its_folder(served, t
         assert (status, bool(answer["error"])) == (400, True)
     assert hall.ask("/api/examples", {"source": "hall", "label": "../../x"})[0] == 200
     assert [path.parent.parent.name for path in tmp_path.rglob("*.wav")] == ["corrections"]
+
+
+def test_the_page_follows_its_store_and_says_when_the_base_has_changed(served, tmp_path):
+    folder = shutil.copytree(PROJECT / "tests" / "released" / "store", tmp_path / "store")
+    (folder / "clips" / "7.wav").write_bytes(b"mine")
+    (tmp_path / "a.toml").write_text("store.max_days = 1e5")
+    hall = served("--config", tmp_path / "a.toml")
+    assert hall.ask("/api/events/1/clip") == (200, (folder / "clips" / "1.wav").read_bytes())
+    assert hall.ask("/api/events/7/clip")[0] == 404
+    assert hall.ask("/api/events/7/verdict", {"verdict": "right"})[0] == 200
+    training = hall.ask("/api/training")[1]
+    assert "Retrain" in training["notice"]
+    assert (training["can_undo"], training["corrections"]) == (False, {"not_knock": 2, "thud": 2})
+
+    def states():
+        answer = hall.ask("/api/states?source=hall")[1]
+        return [change["state"] for change in answer.get("states", [])]
+
+    wait_for(lambda: states()[:1] == ["listening"])
+    assert hall.ask("/api/states?label=dog")[0] == 400
+
+    folder.rename(tmp_path / "moved")
+    assert hall.ask("/api/events")[0] in (200, 503)
+    wait_for(lambda: hall.ask("/api/events")[1].get("events") == [])
+    wait_for(lambda: states()[:1] == ["listening"])

@@ -1,0 +1,56 @@
+"""The audio files in a store's clips/, which may also hold files that are not the store's."""
+
+import os
+import secrets
+import sqlite3
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+CLIPS = "clips"
+
+
+@dataclass(frozen=True)
+class Clip:
+    """encode returns a WAV file that begins at start_s on the source's clock."""
+
+    start_s: float
+    encode: Callable[[], bytes]
+
+
+def new_name(time_s: float) -> str:
+    """Random, because an event's number comes round again in a new or restored database."""
+    return f"{datetime.fromtimestamp(time_s, UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(6)}.wav"
+
+
+def write(folder: Path, name: str, clip: Clip) -> int:
+    """Return its size. Nothing reads it until its event is committed, so it needs no rename."""
+    (folder / CLIPS).mkdir(0o700, exist_ok=True)
+    with (folder / CLIPS / name).open("xb") as file:
+        n_bytes = file.write(clip.encode())
+        file.flush()
+        os.fsync(file.fileno())
+    return n_bytes
+
+
+def find(folder: Path, event: sqlite3.Row) -> Path | None:
+    """The event's clip, if the file with its name is still the size that the store wrote."""
+    if not event["clip_bytes"]:
+        return None
+    path = folder / CLIPS / event["clip_name"]
+    try:
+        return path if path.lstat().st_size == event["clip_bytes"] else None
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def remove(folder: Path, event: sqlite3.Row) -> None:
+    path = find(folder, event)
+    if path:
+        path.unlink(missing_ok=True)
+
+
+def remove_pending(folder: Path, name: str) -> None:
+    if (folder / CLIPS / name).exists():
+        (folder / CLIPS / name).unlink()

@@ -1,0 +1,163 @@
+"""The store's SQLite file: its schema, its migration, and setting it aside when it is damaged."""
+
+import sqlite3
+from contextlib import ExitStack, closing
+from datetime import UTC, datetime
+from errno import EDQUOT, ENOSPC
+from pathlib import Path
+
+from .. import safe_files
+from ..errors import AedstreamError
+
+FORMAT_VERSION = 2
+DATABASE = "events.sqlite"
+# How long a statement waits for another connection's lock.
+BUSY_MS = 10_000
+_FORMAT_1 = """
+CREATE TABLE about (id TEXT NOT NULL);
+CREATE TABLE messages (position INTEGER PRIMARY KEY AUTOINCREMENT, body TEXT NOT NULL);
+CREATE TABLE events (
+    number INTEGER PRIMARY KEY,  -- the position of its start in messages
+    end_position INTEGER, run TEXT, id INTEGER, source TEXT, label TEXT, time REAL, onset REAL,
+    offset REAL, confidence REAL, reason TEXT, clip_bytes INTEGER, clip_start REAL, verdict TEXT
+);
+CREATE INDEX by_time ON events (time);
+CREATE INDEX by_label ON events (label, time);
+CREATE INDEX by_source ON events (source, time);
+CREATE INDEX by_both ON events (source, label, time);
+CREATE INDEX unended ON events (run, id) WHERE end_position IS NULL;
+CREATE INDEX with_clips ON events (number, clip_bytes) WHERE clip_bytes IS NOT NULL;
+CREATE TABLE hours (
+    hour INTEGER, source TEXT, label TEXT, count INTEGER, PRIMARY KEY (hour, source, label)
+) WITHOUT ROWID;
+CREATE TRIGGER count_in AFTER INSERT ON events BEGIN
+    INSERT INTO hours VALUES (CAST(new.time / 3600 AS INTEGER), new.source, new.label, 1)
+    ON CONFLICT (hour, source, label) DO UPDATE SET count = count + 1;
+END;
+CREATE TRIGGER count_out AFTER DELETE ON events BEGIN
+    UPDATE hours SET count = count - 1
+    WHERE (hour, source, label) = (CAST(old.time / 3600 AS INTEGER), old.source, old.label);
+    DELETE FROM messages WHERE position IN (old.number, old.end_position);
+END;
+INSERT INTO about VALUES (lower(hex(randomblob(8))));
+"""
+_FORMAT_2 = """
+ALTER TABLE events ADD COLUMN clip_name TEXT;
+UPDATE events SET clip_name = number || '.wav' WHERE clip_bytes IS NOT NULL;
+-- Named here before they are written, so that those which a crash leaves are known to be ours.
+CREATE TABLE pending_clips (name TEXT PRIMARY KEY) WITHOUT ROWID;
+-- Each opening of the store is a session, whose messages follow the position in after.
+-- Its id is the Unix time of the opening, in microseconds.
+CREATE TABLE sessions (after INTEGER PRIMARY KEY, id INTEGER NOT NULL);
+INSERT INTO sessions VALUES (0, 0);
+CREATE TABLE states (number INTEGER PRIMARY KEY, source TEXT, state TEXT, time REAL);
+CREATE INDEX states_by_time ON states (time);
+CREATE INDEX states_by_source ON states (source);
+-- The last time at which the daemon was known to be running.
+ALTER TABLE about ADD COLUMN alive REAL NOT NULL DEFAULT 0;
+"""
+_FORMAT_1_TABLES = {"about", "messages", "events", "hours"}
+_TABLES = _FORMAT_1_TABLES | {"pending_clips", "sessions", "states"}
+
+
+class DamagedError(sqlite3.DatabaseError):
+    """Damage that was found by looking for it."""
+
+
+def is_damage(error: Exception) -> bool:
+    code = getattr(error, "sqlite_errorname", "")
+    return isinstance(error, DamagedError) or code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
+
+
+def is_disk_full(error: Exception) -> bool:
+    if isinstance(error, OSError):
+        return error.errno in (ENOSPC, EDQUOT)
+    return getattr(error, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR"))
+
+
+def connect(folder: Path) -> sqlite3.Connection:
+    """Never makes a database, so a reader cannot leave an empty one where the store was."""
+    uri = f"{(folder / DATABASE).absolute().as_uri()}?mode=rw"
+    database = sqlite3.connect(uri, uri=True, timeout=BUSY_MS / 1000, check_same_thread=False)
+    database.row_factory = sqlite3.Row
+    return database
+
+
+def open_for_writing(folder: Path, *, verify: bool) -> sqlite3.Connection:
+    """Make or migrate the database if need be. verify reads all of it, to look for damage."""
+    path = folder / DATABASE
+    if not path.exists() or path.stat().st_size == 0:
+        # SQLite would delete a log that has lost its database, and the events in it.
+        _set_log_aside(folder, _name_for_damaged())
+        path.touch(0o600)
+    version = _read_version(folder)
+    if version == 1:
+        _repair_trigger(folder)
+    with ExitStack() as opened:
+        database = opened.enter_context(closing(connect(folder)))
+        _check_tables(folder, database, version)
+        if verify and database.execute("PRAGMA integrity_check(1)").fetchone()[0] != "ok":
+            raise DamagedError("it fails SQLite's integrity check")
+        database.execute("PRAGMA journal_mode = WAL")
+        database.execute("PRAGMA synchronous = FULL")
+        database.execute("PRAGMA wal_autocheckpoint = 0")  # the writer chooses when
+        database.execute("PRAGMA cache_size = -256")  # KiB: the writer touches few pages
+        if version < FORMAT_VERSION:
+            steps = "".join([_FORMAT_1, _FORMAT_2][version:])
+            database.executescript(
+                f"BEGIN; {steps} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"
+            )
+        opened.pop_all()
+    return database
+
+
+def _read_version(folder: Path) -> int:
+    with closing(connect(folder)) as database:
+        version = database.execute("PRAGMA user_version").fetchone()[0]
+    if version > FORMAT_VERSION:
+        raise AedstreamError(f"{folder}: store format {version} is newer; upgrade aedstream")
+    return version
+
+
+def _repair_trigger(folder: Path) -> None:
+    """Format 1 left out a conflict target, and SQLite 3.34 cannot even load such a schema."""
+    with closing(connect(folder)) as database, database:
+        database.execute("PRAGMA writable_schema = ON")
+        database.execute(
+            "UPDATE sqlite_master SET sql = replace(sql, ?, ?) WHERE name = 'count_in'",
+            ("ON CONFLICT DO", "ON CONFLICT (hour, source, label) DO"),
+        )
+
+
+def _check_tables(folder: Path, database: sqlite3.Connection, version: int) -> None:
+    rows = database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
+    tables = {row["name"] for row in rows}
+    if version == 0 and not tables:
+        return
+    if version < 1 or "about" not in tables:
+        raise AedstreamError(
+            f"{folder / DATABASE} is another program's database; choose another --store"
+        )
+    missing = (_FORMAT_1_TABLES if version == 1 else _TABLES) - tables
+    if missing:
+        raise DamagedError(f"it has no table {min(missing)}")
+    if database.execute("SELECT id FROM about").fetchone() is None:
+        raise DamagedError("it has no identity")
+
+
+def set_aside(folder: Path) -> Path:
+    """Give the database a new name, with its write-ahead log, and return its path."""
+    name = _name_for_damaged()
+    _set_log_aside(folder, name)
+    safe_files.move(folder / DATABASE, folder / name)
+    return folder / name
+
+
+def _name_for_damaged() -> str:
+    return f"damaged-{datetime.now(UTC):%Y%m%d-%H%M%S-%f}.sqlite"
+
+
+def _set_log_aside(folder: Path, database_name: str) -> None:
+    path = folder / f"{DATABASE}-wal"
+    if path.exists() and path.stat().st_size > 0:
+        safe_files.move(path, folder / f"{database_name}-wal")

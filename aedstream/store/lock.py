@@ -1,0 +1,45 @@
+"""Keeps a store to one writer at a time."""
+
+import fcntl
+import os
+from pathlib import Path
+
+from ..errors import AedstreamError
+
+
+def make_folder(folder: Path) -> None:
+    """Only its owner may enter a store, since it holds audio."""
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+
+
+class FolderLock:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._descriptor: int | None = None
+
+    def claim(self) -> None:
+        """Call it again whenever the folder may have been deleted or replaced."""
+        make_folder(self._folder)
+        if self.is_held():
+            return
+        self.release()
+        descriptor = os.open(self._folder, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(descriptor)
+            raise AedstreamError(
+                f"another daemon uses {self._folder}; choose another --store"
+            ) from None
+        self._descriptor = descriptor
+
+    def is_held(self) -> bool:
+        """Whether the folder that now has the path is the one that was locked."""
+        if self._descriptor is None or not self._folder.exists():
+            return False
+        return os.path.samestat(os.fstat(self._descriptor), self._folder.stat())
+
+    def release(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None

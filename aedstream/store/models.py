@@ -1,0 +1,173 @@
+"""The models that the page has retrained, each tied to the content of the model it was made from.
+
+They are kept as models/FINGERPRINT/NUMBER-DIGEST.aed. The fingerprint is the base's. The digest is
+the file's own, which proves that the store wrote it. Format 1 had models/PATH_DIGEST/NUMBER.aed,
+and those stay where they are.
+"""
+
+import hashlib
+import json
+import logging
+import re
+from dataclasses import astuple
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from .. import safe_files
+from ..detector.model import Model
+from ..detector.model_file import BUILT_IN, load_model
+from ..errors import AedstreamError
+from .lock import make_folder
+from .stamps import Stamp, stamp_of
+
+log = logging.getLogger(__name__)
+# The key, in a retrained model's about, of the labels that it added: one on each line.
+TAUGHT_ON_THE_PAGE = "taught on the page"
+_KEPT_MODELS = 10
+_UNDONE = "undone-"
+_NAME = re.compile(r"\d{6}-[0-9a-f]{16}\.aed")
+_FORMAT_1_NAME = re.compile(r"\d{6}\.aed")
+# Answers about files are remembered, since each of many sources asks. This is for 100 bases.
+_REMEMBERED = 100 * _KEPT_MODELS
+
+
+def fingerprint(model: Model) -> str:
+    """Stands for what a model detects, whatever the path, the date and the format of its file."""
+    patterns = [astuple(pattern) for pattern in model.patterns]
+    digest = hashlib.sha256(json.dumps([model.labels, model.votes.thresholds, patterns]).encode())
+    arrays: list[np.ndarray] = []
+    for net in model.front.nets:
+        arrays += [*net.weights, *net.biases]
+    for forest in model.forests.every():
+        arrays += [forest.feature, forest.threshold, forest.child, forest.leaves]
+    for array in arrays:
+        digest.update(array.astype("<f8").tobytes())
+    return digest.hexdigest()[:16]
+
+
+def taught_labels(model: Model) -> tuple[str, ...]:
+    return tuple(model.about.get(TAUGHT_ON_THE_PAGE, "").splitlines())
+
+
+def is_made_from(retrained: Model, base: Model) -> bool:
+    """Retraining only adds labels, nets, outputs and branches, so all of the base is inside."""
+    if retrained.labels != base.labels + taught_labels(retrained):
+        return False
+    if retrained.votes.thresholds[: len(base.labels)] != base.votes.thresholds:
+        return False
+    if retrained.patterns != base.patterns or len(retrained.front.nets) < len(base.front.nets):
+        return False
+    for old_net, new_net in zip(base.front.nets, retrained.front.nets, strict=False):
+        for old, new in zip(old_net.weights, new_net.weights, strict=False):
+            if not np.array_equal(old, new[: len(old)]):
+                return False
+    pairs = [(base.forests.background, retrained.forests.background)]
+    for group in ("category", "onset", "offset"):
+        pairs += zip(getattr(base.forests, group), getattr(retrained.forests, group), strict=False)
+    return all(np.isin(old.threshold, new.threshold).all() for old, new in pairs)
+
+
+def _digest_of(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
+
+
+def _is_as_written(path: Path) -> bool:
+    is_ours = _NAME.fullmatch(path.name.removeprefix(_UNDONE)) and path.is_file()
+    return bool(is_ours) and path.stem.endswith(_digest_of(path))
+
+
+@lru_cache(_REMEMBERED)
+def _fingerprint_of_file(path: Path, _stamp: Stamp | None) -> str:
+    return fingerprint(load_model(path))
+
+
+@lru_cache(_REMEMBERED)
+def _is_usable(path: Path, _stamp: Stamp | None, base: Path, _base_stamp: Stamp | None) -> bool:
+    try:
+        if _FORMAT_1_NAME.fullmatch(path.name):
+            return is_made_from(load_model(path), load_model(base))
+        if _is_as_written(path):
+            return True
+    except (AedstreamError, OSError):
+        pass
+    log.warning("passing over %s, which is damaged; Retrain on the page makes another", path)
+    return False
+
+
+def _named(folder: Path, name: re.Pattern[str], *, depth: str = "*") -> list[Path]:
+    """Oldest first."""
+    return sorted(path for path in folder.glob(depth) if name.fullmatch(path.name))
+
+
+class RetrainedModels:
+    """Those made from one base: a model's file, or None for the built-in one."""
+
+    def __init__(self, store: Path, base: Path | None) -> None:
+        self._store = store
+        self._root = store / "models"
+        self._is_built_in = base is None
+        self.base = base or BUILT_IN
+
+    def folder(self) -> Path:
+        return self._root / _fingerprint_of_file(self.base, stamp_of(self.base))
+
+    def _format_1_paths(self) -> list[Path]:
+        """Oldest first. Those filed under another path may be from this base before it moved."""
+        if self._is_built_in:
+            return _named(self._root / "built-in", _FORMAT_1_NAME)
+        own_folder = hashlib.sha256(bytes(self.base)).hexdigest()[:12]
+        paths = _named(self._root, _FORMAT_1_NAME, depth="*/*")
+        return sorted(paths, key=lambda path: path.parent.name == own_folder)
+
+    def latest(self) -> Path | None:
+        if not self._root.is_dir():
+            return None
+        for path in reversed([*self._format_1_paths(), *_named(self.folder(), _NAME)]):
+            if _is_usable(path, stamp_of(path), self.base, stamp_of(self.base)):
+                return path
+        return None
+
+    def notice(self) -> str | None:
+        """What to tell the user, if the store has retrained models but only for other bases."""
+        retrained = _named(self._root, _NAME, depth="*/*")
+        retrained += _named(self._root, _FORMAT_1_NAME, depth="*/*")
+        if not retrained or self.latest() or any(self.folder().glob(f"{_UNDONE}*")):
+            return None
+        name = "the built-in model" if self._is_built_in else self.base
+        return (
+            f"{name} is not the model that was retrained before, so it listens without your"
+            " corrections; Retrain on the page brings them back"
+        )
+
+    def make_root(self) -> Path:
+        """Return a folder in which to train, from which add can move the result."""
+        make_folder(self._store)
+        self._root.mkdir(exist_ok=True)
+        return self._root
+
+    def add(self, trained: Path) -> Path:
+        """Make a model's file the latest, by moving it. Return its new path."""
+        folder = self.folder()
+        folder.mkdir(exist_ok=True)
+        numbers = [int(path.name.partition("-")[0]) for path in _named(folder, _NAME)]
+        path = folder / f"{max(numbers, default=0) + 1:06}-{_digest_of(trained)}.aed"
+        safe_files.move(trained, path)
+        return path
+
+    def withdraw(self, path: Path) -> Path:
+        """Take a model out of use. Return its new path, from which it can be moved back."""
+        folder = self.folder()
+        folder.mkdir(exist_ok=True)
+        number = path.stem.partition("-")[0]
+        undone = folder / f"{_UNDONE}{number}-{_digest_of(path)}.aed"
+        safe_files.move(path, undone)
+        return undone
+
+    def prune(self, *, keep_undone: Path | None = None) -> None:
+        """Delete all but the latest few, and the undone ones. Other bases' models all stay."""
+        folder = self.folder()
+        for path in [*_named(folder, _NAME)[:-_KEPT_MODELS], *folder.glob(f"{_UNDONE}*")]:
+            if path != keep_undone and _is_as_written(path):
+                path.unlink()

@@ -1,0 +1,293 @@
+"""Adds events, clips and sources' states to a store, and removes what is past its limits."""
+
+import sqlite3
+import time
+from collections.abc import Container, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from ..events import Event, State
+from ..sinks import wire
+from . import clips
+from .clips import Clip
+from .database import BUSY_MS, DATABASE, open_for_writing
+from .stamps import stamp_of
+
+# Few enough to remove in one go that new events never wait long.
+_EXPIRED_AT_ONCE = 2000
+# About a hundredth of the smallest store, so that little more goes than has to.
+_EXCESS_AT_ONCE = 100
+_ENDED_EVENTS = (
+    "SELECT number, time, clip_name, clip_bytes FROM events WHERE end_position IS NOT NULL"
+)
+
+
+class Entry(NamedTuple):
+    event: Event
+    clip: Clip | None = None
+
+
+class StateChange(NamedTuple):
+    source: str
+    state: State
+    time_s: float
+
+
+class EventKey(NamedTuple):
+    run: str
+    id: int
+
+
+class _WrittenClip(NamedTuple):
+    name: str
+    n_bytes: int
+    start_s: float
+
+
+def _text(name: str) -> str:
+    """A name from a file's path may hold bytes that are not UTF-8, which SQLite refuses."""
+    return name.encode(errors="backslashreplace").decode()
+
+
+def _time_of(event: Event) -> float:
+    return event.time.timestamp() if event.time else time.time()
+
+
+class Writer:
+    """The one connection that writes. position is that of the last committed message.
+
+    The caller holds the folder's lock. verify reads the whole database, to look for damage.
+    """
+
+    def __init__(self, folder: Path, *, verify: bool = False) -> None:
+        self._folder = folder
+        with ExitStack() as opened:
+            self._database = opened.enter_context(closing(open_for_writing(folder, verify=verify)))
+            self.id = self._read_id()
+            self.position = self._read_position()
+            self._clip_bytes = self._number(
+                "SELECT sum(clip_bytes) FROM events WHERE clip_bytes IS NOT NULL"
+            )
+            self._stamp = stamp_of(folder / DATABASE)
+            opened.pop_all()
+
+    def _number(self, query: str) -> int:
+        return self._database.execute(query).fetchone()[0] or 0
+
+    def _read_id(self) -> str:
+        row = self._database.execute("SELECT id FROM about").fetchone()
+        return row["id"] if row else ""
+
+    def _read_position(self) -> int:
+        return self._number("SELECT max(seq) FROM sqlite_sequence")
+
+    def begin_session(self, still_sounding: Container[EventKey] = ()) -> None:
+        """End the events and the states that a killed daemon, or a backup, left open."""
+        with self._database:
+            self._database.execute(
+                "INSERT OR REPLACE INTO sessions VALUES (?, ?)",
+                (self.position, time.time_ns() // 1000),
+            )
+            self._database.execute(
+                "INSERT INTO states (source, state, time)"
+                " SELECT source, 'ended', max(time, (SELECT alive FROM about)) FROM states"
+                " WHERE number IN (SELECT max(number) FROM states GROUP BY source)"
+                " AND state IN ('listening', 'silent')"
+            )
+            self._remove_pending_clips()
+        bodies = self._database.execute(
+            "SELECT body FROM events JOIN messages ON position = number WHERE end_position IS NULL"
+        ).fetchall()
+        ends = []
+        for row in bodies:
+            try:
+                start = wire.decode(b"event/", row["body"])
+            except ValueError:
+                continue  # SQLite does not notice damage inside a text
+            assert isinstance(start, Event)
+            if EventKey(start.run, start.id) not in still_sounding:
+                end = replace(start, phase="end", offset=start.decided, reason="shutdown")
+                ends.append(Entry(end))
+        self.add(ends)
+
+    def is_replaced(self) -> bool:
+        """Whether another program has deleted, replaced or overwritten the database."""
+        if stamp_of(self._folder / DATABASE) != self._stamp:
+            return True
+        # A restore through SQLite itself may so far have changed only the write-ahead log.
+        return self._read_id() != self.id or self._read_position() != self.position
+
+    def checkpoint(self) -> None:
+        """Empty the write-ahead log into the database, without waiting for readers.
+
+        A log that stayed would be applied to a backup that is copied in, and would ruin it.
+        """
+        log_stamp = stamp_of(self._folder / f"{DATABASE}-wal")
+        if log_stamp is None or log_stamp.n_bytes == 0:
+            return
+        self._database.execute("PRAGMA busy_timeout = 0")
+        try:
+            self._database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        finally:
+            self._database.execute(f"PRAGMA busy_timeout = {BUSY_MS}")
+            self._restamp()
+
+    def _restamp(self) -> None:
+        """Accept our own change to the file, but not another file that has taken its name."""
+        stamp = stamp_of(self._folder / DATABASE)
+        if stamp and self._stamp and stamp.inode == self._stamp.inode:
+            self._stamp = stamp
+
+    def add(self, items: Sequence[Entry | StateChange]) -> int:
+        """Commit all of them or none, and note that the daemon is alive.
+
+        Return how many clips could not be written.
+        """
+        entries = [item for item in items if isinstance(item, Entry)]
+        changes = [item for item in items if isinstance(item, StateChange)]
+        # A clip is whole on disk before its event's end is committed.
+        written = self._write_clips(entries)
+        position = self.position
+        with self._database:
+            for index, entry in enumerate(entries):
+                position = self._insert_event(entry.event, written.get(index))
+            for change in changes:
+                self._insert_state(change)
+            self._database.execute("UPDATE about SET alive = ?", [time.time()])
+        self.position = position
+        self._clip_bytes += sum(clip.n_bytes for clip in written.values())
+        return sum(1 for entry in entries if entry.clip) - len(written)
+
+    def _write_clips(self, entries: Sequence[Entry]) -> dict[int, _WrittenClip]:
+        """Return those that were written, by their entry's index."""
+        names = {
+            index: clips.new_name(_time_of(entry.event))
+            for index, entry in enumerate(entries)
+            if entry.clip
+        }
+        if not names:
+            return {}
+        with self._database:
+            self._remove_pending_clips()
+            for name in names.values():
+                self._database.execute("INSERT INTO pending_clips VALUES (?)", [name])
+        written = {}
+        for index, name in names.items():
+            clip = entries[index].clip
+            assert clip
+            try:
+                n_bytes = clips.write(self._folder, name, clip)
+                written[index] = _WrittenClip(name, n_bytes, clip.start_s)
+            except OSError:
+                clips.remove_pending(self._folder, name)
+        return written
+
+    def _remove_pending_clips(self) -> None:
+        for row in self._database.execute("SELECT name FROM pending_clips").fetchall():
+            clips.remove_pending(self._folder, row["name"])
+        self._database.execute("DELETE FROM pending_clips")
+
+    def _insert_event(self, event: Event, clip: _WrittenClip | None) -> int:
+        """Return the message's position."""
+        execute = self._database.execute
+        position = execute("INSERT INTO messages (body) VALUES (?)", [wire.encode(event)]).lastrowid
+        assert position
+        started = execute(
+            "SELECT number FROM events WHERE (run, id) = (?, ?) AND end_position IS NULL",
+            (event.run, event.id),
+        ).fetchone()
+        number = started["number"] if started else position
+        if not started:
+            execute(
+                "INSERT INTO events (number, run, id, source, label, time, onset, confidence)"
+                " VALUES (:number, :run, :id, :source, :label, :time, :onset, :confidence)",
+                {
+                    **vars(event),
+                    "number": number,
+                    "source": _text(event.source),
+                    "label": _text(event.label),
+                    "time": _time_of(event),
+                },
+            )
+        if event.phase == "end":
+            execute(
+                "UPDATE events SET (end_position, confidence, reason, onset, offset)"
+                " = (?, ?, ?, ?, ?) WHERE number = ?",
+                (position, event.confidence, event.reason, event.onset, event.offset, number),
+            )
+        if clip:
+            execute(
+                "UPDATE events SET (clip_name, clip_bytes, clip_start) = (?, ?, ?)"
+                " WHERE number = ?",
+                (clip.name, clip.n_bytes, clip.start_s, number),
+            )
+            execute("DELETE FROM pending_clips WHERE name = ?", [clip.name])
+        return position
+
+    def _insert_state(self, change: StateChange) -> None:
+        source = _text(change.source)
+        last = self._database.execute(
+            "SELECT state FROM states WHERE source = ? ORDER BY number DESC LIMIT 1", [source]
+        ).fetchone()
+        if last is None or last["state"] != change.state:
+            self._database.execute(
+                "INSERT INTO states (source, state, time) VALUES (?, ?, ?)",
+                (source, change.state, change.time_s),
+            )
+
+    def n_bytes(self) -> int:
+        """What the database and its clips take up."""
+        n_pages = self._number("PRAGMA page_count") - self._number("PRAGMA freelist_count")
+        return n_pages * self._number("PRAGMA page_size") + self._clip_bytes
+
+    def remove_expired(self, oldest_s: float) -> bool:
+        """Remove some of what is older than a Unix time. Return whether any event went."""
+        events = self._database.execute(
+            f"{_ENDED_EVENTS} AND time < ? LIMIT ?", (oldest_s, _EXPIRED_AT_ONCE)
+        ).fetchall()
+        self._remove_events(events, oldest_s)
+        return bool(events)
+
+    def remove_oldest(self) -> bool:
+        """Remove the oldest clip, or else some of the oldest events. Return whether any went."""
+        with_clip = self._database.execute(
+            f"{_ENDED_EVENTS} AND clip_bytes IS NOT NULL ORDER BY number LIMIT 1"
+        ).fetchone()
+        if with_clip:
+            # The file goes first: after a crash, a row without its file harms nothing.
+            clips.remove(self._folder, with_clip)
+            with self._database:
+                self._database.execute(
+                    "UPDATE events SET clip_bytes = NULL, clip_name = NULL WHERE number = ?",
+                    [with_clip["number"]],
+                )
+            self._clip_bytes -= with_clip["clip_bytes"]
+            return True
+        events = self._database.execute(
+            f"{_ENDED_EVENTS} ORDER BY number LIMIT ?", [_EXCESS_AT_ONCE]
+        ).fetchall()
+        self._remove_events(events, events[-1]["time"] if events else time.time())
+        return bool(events)
+
+    def _remove_events(self, events: Sequence[sqlite3.Row], oldest_s: float) -> None:
+        """The states before oldest_s go too, except one in which a source was still heard then."""
+        for event in events:
+            clips.remove(self._folder, event)
+        with self._database:
+            for event in events:
+                self._database.execute("DELETE FROM events WHERE number = ?", [event["number"]])
+            if events:
+                self._database.execute(
+                    "DELETE FROM hours WHERE count = 0 AND hour <= ?", [oldest_s / 3600]
+                )
+            self._database.execute(
+                "DELETE FROM states WHERE time < :oldest AND (state IN ('lost', 'ended') OR number"
+                " NOT IN (SELECT max(number) FROM states WHERE time < :oldest GROUP BY source))",
+                {"oldest": oldest_s},
+            )
+        self._clip_bytes -= sum(event["clip_bytes"] or 0 for event in events)
+
+    def close(self) -> None:
+        self._database.close()
