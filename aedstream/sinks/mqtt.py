@@ -1,201 +1,252 @@
-"""MQTT, with Home Assistant's discovery. Each topic is a retained state, resent on connecting."""
+"""Each source's sensors as retained MQTT topics, with Home Assistant's discovery."""
 
-import hashlib
 import json
-import logging
-import os
 import re
-import socket
-import ssl
-import threading
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
-from urllib.parse import unquote
 
-from paho.mqtt.client import Client, MQTTMessageInfo
-from paho.mqtt.enums import CallbackAPIVersion
-
-from ..errors import AedstreamError
-from ..events import Status
-from ..settings_file import read_secret
-from ..urls import parse_url, redact
+from ..events import WARNINGS, Status
 from . import wire
 from .alerts import Alert, SourceInfo
-from .queued import QueuedSink
+from .mqtt_connection import OFFLINE, ONLINE, WITHDRAWN, Connection, Retained
+from .mqtt_identities import Identities, Identity, default_node, slug
 from .settings import Mqtt
 
-log = logging.getLogger(__name__)
-_KEEPALIVE_S, _LEVEL_S, _LAST_RETRY_S = 5, 10.0, 4.0
-_QUEUE_MESSAGES = 10_000
+# Home Assistant shows this payload as unknown.
+_UNKNOWN = "None"
+_PAYLOADS = {"on": "ON", "off": "OFF", "unknown": _UNKNOWN}
+_NO_EVENT = "{}"
+# Home Assistant records every change, so the level is sent seldom.
+_LEVEL_S = 10.0
+# An alarm may be sounding as the daemon starts, and smoke_alarm is slow to recognise.
+_WARNINGS_KNOWN_AFTER_S = 16.0
+# On a discovery topic, this makes Home Assistant unload an entity but keep its settings.
+_MIGRATE = json.dumps({"migrate_discovery": True})
+# Home Assistant refuses an id that is still loaded, so announce again once it has had this long.
+_MIGRATION_S = 2.0
+_STREAM_SLUG = re.compile(r"(rtsps?|https?)_.*-[0-9a-f]{6}")
 
 
-def slug(name: str) -> str:
-    """Only what Home Assistant allows in a topic's ids. A hash keeps altered names apart."""
-    plain = re.sub(r"[^a-zA-Z0-9_-]+", "_", name)[:64]
-    digest = hashlib.sha256(name.encode(errors="backslashreplace")).hexdigest()[:6]
-    return plain if plain == name else f"{plain.strip('_')}-{digest}"
+class MqttSink:
+    """Give it the sources and their current state before start, so that it sends nothing stale.
 
+    Its methods never wait for the broker, except close, and must not be called at the same time.
+    """
 
-class MqttSink(QueuedSink[tuple[str, str]]):
+    name = "mqtt"
+
     def __init__(self, settings: Mqtt) -> None:
-        super().__init__("mqtt", _QUEUE_MESSAGES)
-        self._parts = parts = parse_url(settings.url, "mqtt", "mqtts")
-        self._password = unquote(parts.password or "") or os.environ.get("AEDSTREAM_MQTT_PASSWORD")
-        if settings.password_file:
-            self._password = read_secret(settings.password_file)
-        self._tls = _tls_context(settings) if parts.scheme == "mqtts" else None
-        if not self._tls and (settings.ca_file or settings.cert_file):
-            raise AedstreamError("certificates need TLS; start the MQTT url with mqtts://")
-        self._node, self._prefix = (
-            slug(settings.node or socket.gethostname()),
-            settings.discovery_prefix,
+        self._node = slug(settings.node or default_node())
+        self._prefix = settings.discovery_prefix
+        self._root = f"aedstream/{self._node}"
+        self._availability = f"{self._root}/availability"
+        self._connection = Connection(
+            settings,
+            client_id=f"aedstream-{self._node}",
+            will_topic=self._availability,
+            on_leftover=self._tidy,
         )
-        self._online = f"aedstream/{self._node}/availability"
-        self._state: dict[str, str] = {}
+        self._connection.watch(f"{self._root}/+/availability")
+        self._connection.watch(f"{self._root}/+/sound/+")
+        self._identities = Identities(self._node)
+        self._known_slugs: set[str] = set()
+        self._sources: Mapping[str, SourceInfo] = {}
+        self._topics: list[str] = []
+        # Each source's labels that have had neither an alert nor enough audio to be off.
+        self._undecided: dict[str, set[str]] = {}
         self._level_due: dict[str, float] = {}
-        self._connected = False
+        self._may_connect = False
+
+    @property
+    def dropped(self) -> int:
+        return self._connection.dropped
+
+    @dropped.setter
+    def dropped(self, n_dropped: int) -> None:
+        self._connection.dropped = n_dropped
+
+    @property
+    def failing(self) -> bool:
+        return self._connection.failing
 
     def start(self) -> None:
-        """Connect, unless it has begun to. A sink that it replaces must have closed by now."""
-        if not self._thread.ident:
-            self._thread.start()
+        """Connect, as soon as there are sources. A sink that it replaces must have closed."""
+        self._may_connect = True
+        # Going online any sooner would vouch for whatever an earlier run left in the broker.
+        if self._sources:
+            self._connection.start()
 
-    def _base(self, source: str) -> str:
-        return f"aedstream/{self._node}/{slug(source)}"
-
-    def _set(self, topic: str, payload: str) -> None:
-        """An empty payload removes a retained topic."""
-        with self._changed:
-            if self._state.get(topic) != payload:
-                self._state[topic] = payload
-                if self._connected:
-                    self._put((topic, payload))
+    def close(self, timeout_s: float = 5) -> bool:
+        """Leave all offline and nothing on. Return whether the connection ended in time."""
+        for source, info in self._sources.items():
+            self._connection.retain(f"{self._base(source)}/availability", OFFLINE)
+            for label in info.labels:
+                topic = self._sound(source, label)
+                if self._connection.get(topic) == _PAYLOADS["on"]:
+                    self._connection.retain(topic, _UNKNOWN)
+        return self._connection.close(timeout_s)
 
     def describe(self, sources: Mapping[str, SourceInfo]) -> None:
-        """Announce a sensor for each source and label, and withdraw all others."""
-        wanted: dict[str, str] = {}
-        for source, info in sources.items():
-            base = self._base(source)
-            level = {"state_topic": f"{base}/level", "state_class": "measurement"}
-            wanted |= self._entity(
-                "sensor", source, "level", level | {"unit_of_measurement": "dBFS"}
-            )
-            for label in info.labels:
-                state = f"{base}/sound/{slug(label)}"
-                topics = {"state_topic": state, "json_attributes_topic": f"{state}/event"}
-                wanted |= self._entity(
-                    "binary_sensor", source, label, topics | {"device_class": "sound"}
-                )
-                wanted |= {state: self._state.get(state) or "OFF"}
-                wanted[f"{state}/event"] = self._state.get(f"{state}/event") or "{}"
-            wanted[f"{base}/availability"] = self._state.get(f"{base}/availability") or "online"
-            wanted[f"{base}/level"] = self._state.get(f"{base}/level", "")
-        with self._changed:
-            for topic, payload in (dict.fromkeys(self._state, "") | wanted).items():
-                self._set(topic, payload)
-
-    def _entity(self, kind: str, source: str, name: str, config: dict[str, Any]) -> dict[str, str]:
-        device = f"aedstream_{self._node}_{slug(source)}"
-        key = hashlib.sha256(json.dumps([self._node, source, kind, name]).encode()).hexdigest()[:16]
-        config |= {
-            "name": name.replace("_", " "),
-            "unique_id": f"aedstream_{key}",
-            "availability": [
-                {"topic": self._online},
-                {"topic": f"{self._base(source)}/availability"},
-            ],
-            "availability_mode": "all",
-            "device": {"identifiers": [device], "name": source, "model": "aedstream"},
-            "origin": {"name": "aedstream"},
+        """Announce the sensors of each source and label, and withdraw all others."""
+        if not sources and not self._sources:
+            return
+        identities = self._identities.assign(sources)
+        self._known_slugs = {slug(identity.origin.name) for identity in self._identities.known}
+        self._undecided = {
+            source: self._undecided_labels(source, info) for source, info in sources.items()
         }
-        return {f"{self._prefix}/{kind}/{device}/{slug(name)}/config": json.dumps(config)}
+        self._level_due = {source: self._level_due.get(source, 0) for source in sources}
+        self._sources = sources
 
-    def alert(self, alert: Alert) -> None:
-        state = f"{self._base(alert.event.source)}/sound/{slug(alert.event.label)}"
-        self.dropped += not self._connected
-        self._set(f"{state}/event", wire.encode(alert.event))
-        self._set(state, "ON" if alert.state == "on" else "OFF")
+        states: dict[str, str] = {}
+        configs: dict[str, str] = {}
+        for source, info in sources.items():
+            states |= self._first_states(source, info)
+            configs |= self._configs(source, info, identities[source])
+        for topic in self._topics:
+            if topic not in configs and topic not in states:
+                self._connection.retain(topic, WITHDRAWN)
+        for topic, payload in states.items():
+            if self._connection.get(topic) is None:
+                self._connection.retain(topic, payload)
+        for topic, payload in configs.items():
+            self._connection.retain(topic, payload)
+        self._topics = [*configs, *states]
+        for identity in self._identities.known:
+            # An absent source's entities must not follow another that now has its topics.
+            if not identity.is_present and identity.origin.name in sources:
+                self._withdraw_device(identity.device_id)
+        self._connection.retain(self._availability, ONLINE)
+        if self._may_connect:
+            self.start()
 
     def status(self, status: Status) -> None:
-        base, now = self._base(status.source), time.monotonic()
-        self._set(f"{base}/availability", "online" if status.state == "listening" else "offline")
-        if status.clock and now >= self._level_due.get(status.source, 0):
+        if status.source not in self._sources:
+            return
+        base = self._base(status.source)
+        if status.state in ("lost", "ended"):
+            self._connection.retain(f"{base}/availability", OFFLINE)
+        else:
+            self._settle(status)
+            self._connection.retain(f"{base}/availability", ONLINE)
+        self._connection.retain(f"{base}/state", status.state)
+        now = time.monotonic()
+        if status.clock and now >= self._level_due[status.source]:
             self._level_due[status.source] = now + _LEVEL_S
-            self._set(f"{base}/level", f"{status.level_dbfs:.0f}")
+            self._connection.retain(f"{base}/level", f"{status.level_dbfs:.0f}")
 
-    def _work(self) -> None:
-        complaint, wait_s = "", 0.5
-        while True:
-            began = time.monotonic()
-            try:
-                problem = self._session()
-            except (OSError, UnicodeError) as error:
-                problem = str(error)
-            if time.monotonic() - began > 4 * _KEEPALIVE_S:
-                complaint, wait_s = "", 0.5
-            if self._closing.is_set():
-                return
-            if complaint != (complaint := problem):
-                log.warning("%s: %s; trying again until it works", redact(self._parts), problem)
-            if self._closing.wait(wait_s):
-                return
-            wait_s = min(2 * wait_s, _LAST_RETRY_S)
+    def alert(self, alert: Alert) -> None:
+        event = alert.event
+        info = self._sources.get(event.source)
+        if not info or event.label not in info.labels:
+            return
+        if self.failing:
+            self.dropped += 1
+        if alert.reason:
+            event = replace(event, reason=alert.reason)
+        self._undecided[event.source].discard(event.label)
+        topic = self._sound(event.source, event.label)
+        self._connection.retain(f"{topic}/event", wire.encode(event))
+        self._connection.retain(topic, _PAYLOADS[alert.state])
 
-    def _session(self) -> str:
-        """One connection, by a new client: an old one would resend stale states."""
-        client = Client(
-            CallbackAPIVersion.VERSION2, f"aedstream-{self._node}", reconnect_on_failure=False
+    def _base(self, source: str) -> str:
+        return f"{self._root}/{slug(source)}"
+
+    def _sound(self, source: str, label: str) -> str:
+        return f"{self._base(source)}/sound/{slug(label)}"
+
+    def _undecided_labels(self, source: str, info: SourceInfo) -> set[str]:
+        if source not in self._sources:
+            return set(info.labels)
+        decided = set(self._sources[source].labels) - self._undecided[source]
+        return set(info.labels) - decided
+
+    def _settle(self, status: Status) -> None:
+        """Turn off the sensors that are unknown only because the source had not been heard."""
+        undecided = self._undecided[status.source]
+        settled = set(undecided)
+        if status.clock - status.dropped_seconds < _WARNINGS_KNOWN_AFTER_S:
+            settled -= WARNINGS
+        for label in settled:
+            self._connection.retain(self._sound(status.source, label), _PAYLOADS["off"])
+        undecided -= settled
+
+    def _first_states(self, source: str, info: SourceInfo) -> dict[str, str]:
+        base = self._base(source)
+        states = {
+            f"{base}/availability": OFFLINE,
+            f"{base}/state": _UNKNOWN,
+            f"{base}/level": WITHDRAWN,
+        }
+        for label in info.labels:
+            topic = self._sound(source, label)
+            states[f"{topic}/event"] = _NO_EVENT
+            states[topic] = _UNKNOWN
+        return states
+
+    def _configs(self, source: str, info: SourceInfo, identity: Identity) -> dict[str, str]:
+        """Return the source's discovery topics, with their payloads."""
+        base = self._base(source)
+        shared = {
+            "availability": [{"topic": self._availability}, {"topic": f"{base}/availability"}],
+            "availability_mode": "all",
+            "device": {"identifiers": [identity.device_id], "name": source, "model": "aedstream"},
+            "origin": {"name": "aedstream"},
+        }
+        configs = {}
+
+        def add(platform: str, name: str, **details: Any) -> None:
+            topic = f"{self._prefix}/{platform}/{identity.device_id}/{slug(name)}/config"
+            details["name"] = name.replace("_", " ")
+            details["unique_id"] = identity.unique_ids[f"{platform}/{name}"]
+            configs[topic] = json.dumps(shared | details)
+
+        add(
+            "sensor",
+            "level",
+            state_topic=f"{base}/level",
+            state_class="measurement",
+            unit_of_measurement="dBFS",
         )
-        if self._parts.username:
-            client.username_pw_set(unquote(self._parts.username), self._password)
-        if self._tls:
-            client.tls_set_context(self._tls)
-        client.will_set(self._online, "offline", qos=1, retain=True)
-        answered, problems = threading.Event(), []
+        add(
+            "sensor",
+            "state",
+            state_topic=f"{base}/state",
+            entity_category="diagnostic",
+            availability=[{"topic": self._availability}],  # so that it can show "lost"
+        )
+        for label in info.labels:
+            topic = self._sound(source, label)
+            add(
+                "binary_sensor",
+                label,
+                state_topic=topic,
+                json_attributes_topic=f"{topic}/event",
+                device_class="sound",
+            )
+        return configs
 
-        def note(_client: Any, _data: Any, _flags: Any, reason: Any, _properties: Any) -> None:
-            if reason.is_failure or answered.is_set():
-                problems.append(str(reason).replace("Unspecified error", "the connection broke"))
-            answered.set()
+    def _withdraw_device(self, device_id: str) -> None:
+        """Have the broker hand _tidy whichever of the device's discovery topics it holds."""
+        self._connection.watch(f"{self._prefix}/+/{device_id}/+/config")
 
-        client.on_connect = client.on_disconnect = note
-        port = self._parts.port or (8883 if self._tls else 1883)
-        client.connect(self._parts.hostname or "", port, _KEEPALIVE_S)
-        client.loop_start()
-        unconfirmed: list[MQTTMessageInfo] = []
-        try:
-            if not answered.wait(_KEEPALIVE_S) or problems:
-                return problems[0] if problems else "it does not answer"
-            with self._changed:
-                self._items.clear()
-                messages, self._connected = [*self._state.items(), (self._online, "online")], True
-            while not problems:
-                if not self._running():
-                    messages.append((self._online, "offline"))
-                unconfirmed += [client.publish(*pair, qos=1, retain=True) for pair in messages]
-                unconfirmed = [info for info in unconfirmed if info.rc or not info.is_published()]
-                if messages[-1:] == [(self._online, "offline")]:
-                    deadline = time.monotonic() + 1
-                    while time.monotonic() < deadline and client.want_write():
-                        time.sleep(0.01)
-                    return ""
-                messages = self._take(0.5)
-            return problems[0]
-        finally:
-            self._connected = False
-            self.dropped += len(unconfirmed)
-            client.disconnect()
-            client.loop_stop()
-
-
-def _tls_context(settings: Mqtt) -> ssl.SSLContext:
-    try:
-        context = ssl.create_default_context(cafile=settings.ca_file)
-        if settings.cert_file:
-            context.load_cert_chain(settings.cert_file, settings.key_file)
-    except OSError as error:
-        raise AedstreamError(
-            f"cannot load MQTT's certificates ({error}); check the paths"
-        ) from None
-    return context
+    def _tidy(self, leftover: Retained) -> None:
+        """Deal with a topic of an earlier run, so that it neither misleads nor shows a token."""
+        topic = leftover.topic
+        if not topic.startswith(f"{self._root}/"):  # a discovery topic
+            self._connection.correct(topic, _MIGRATE)
+            self._connection.correct(topic, WITHDRAWN)
+            self._connection.resend_after(_MIGRATION_S)
+            return
+        source_slug, _, rest = topic.removeprefix(f"{self._root}/").partition("/")
+        if _STREAM_SLUG.fullmatch(source_slug) and source_slug not in self._known_slugs:
+            # Version 0.2.0 named a stream by its URL's path too.
+            self._withdraw_device(f"aedstream_{self._node}_{source_slug}")
+            self._connection.watch(f"{self._root}/{source_slug}/#")
+            self._connection.correct(topic, WITHDRAWN)
+            return
+        payload = OFFLINE if rest == "availability" else _UNKNOWN
+        if leftover.payload != payload:
+            self._connection.correct(topic, payload)

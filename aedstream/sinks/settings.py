@@ -60,5 +60,7 @@ class Storage(Settings, frozen=True, kw_only=True):
     replay: str | None = None
 
     def keeps_clip(self, label: str) -> bool:
-        named = ("*",) * self.clips if isinstance(self.clips, bool) else self.clips
-        return label in named or ("*" in named and label.casefold() != "speech")
+        is_speech = label.casefold() == "speech"
+        if isinstance(self.clips, bool):
+            return self.clips and not is_speech
+        return label in self.clips or ("*" in self.clips and not is_speech)

@@ -18,13 +18,13 @@ SIREN, ONLINE = "aedstream/pi/hall/sound/siren", "aedstream/pi/availability"
 def broker(spawn, tmp_path):
     started = Broker(spawn, tmp_path)
     yield started
-    started.client.loop_stop()
+    started.close()
 
 
 @pytest.fixture
 def home(broker, fed, tmp_path):
     (tmp_path / "a.toml").write_text(
-        f'[mqtt]\nurl = "{broker.url}"\nca_file = "broker.crt"\nnode = "pi"\n'
+        f'[mqtt]\nurl = "{broker.url}"\nca_file = "authority.crt"\nnode = "pi"\n'
         '[rules."*"]\nhold_s = 0'
     )
     return fed("--config", tmp_path / "a.toml", stderr=subprocess.PIPE)
@@ -33,12 +33,12 @@ def home(broker, fed, tmp_path):
 def test_home_assistant_discovers_sensors_that_follow_events(broker, home, model):
     broker.until(ONLINE, "online")
     broker.until("aedstream/pi/hall/availability", "online")
-    wait_for(lambda: sum("/config" in t for t in list(broker.state)) > len(model.all_labels))
+    wait_for(lambda: sum("/config" in t for t in list(broker.state)) > len(model.all_labels) + 1)
     broker.until(SIREN, "OFF")
     state = broker.state.copy()
     configs = {t: json.loads(p) for t, p in state.items() if t.startswith("homeassistant/")}
     assert all(re.fullmatch(r"\w+/(binary_)?sensor/[\w-]+/[\w-]+/config", t) for t in configs)
-    assert len({config["unique_id"] for config in configs.values()}) == len(model.all_labels) + 1
+    assert len({config["unique_id"] for config in configs.values()}) == len(model.all_labels) + 2
     siren = configs["homeassistant/binary_sensor/aedstream_pi_hall/siren/config"]
     assert (siren["state_topic"], siren["device_class"]) == (SIREN, "sound")
 
@@ -70,7 +70,7 @@ def test_no_sensor_stays_on_when_the_broker_hangs_and_restarts(broker, home):
 
 
 def test_a_wrong_password_is_named_and_detection_goes_on(broker, fed, tmp_path):
-    (tmp_path / "a.toml").write_text('[mqtt]\nca_file = "broker.crt"')
+    (tmp_path / "a.toml").write_text('[mqtt]\nca_file = "authority.crt"')
     url = broker.url.replace(PASSWORD, "wrong")
     hall = fed("--config", tmp_path / "a.toml", "--mqtt", url, stderr=subprocess.PIPE)
     next(line for line in hall.daemon.stderr if b"Not authorized" in line)

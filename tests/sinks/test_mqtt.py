@@ -1,10 +1,270 @@
-from hypothesis import given
-from hypothesis import strategies as st
+"""The sink in this process, with a real broker."""
 
-from aedstream.sinks.mqtt import slug
+import json
+import signal
+import ssl
+from contextlib import ExitStack, closing
+from dataclasses import replace
+
+import pytest
+
+from aedstream.events import Status
+from aedstream.sinks import mqtt, mqtt_connection
+from aedstream.sinks.alerts import Alert, SourceInfo
+from aedstream.sinks.mqtt import MqttSink
+from aedstream.sinks.settings import Mqtt
+from tests.daemon.broker import Broker, DistantLink, make_authority
+from tests.helpers import EVENT, PATIENCE_S, TIME, wait_for
+
+NODE = "aedstream/pi/availability"
+HALL = "aedstream/pi/hall"
+ALARM = f"{HALL}/sound/alarm"
+KNOCK = f"{HALL}/sound/knock"
+NAMED = SourceInfo(("alarm", "knock"), "device", "USB", is_named=True)
 
 
-@given(st.text("a_/+#é \0"), st.text("a_/+#é \0"))
-def test_no_name_changes_an_mqtt_topic_or_takes_another(a, b):
-    assert not set(slug(a)) & set("/+#é \0")
-    assert (slug(a) == slug(b)) == (a == b)
+@pytest.fixture
+def broker(spawn, tmp_path):
+    with closing(Broker(spawn, tmp_path)) as started:
+        yield started
+
+
+@pytest.fixture
+def link(broker):
+    with closing(DistantLink(broker.port, delay_s=0.05)) as opened:
+        yield opened
+
+
+@pytest.fixture
+def make_sink(broker, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    with ExitStack() as opened:
+
+        def make(sources=None, port=broker.port, host="127.0.0.1", ca_file=broker.certificate):
+            url = broker.url.replace(f"127.0.0.1:{broker.port}", f"{host}:{port}")
+            sink = opened.enter_context(
+                closing(MqttSink(Mqtt(url=url, ca_file=ca_file, node="pi")))
+            )
+            sink.describe({"hall": NAMED} if sources is None else sources)
+            return sink
+
+        yield make
+
+
+def status(state, source="hall", clock=60):
+    return Status(
+        run="r",
+        source=source,
+        state=state,
+        level_dbfs=-50,
+        clock=clock,
+        dropped_seconds=0,
+        overruns=0,
+        time=TIME,
+        open=(),
+    )
+
+
+def alert(state, source="hall", label="alarm", reason=None):
+    return Alert(state, replace(EVENT, source=source, label=label), reason)
+
+
+def stream(url):
+    return SourceInfo(("alarm",), "stream", url, is_named=False)
+
+
+def payloads(broker, topic):
+    return [payload for heard, payload in list(broker.history) if heard == topic]
+
+
+@pytest.mark.parametrize("n_sources", [5, 300])
+def test_a_stop_leaves_a_distant_broker_offline_with_nothing_on(broker, link, make_sink, n_sources):
+    names = [f"room{number}" for number in range(n_sources)]
+    sink = make_sink(dict.fromkeys(names, NAMED), port=link.port)
+    for name in names:
+        sink.status(status("listening", name))
+        sink.alert(alert("on", name))
+        sink.alert(alert("on", name, "knock"))
+    sink.start()
+    broker.until(NODE, "online")
+    for name in names:
+        sink.alert(alert("off", name, "knock"))
+    assert sink.close(PATIENCE_S)
+    link.cut()
+    retained = broker.retained()
+    assert retained[NODE] == "offline"
+    assert not {"ON", "online"} & set(retained.values())
+    assert {retained[f"aedstream/pi/{name}/sound/alarm"] for name in names} == {"None"}
+    assert sink.dropped == 0
+
+
+def test_a_stop_gives_up_on_a_hung_broker_which_still_ends_offline(broker, make_sink):
+    sink = make_sink()
+    sink.start()
+    broker.until(NODE, "online")
+    broker.process.send_signal(signal.SIGSTOP)
+    assert not sink.close(0.1)
+    broker.process.send_signal(signal.SIGCONT)
+    broker.until(NODE, "offline")
+
+
+def test_sensors_say_only_what_has_been_heard(broker, make_sink):
+    sink = make_sink()
+    sink.start()
+    broker.until(NODE, "online")
+    assert broker.state[f"{HALL}/availability"] == "offline"
+    assert broker.state[ALARM] == broker.state[KNOCK] == "None"
+
+    sink.status(status("listening", clock=1))
+    broker.until(f"{HALL}/state", "listening")
+    assert broker.state[f"{HALL}/availability"] == "online"
+    assert broker.state[KNOCK] == "OFF"
+    assert broker.state[ALARM] == "None"
+
+    sink.status(status("silent"))
+    broker.until(f"{HALL}/state", "silent")
+    assert broker.state[ALARM] == "OFF"
+    assert payloads(broker, f"{HALL}/availability") == ["offline", "online"]
+
+    config = json.loads(broker.state["homeassistant/sensor/aedstream_pi_hall/state/config"])
+    assert config["state_topic"] == f"{HALL}/state"
+    assert config["entity_category"] == "diagnostic"
+    assert config["availability"] == [{"topic": NODE}]
+
+
+@pytest.mark.parametrize(("state", "reason"), [("lost", "lost"), ("ended", "shutdown")])
+def test_a_warning_cut_short_is_offline_and_then_unknown(broker, make_sink, state, reason):
+    sink = make_sink()
+    sink.alert(alert("on"))
+    sink.status(status("listening"))
+    sink.start()
+    broker.until(NODE, "online")
+    sink.status(status(state))
+    sink.alert(alert("unknown", reason=reason))
+    broker.until(ALARM, "None")
+    order = broker.history.index
+    assert order((f"{HALL}/availability", "offline")) < order((ALARM, "None"))
+    assert broker.state[f"{HALL}/state"] == state
+    assert json.loads(broker.state[f"{ALARM}/event"])["reason"] == reason
+
+    sink.status(status("listening"))
+    broker.until(f"{HALL}/state", "listening")
+    assert payloads(broker, ALARM) == ["ON", "None"]
+
+
+def test_neither_a_new_sink_nor_a_reconnection_flashes_off(broker, link, make_sink):
+    for n_sinks in (1, 2):
+        sink = make_sink(port=link.port)
+        sink.status(status("listening"))
+        sink.alert(alert("on"))
+        sink.start()
+        wait_for(lambda n=n_sinks: payloads(broker, NODE).count("online") == n)
+        if n_sinks == 1:
+            sink.close()
+    assert not sink.failing
+    link.cut()
+    wait_for(lambda: sink.failing)
+    wait_for(lambda: payloads(broker, NODE).count("online") == 3)
+    assert not sink.failing
+    assert broker.state[ALARM] == "ON"
+    assert "OFF" not in payloads(broker, ALARM)
+
+
+def test_more_changes_than_the_queue_holds_all_arrive(broker, make_sink, monkeypatch):
+    monkeypatch.setattr(mqtt_connection, "_QUEUE_MESSAGES", 5)
+    sink = make_sink()
+    sink.start()
+    broker.until(NODE, "online")
+    sink.describe({f"room{number}": NAMED for number in range(20)})
+    assert sink.close(PATIENCE_S)
+    retained = broker.retained()
+    assert sum(topic.endswith("/config") for topic in retained) == 20 * 4
+    assert not [topic for topic in retained if "hall" in topic]
+
+
+def test_what_a_crashed_run_left_is_never_vouched_for(broker, make_sink):
+    attic = "aedstream/pi/attic/availability"
+    dropped_label = f"{HALL}/sound/smoke_alarm"
+    broker.retain({f"{HALL}/availability": "online", attic: "online", dropped_label: "OFF"})
+    sink = make_sink({})
+    sink.start()
+    sink.describe({"hall": NAMED})
+    broker.until(NODE, "online")
+    order = broker.history.index
+    assert order((f"{HALL}/availability", "offline")) < order((NODE, "online"))
+    broker.until(attic, "offline")
+    broker.until(dropped_label, "None")
+
+
+def test_a_token_that_0_2_0_retained_is_withdrawn_and_its_ids_kept(broker, make_sink, monkeypatch):
+    monkeypatch.setattr(mqtt, "_MIGRATION_S", 0.1)
+    old = "rtsps_cam_7441_TOKEN-979eee"
+    old_config = f"homeassistant/binary_sensor/aedstream_pi_{old}/alarm/config"
+    released = {
+        old_config: json.dumps({"unique_id": "aedstream_3efeb68b78e37f3d"}),
+        f"aedstream/pi/{old}/availability": "online",
+        f"aedstream/pi/{old}/level": "-50",
+        f"aedstream/pi/{old}/sound/alarm": "OFF",
+        f"aedstream/pi/{old}/sound/alarm/event": "{}",
+    }
+    broker.retain(released)
+    sources = {"rtsps://cam:7441": stream("rtsps://cam:7441/TOKEN")}
+    sink = make_sink(sources)
+    sink.start()
+    wait_for(lambda: all(broker.state.get(topic) == "" for topic in released))
+    assert sink.close(PATIENCE_S)
+    assert "TOKEN" not in str(broker.retained())
+    assert payloads(broker, old_config)[1:] == ['{"migrate_discovery": true}', ""]
+    afterwards = broker.history[broker.history.index((old_config, "")) :]
+    assert "aedstream_3efeb68b78e37f3d" in str(afterwards)
+
+    broker.history.clear()
+    make_sink(sources).start()
+    broker.until(NODE, "online")
+    assert "TOKEN" not in str(broker.history)
+
+
+def test_a_removed_cameras_entities_do_not_follow_the_heir_to_its_name(
+    broker, make_sink, monkeypatch
+):
+    monkeypatch.setattr(mqtt, "_MIGRATION_S", 0.1)
+
+    def alarms_after(sources):
+        sink = make_sink(sources)
+        sink.start()
+        assert sink.close(PATIENCE_S)
+        topics = broker.retained().items()
+        configs = [json.loads(body) for topic, body in topics if topic.endswith("alarm/config")]
+        return {config["unique_id"]: config["device"]["name"] for config in configs}
+
+    yard = stream("rtsp://nvr/yard")
+    before = alarms_after({"rtsp://nvr": stream("rtsp://nvr/door"), "rtsp://nvr #2": yard})
+    after = alarms_after({"rtsp://nvr": yard})
+    assert [before[unique_id] for unique_id in after] == ["rtsp://nvr #2"]
+
+
+@pytest.fixture
+def strict_tls(monkeypatch):
+    """Python 3.13's default, on any version."""
+    create = ssl.create_default_context
+
+    def create_strict(**options):
+        context = create(**options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", create_strict)
+
+
+@pytest.mark.usefixtures("strict_tls")
+def test_a_self_made_authority_works_and_is_still_checked(broker, make_sink, tmp_path, caplog):
+    make_sink(ca_file=make_authority(tmp_path, "stranger")).start()
+    wait_for(lambda: "certificate verify failed" in caplog.text)
+    make_sink(host="localhost").start()
+    wait_for(lambda: "not valid for 'localhost'" in caplog.text)
+    assert NODE not in broker.state
+
+    sink = make_sink()
+    sink.start()
+    wait_for(lambda: sink.failing or NODE in broker.state)
+    assert not sink.failing
