@@ -12,6 +12,7 @@ RUN pip install --no-cache-dir /source \
 
 USER aedstream
 ENV NUMBA_CACHE_DIR=/var/lib/aedstream/kernels XDG_CACHE_HOME=/var/lib/aedstream/cache
+ENV XDG_STATE_HOME=/var/lib
 VOLUME /var/lib/aedstream
 ENTRYPOINT ["aedstream"]
 CMD ["listen", "--config", "/etc/aedstream/aedstream.toml"]

@@ -8,5 +8,5 @@ RUN apt-get update \
 COPY aedstream-*.whl run.py /
 RUN pip install --no-cache-dir /aedstream-*.whl
 
-ENV NUMBA_CACHE_DIR=/data/kernels
+ENV NUMBA_CACHE_DIR=/data/kernels XDG_STATE_HOME=/data/state
 CMD ["python", "/run.py"]

@@ -5,9 +5,10 @@ description: Binary sensors for the sounds that a microphone or a camera hears
 arch: [aarch64, amd64]
 startup: application
 audio: true
-services: ["mqtt:need"]
-# For /share/aedstream/aedstream.toml and your own models.
-map: [share]
+# Your own settings may name another broker.
+services: ["mqtt:want"]
+# For /share/aedstream/aedstream.toml, your own models, and a store.
+map: ["share:rw"]
 options:
   inputs: []
   labels: alarm,smoke_alarm,baby_cry,dog_bark,glass_break,knock

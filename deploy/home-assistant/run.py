@@ -1,24 +1,80 @@
-"""Starts aedstream with the add-on's options, on the broker that the Supervisor names."""
+"""Starts aedstream with the add-on's options or the user's own settings, and with a broker."""
 
 import json
 import os
+import sys
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 from urllib.request import Request, urlopen
 
+from aedstream.errors import AedstreamError
+from aedstream.safe_files import replacing
+from aedstream.settings_file import read_toml
+
 OWN_SETTINGS = Path("/share/aedstream/aedstream.toml")
+OPTIONS = Path("/data/options.json")
+SOURCES = Path("/data/sources.toml")
+BROKER_SERVICE = "http://supervisor/services/mqtt"
 
-login = {"Authorization": f"Bearer {os.environ['SUPERVISOR_TOKEN']}"}
-with urlopen(Request("http://supervisor/services/mqtt", headers=login), timeout=30) as answer:
-    broker = json.load(answer)["data"]
-os.environ["AEDSTREAM_MQTT_PASSWORD"] = broker["password"]
-scheme, user = "mqtts" if broker["ssl"] else "mqtt", quote(broker["username"], safe="")
-flags = [f"--mqtt={scheme}://{user}@{broker['host']}:{broker['port']}"]
 
-if OWN_SETTINGS.exists():
-    flags.append(f"--config={OWN_SETTINGS}")
-else:
-    options = json.loads(Path("/data/options.json").read_text())
-    flags += [f"--labels={options['labels']}", f"--sensitivity={options['sensitivity']}"]
-    flags += [f"--input={url}" for url in options["inputs"]] or ["--wait"]
-os.execvp("aedstream", ["aedstream", "listen", *flags])
+def names_a_broker(settings: Path) -> bool:
+    mqtt = read_toml(settings).get("mqtt")
+    return isinstance(mqtt, dict) and "url" in mqtt
+
+
+def flags_from_options() -> list[str]:
+    """The cameras go in a private file, because any process can read a command line."""
+    options = json.loads(OPTIONS.read_text(encoding="utf-8"))
+    lines = ["version = 1"]
+    for url in options["inputs"]:
+        quoted = json.dumps(url, ensure_ascii=False)  # TOML quotes strings as JSON does
+        lines += ["[[sources]]", f"input = {quoted}"]
+    with replacing(SOURCES) as partial:
+        partial.touch(mode=0o600)
+        partial.write_text("\n".join(lines), encoding="utf-8")
+    return [
+        f"--config={SOURCES}",
+        f"--labels={options['labels']}",
+        f"--sensitivity={options['sensitivity']}",
+    ]
+
+
+def supervisors_broker() -> dict[str, Any]:
+    """Its username and password are absent if it takes no login."""
+    login = {"Authorization": f"Bearer {os.environ['SUPERVISOR_TOKEN']}"}
+    try:
+        with urlopen(Request(BROKER_SERVICE, headers=login), timeout=30) as answer:
+            return json.load(answer)["data"]
+    except OSError as error:
+        raise AedstreamError(
+            f"the Supervisor names no MQTT broker ({error}); start the Mosquitto add-on, "
+            f"or give url under [mqtt] in {OWN_SETTINGS}"
+        ) from None
+
+
+def url_of(broker: dict[str, Any]) -> str:
+    scheme = "mqtts" if broker.get("ssl") else "mqtt"
+    address = f"{broker['host']}:{broker['port']}"
+    if broker.get("username"):
+        address = f"{quote(broker['username'], safe='')}@{address}"
+    return f"{scheme}://{address}"
+
+
+def main() -> None:
+    environment = dict(os.environ)
+    has_own_settings = OWN_SETTINGS.exists()
+    flags = [f"--config={OWN_SETTINGS}"] if has_own_settings else flags_from_options()
+    if not (has_own_settings and names_a_broker(OWN_SETTINGS)):
+        broker = supervisors_broker()
+        flags.append(f"--mqtt={url_of(broker)}")
+        if broker.get("password"):
+            environment["AEDSTREAM_MQTT_PASSWORD"] = broker["password"]
+    os.execvpe("aedstream", ["aedstream", "listen", *flags], environment)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except AedstreamError as error:
+        sys.exit(f"Error: {error}")
