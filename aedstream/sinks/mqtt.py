@@ -4,12 +4,11 @@ import json
 import re
 import time
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from ..events import WARNINGS, Status
 from . import wire
-from .alerts import Alert, SourceInfo
+from .alerts import CONFIRM_S, Alert, SourceInfo
 from .mqtt_connection import OFFLINE, ONLINE, WITHDRAWN, Connection, Retained
 from .mqtt_identities import Identities, Identity, default_node, slug
 from .settings import Mqtt
@@ -20,8 +19,6 @@ _PAYLOADS = {"on": "ON", "off": "OFF", "unknown": _UNKNOWN}
 _NO_EVENT = "{}"
 # Home Assistant records every change, so the level is sent seldom.
 _LEVEL_S = 10.0
-# An alarm may be sounding as the daemon starts, and smoke_alarm is slow to recognise.
-_WARNINGS_KNOWN_AFTER_S = 16.0
 # On a discovery topic, this makes Home Assistant unload an entity but keep its settings.
 _MIGRATE = json.dumps({"migrate_discovery": True})
 # Home Assistant refuses an id that is still loaded, so announce again once it has had this long.
@@ -144,11 +141,12 @@ class MqttSink:
             return
         if self.failing:
             self.dropped += 1
+        attributes = wire.as_plain(event)
         if alert.reason:
-            event = replace(event, reason=alert.reason)
+            attributes["reason"] = alert.reason
         self._undecided[event.source].discard(event.label)
         topic = self._sound(event.source, event.label)
-        self._connection.retain(f"{topic}/event", wire.encode(event))
+        self._connection.retain(f"{topic}/event", json.dumps(attributes))
         self._connection.retain(topic, _PAYLOADS[alert.state])
 
     def _base(self, source: str) -> str:
@@ -167,7 +165,8 @@ class MqttSink:
         """Turn off the sensors that are unknown only because the source had not been heard."""
         undecided = self._undecided[status.source]
         settled = set(undecided)
-        if status.clock - status.dropped_seconds < _WARNINGS_KNOWN_AFTER_S:
+        if status.clock - status.dropped_seconds < CONFIRM_S:
+            # One may have been sounding since before the daemon started.
             settled -= WARNINGS
         for label in settled:
             self._connection.retain(self._sound(status.source, label), _PAYLOADS["off"])

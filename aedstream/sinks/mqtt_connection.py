@@ -211,6 +211,12 @@ class Connection(QueuedSink[Retained]):
                     backlog = deque(self._everything())
                     self._items.clear()
                     self._resend_at = inf
+                if self._closing.is_set() and backlog and self._items:
+                    # A stop may run out of time, so its changes go ahead of a long resend.
+                    changed = {message.topic for message in self._items}
+                    unchanged = [message for message in backlog if message.topic not in changed]
+                    backlog = deque([*self._items, *unchanged])
+                    self._items.clear()
                 filters = self._filters[n_subscribed:]
                 batch = self._next_batch(backlog or self._items)
                 if not filters and not batch:

@@ -144,8 +144,9 @@ class Identities:
 
         assigned = {}
         for name, seed in _seeds(sources).items():
-            identity = matching.found.get(name)
-            if not identity:
+            if name in matching.found:
+                identity = matching.found[name]
+            else:
                 device_id = _claim(self._device_ids(seed, sources[name]), taken)
                 identity = Identity(origin=origins[name], device_id=device_id)
             identity.origin = origins[name]

@@ -98,6 +98,19 @@ def test_a_stop_leaves_a_distant_broker_offline_with_nothing_on(broker, link, ma
     assert sink.dropped == 0
 
 
+def test_a_stop_overtakes_a_long_announcement(broker, link, make_sink, monkeypatch):
+    monkeypatch.setattr(mqtt_connection, "_MOST_UNCONFIRMED", 10)
+    others = {f"room{number}": NAMED for number in range(10)}
+    sink = make_sink({"hall": NAMED} | others, port=link.port)
+    sink.alert(alert("on"))
+    sink.start()
+    broker.until(ALARM, "ON")
+    assert sink.close(PATIENCE_S)
+    broker.until(NODE, "offline")
+    assert payloads(broker, NODE) == ["offline"]
+    assert payloads(broker, ALARM) == ["ON", "None"]
+
+
 def test_a_stop_gives_up_on_a_hung_broker_which_still_ends_offline(broker, make_sink):
     sink = make_sink()
     sink.start()
