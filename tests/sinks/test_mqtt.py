@@ -3,6 +3,7 @@
 import json
 import signal
 import ssl
+import threading
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
@@ -100,13 +101,18 @@ def test_a_stop_leaves_a_distant_broker_offline_with_nothing_on(broker, link, ma
 
 def test_a_stop_overtakes_a_long_announcement(broker, link, make_sink, monkeypatch):
     monkeypatch.setattr(mqtt_connection, "_MOST_UNCONFIRMED", 10)
-    others = {f"room{number}": NAMED for number in range(10)}
-    sink = make_sink({"hall": NAMED} | others, port=link.port)
+    labels = ("alarm", *[f"sound{number}" for number in range(500)])
+    sink = make_sink({"hall": replace(NAMED, labels=labels)}, port=link.port)
     sink.alert(alert("on"))
     sink.start()
     broker.until(ALARM, "ON")
-    assert sink.close(PATIENCE_S)
+    stop = threading.Thread(target=sink.close, args=[PATIENCE_S])
+    stop.start()
+    broker.until(ALARM, "None")
     broker.until(NODE, "offline")
+    assert f"{HALL}/sound/{labels[-1]}" not in broker.state
+    monkeypatch.setattr(mqtt_connection, "_MOST_UNCONFIRMED", 1000)
+    stop.join()
     assert payloads(broker, NODE) == ["offline"]
     assert payloads(broker, ALARM) == ["ON", "None"]
 
@@ -175,8 +181,10 @@ def test_neither_a_new_sink_nor_a_reconnection_flashes_off(broker, link, make_si
         if n_sinks == 1:
             sink.close()
     assert not sink.failing
+    broker.process.send_signal(signal.SIGSTOP)
     link.cut()
     wait_for(lambda: sink.failing)
+    broker.process.send_signal(signal.SIGCONT)
     wait_for(lambda: payloads(broker, NODE).count("online") == 3)
     assert not sink.failing
     assert broker.state[ALARM] == "ON"
