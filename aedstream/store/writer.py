@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from ..errors import AedstreamError
 from ..events import Event, State
 from ..sinks import wire
 from . import clips
@@ -180,7 +181,7 @@ class Writer:
             try:
                 n_bytes = clips.write(self._folder, name, clip)
                 written[index] = _WrittenClip(name, n_bytes, clip.start_s)
-            except OSError:
+            except (OSError, AedstreamError):
                 clips.remove_pending(self._folder, name)
         return written
 

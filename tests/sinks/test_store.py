@@ -14,7 +14,7 @@ import pytest
 from aedstream import AedstreamError
 from aedstream.daemon.tape import Tape
 from aedstream.sinks.settings import Storage
-from aedstream.sinks.store import Store
+from aedstream.sinks.store import Clip, Store
 from aedstream.store.database import FORMAT_VERSION, connect
 from aedstream.store.history import History, Query
 from tests.helpers import EVENT, PATIENCE_S, wait_for
@@ -123,6 +123,15 @@ def test_what_a_kill_left_open_or_half_written_is_cleared_up(tmp_path):
     ended, *earlier = History(tmp_path).states(Query()).rows
     assert (ended["source"], ended["state"], len(earlier)) == ("hall", "ended", 2)
     assert before_s < ended["time"] < after_s
+
+
+def test_an_event_is_kept_though_its_clip_cannot_be_made(tmp_path):
+    def encode():
+        raise AedstreamError("no model for speech")
+
+    with running(tmp_path) as store:
+        store.add(replace(EVENT, phase="end", offset=13.0, time=None), Clip(0, encode))
+    assert (column(tmp_path), store.dropped, files_in(tmp_path / "clips")) == ([17], 1, {})
 
 
 def test_each_change_of_state_is_kept_until_it_expires(tmp_path):
