@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+FLOORS ?= build/floors
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint floors
 
 install: .venv/installed
 
@@ -16,6 +17,18 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Runs the main commands on the lowest declared version of each base dependency.
+floors:
+	$(PYTHON) -m venv --clear $(FLOORS)
+	$(PYTHON) tests/floors.py >$(FLOORS)/pins.txt
+	$(FLOORS)/bin/pip install --quiet --constraint $(FLOORS)/pins.txt --editable . \
+		hypothesis playwright pytest pytest-timeout
+	$(FLOORS)/bin/aedstream demo
+	OMP_NUM_THREADS=1 $(FLOORS)/bin/pytest tests/cli/test_commands.py tests/daemon/test_outputs.py \
+		tests/detector/test_forests.py tests/labels tests/sinks tests/sources/test_files.py \
+		tests/test_kernel_cache.py tests/training/test_teach.py tests/web/test_api.py \
+		-k 'not fine_tuning and not scratch'  # those need torch
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
