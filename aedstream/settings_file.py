@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Meta
 
 from .errors import AedstreamError
+from .redaction import has_scheme
 
 _MAX_BYTES = 1 << 20
 Share = Annotated[float, Meta(ge=0, le=1)]
@@ -50,8 +51,10 @@ def convert(
     """origin names where the values came from, and paths are relative to folder."""
 
     def to_path(_kind: type, text: Any) -> Path:
-        if not isinstance(text, str) or not text or "\0" in text or len(text) > 4000:
+        if not isinstance(text, str) or not text.strip() or "\0" in text or len(text) > 4000:
             raise ValueError("Expected a path")
+        if has_scheme(text):
+            raise ValueError("Expected a path, not a URL")
         return folder / os.path.expanduser(text)
 
     try:

@@ -6,7 +6,7 @@ from . import options
 
 
 @click.command("compile")
-@click.argument("path", metavar="[MODEL]", required=False, type=click.Path(path_type=Path))
+@click.argument("path", metavar="[MODEL]", required=False, type=options.PATH)
 @options.model
 def command(path: Path | None, model: Path | None) -> None:
     """Build a model's forests into native code, in your cache, for `--forests native`."""

@@ -1,16 +1,21 @@
 import logging
+import sys
 import threading
 import webbrowser
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from itertools import repeat
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import click
 
+from ..console import write_unbuffered
 from ..sinks.terminal import FORMATS
+from . import signals
 
 log = logging.getLogger(__name__)
+# Only a stalled reader takes this long.
+_STOP_WITHIN_S = 5
 
 
 @click.command("demo")
@@ -36,7 +41,11 @@ def command(form: str, web: str | None) -> None:
     log.info("the scene has %s", ", ".join(f"{what} at {onset_s:g} s" for onset_s, what in script))
     log.info("starting; the first run compiles for up to half a minute")
     with ExitStack() as opened:
-        store = Storage(path=Path(opened.enter_context(TemporaryDirectory()))) if web else None
+        store = None
+        if web:
+            folder = TemporaryDirectory()
+            signals.exit_at_once(folder.cleanup)
+            store = Storage(path=Path(opened.enter_context(folder)))
         # Any free port, so that the demo can run beside a real daemon.
         config = Config(sources=(SourceSettings(),), publish="tcp://127.0.0.1:*", store=store)
         outputs = opened.enter_context(closing(Outputs(config)))
@@ -50,13 +59,13 @@ def command(form: str, web: str | None) -> None:
 
             server = opened.enter_context(closing(WebServer(Web(address=web), daemon)))
             threading.Thread(target=webbrowser.open, args=[server.url], daemon=True).start()
+        signals.StopRequest(daemon.stop, within_s=_STOP_WITHIN_S)
         thread = threading.Thread(target=daemon.run)
         thread.start()
         opened.callback(thread.join)
         opened.callback(daemon.stop)
         running = True
-        with suppress(KeyboardInterrupt):
-            while running:
-                running = thread.is_alive()
-                for event in events:
-                    click.echo(FORMATS[form](event))
+        while running:
+            running = thread.is_alive()
+            for event in events:
+                write_unbuffered(sys.stdout, FORMATS[form](event) + "\n")

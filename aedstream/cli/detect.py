@@ -11,6 +11,7 @@ from ..errors import AedstreamError
 from ..events import Event
 from ..labels import writers
 from ..labels.spans import Span, spans_of
+from ..redaction import looks_like_address
 from ..sinks import wire
 from ..sinks.terminal import printable
 from . import options
@@ -98,7 +99,7 @@ def command(
             plots.save(trace.draw(printable(file), spans), plot)
     if form == "table" and needs_heading and not failed:
         log.info("no events were found; a higher --sensitivity finds more")
-    sys.exit(int(failed))
+    click.get_current_context().exit(int(failed))
 
 
 def _read_in_turn(
@@ -119,12 +120,19 @@ def _read_in_turn(
 
 
 def _expand(paths: tuple[str, ...]) -> tuple[list[str], bool]:
-    """Return the files, spelled as they were given, and whether a folder had none."""
+    """Return the files, spelled as they were given, and whether any path gave none."""
     from ..sources.files import find_audio
 
-    files, failed = [], False
+    files = []
+    failed = False
     for path in paths:
-        if not os.path.isdir(path):
+        if not path:
+            log.error("a path is empty; give a file or a folder")
+            failed = True
+        elif looks_like_address(path):
+            log.error("%s: no such file; for a stream, use `aedstream listen --input`", path)
+            failed = True
+        elif not os.path.isdir(path):
             files.append(path)
         elif found := find_audio(Path(path)):
             files += [os.path.join(path, file.relative_to(path)) for file in found]

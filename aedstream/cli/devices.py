@@ -10,5 +10,6 @@ def command() -> None:
     devices = list_devices()
     print("index  channels   rate  name")
     for device in devices:
-        name = printable(f"{device.name} ({device.host}{', default' * device.is_default})")
+        notes = f"{device.host}, default" if device.is_default else device.host
+        name = printable(f"{device.name} ({notes})")
         print(f"{device.index:5}  {device.n_channels:8} {device.sample_rate_hz:6}  {name}")

@@ -30,10 +30,10 @@ _CURVE = (0.2, 0.35, 0.5, 0.65, 0.8, 0.9)
 
 
 @click.command("evaluate")
-@click.argument("data", type=click.Path(path_type=Path))
+@click.argument("data", type=options.PATH)
 @click.option(
     "--estimate",
-    type=click.Path(path_type=Path),
+    type=options.PATH,
     help="Score this label file, or folder of them, instead of a model.",
 )
 @click.option("--format", "form", type=click.Choice(["table", "json"]), default="table")

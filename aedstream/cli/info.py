@@ -8,7 +8,7 @@ from . import options
 
 
 @click.command("info")
-@click.argument("path", metavar="[MODEL]", required=False, type=click.Path(path_type=Path))
+@click.argument("path", metavar="[MODEL]", required=False, type=options.PATH)
 @options.model
 @click.option("--credits", "show_credits", is_flag=True, help="Print who made its training audio.")
 def command(path: Path | None, model: Path | None, show_credits: bool) -> None:

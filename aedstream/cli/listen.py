@@ -1,3 +1,4 @@
+import logging
 import os
 import signal
 from contextlib import ExitStack, closing
@@ -8,9 +9,17 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
+from ..console import exit_now
+from ..errors import AedstreamError
 from ..sinks.wire import DEFAULT_ENDPOINT
-from . import options
+from . import options, signals
 from .lean import skip_linear_algebra
+
+log = logging.getLogger(__name__)
+# Longer than all the outputs take to close, and shorter than systemd's patience.
+_STOP_WITHIN_S = 30
+_LAST_EVENTS_S = 1
+_SOURCE_FLAGS = ("channel", "wait", "sample_rate_hz", "channels", "sample_format")
 
 
 @click.command("listen")
@@ -40,7 +49,7 @@ from .lean import skip_linear_algebra
 @click.option("--publish", metavar="ENDPOINT", default=DEFAULT_ENDPOINT, help="Where ZeroMQ binds.")
 @click.option("--mqtt", metavar="URL", help="A broker: mqtt[s]://[USER[:PASSWORD]@]HOST[:PORT].")
 @click.option("--webhook", "webhooks", metavar="URL", multiple=True, help="Post alerts here.")
-@click.option("--store", type=click.Path(file_okay=False), help="Keep events and clips in here.")
+@click.option("--store", type=options.FOLDER, help="Keep events and clips in here.")
 @click.option(
     "--clips", metavar="A,B|none", help="The labels whose clips to keep.  [default: all but speech]"
 )
@@ -50,10 +59,6 @@ from .lean import skip_linear_algebra
 @options.detector
 def command(config: Path | None, form: str, **given: Any) -> None:
     """Listen to microphones and streams, and publish events."""
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: os._exit(0))  # nothing is open yet, and compiling is slow
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)
-
     from ..daemon.config import load_config
     from ..daemon.outputs import Outputs
 
@@ -76,40 +81,33 @@ def command(config: Path | None, form: str, **given: Any) -> None:
             from ..web.server import WebServer
 
             opened.enter_context(closing(WebServer(settings.web, daemon)))
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: daemon.stop())
+        stop = signals.StopRequest(daemon.stop, within_s=_STOP_WITHIN_S)
         signal.signal(signal.SIGHUP, lambda *_: daemon.request_reload())
         terminal = Terminal(form, daemon.levels, on_hang_up=daemon.stop)
         outputs.sinks.append(terminal)
         try:
             daemon.run()
+        except AedstreamError as error:
+            if not stop.received:
+                raise
+            log.error("%s", error)
         finally:
-            printed = terminal.close(1)
-    if daemon.stuck or not printed:
-        # A normal exit would wait for the frozen stream or the stalled reader.
-        os._exit(0)
+            terminal.close(_LAST_EVENTS_S)
+    if daemon.stuck:
+        exit_now()  # a normal exit would wait for the frozen stream
 
 
 def _as_settings(given: dict[str, Any]) -> dict[str, Any]:
-    """The flags that were passed, in the shape of a settings file."""
-    each = {
-        key: given.pop(key)
-        for key in ("channel", "wait", "sample_rate_hz", "channels", "sample_format")
-    }
-    sources = [{"device": device} for device in given.pop("devices")]
-    sources += [{"input": text} for text in given.pop("inputs")]
-    names = given.pop("names")
-    if not sources and (names or each["channel"] or each["wait"]):
-        sources = [{}]
-    if len(names) > len(sources):
-        raise click.UsageError("there are more names than sources.")
-    for source, name in zip(sources, names, strict=False):
-        source["name"] = name
+    """The flags that were passed, as load_config takes them."""
     origin = click.get_current_context().get_parameter_source
     flags = {
         key: value for key, value in given.items() if origin(key) is not ParameterSource.DEFAULT
     }
-    flags["sources"] = [source | each for source in sources]
+    flags["sources"] = [{"device": device, "wait": False} for device in flags.pop("devices", ())]
+    flags["sources"] += [{"input": text, "wait": False} for text in flags.pop("inputs", ())]
+    flags["each_source"] = {key: flags.pop(key) for key in _SOURCE_FLAGS if key in flags}
+    if flags["sources"] and len(flags.get("names", ())) > len(flags["sources"]):
+        raise click.UsageError("there are more names than sources.")
     for key in flags.keys() & {"model", "store"}:
         flags[key] = os.path.abspath(flags[key])
     for key, field in (("mqtt", "url"), ("store", "path"), ("web", "address")):
@@ -117,7 +115,10 @@ def _as_settings(given: dict[str, Any]) -> dict[str, Any]:
             flags[key] = {field: flags[key]}
     if "webhooks" in flags:
         flags["webhooks"] = [{"url": url} for url in flags["webhooks"]]
-    if (clips := flags.pop("clips", None)) is not None:
-        labels = [label.strip() for label in clips.split(",") if label.strip() != "none"]
-        flags["store"] = flags.get("store", {}) | {"clips": labels}
+    if "clips" in flags:
+        labels = [label.strip() for label in flags.pop("clips").split(",") if label.strip()]
+        if not labels:
+            raise click.UsageError("--clips names no label; give labels, or none.")
+        store = flags.setdefault("store", {})
+        store["clips"] = [label for label in labels if label != "none"]
     return flags

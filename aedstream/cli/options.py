@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import os
 import sys
 from collections.abc import Callable
 from math import isnan
@@ -8,16 +9,44 @@ from typing import Any
 
 import click
 
+from ..redaction import has_scheme
 from ..sinks.terminal import FORMATS
 
-FILE = click.Path(dir_okay=False, path_type=Path)
+
+class _LocalPath(click.Path):
+    """An empty path would mean the current folder, and a URL would become a folder's name."""
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
+        text = os.fspath(value)
+        if not text.strip():
+            self.fail(f"it is empty; give a {self.name}.", param, ctx)
+        if has_scheme(text):
+            self.fail(f"{text} is a URL; give a {self.name} on this machine.", param, ctx)
+        return super().convert(value, param, ctx)
+
+
+class _FileStem(_LocalPath):
+    """A file's name without its suffix, which a folder may have too."""
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
+        path = super().convert(value, param, ctx)
+        if os.path.basename(value) in ("", ".", ".."):
+            self.fail(f"{value!r} is a folder; give a name, such as hall.", param, ctx)
+        return path
+
+
+PATH = _LocalPath(path_type=Path)
+FILE = _LocalPath(dir_okay=False, path_type=Path)
+FOLDER = _LocalPath(file_okay=False, path_type=Path)
+FILE_STEM = _FileStem(path_type=Path)
 
 
 class Finite(click.FloatRange):
     """NaN would pass both bounds."""
 
     def convert(self, value: Any, param: Any, ctx: Any) -> Any:
-        if isnan(number := super().convert(value, param, ctx)):
+        number = super().convert(value, param, ctx)
+        if isnan(number):
             self.fail(f"{value} is not a number.", param, ctx)
         return number
 
@@ -43,9 +72,7 @@ def _split_per_label(_context: Any, _option: Any, values: tuple[str, ...]) -> di
     return settings
 
 
-model = click.option(
-    "--model", type=click.Path(path_type=Path), help="A .aed file.  [default: the built-in model]"
-)
+model = click.option("--model", type=PATH, help="A .aed file.  [default: the built-in model]")
 labels = click.option(
     "--labels", metavar="A,B", multiple=True, callback=_split_labels, help="Keep only these labels."
 )

@@ -1,4 +1,5 @@
 import logging
+import os
 import sys
 import threading
 from collections.abc import Iterator
@@ -11,6 +12,8 @@ from typing import TYPE_CHECKING
 import click
 
 from ..errors import AedstreamError
+from ..redaction import has_scheme
+from ..safe_files import replacing
 from . import options
 
 if TYPE_CHECKING:
@@ -27,7 +30,7 @@ _FAINT_DB = 12
 
 @click.command("record")
 @click.argument("label")
-@click.option("-o", "--output", type=click.Path(file_okay=False, path_type=Path), default="sounds")
+@click.option("-o", "--output", type=options.FOLDER, default="sounds")
 @click.option("--device", metavar="INDEX|NAME", help="A microphone.  [default: the system's]")
 @click.option("--input", "url", metavar="URL", help="An RTSP or HTTP stream instead.")
 @click.option(
@@ -52,19 +55,24 @@ def command(
     rate_hz: int,
 ) -> None:
     """Record examples of LABEL, and the room's background, for `aedstream train`."""
-    from ..daemon.config import SourceSettings
+    from ..daemon.config import load_config
     from ..daemon.inputs import open_source
     from ..labels.dataset import BACKGROUND, folder_for
     from ..sources.microphone import Microphone
 
     if device and url:
         raise click.UsageError("give --device or --input, not both.")
-    folder, room = folder_for(output, label), output / BACKGROUND
+    if has_scheme(label):
+        raise click.UsageError("LABEL is a URL; name the sound, and give the URL as --input.")
+    config = load_config(None, {"sources": [{"device": device, "input": url, "wait": False}]})
+    folder = folder_for(output, label)
+    room = output / BACKGROUND
     if folder == room:
-        n_takes, background_s = 0, background_s or 30
+        n_takes = 0
+        background_s = background_s or 30
     elif background_s is None:
         background_s = 0 if any(room.glob("*.wav")) else 30
-    source = open_source(SourceSettings(device=device, input=url), rate_hz, rate_hz // 25)
+    source = open_source(config.sources[0], rate_hz, rate_hz // 25)
     try:
         if isinstance(source, Microphone):
             source.open()
@@ -160,10 +168,12 @@ def _problem(samples: "np.ndarray", rate_hz: int) -> str:
 def _save(folder: Path, samples: "np.ndarray", rate_hz: int, problem: str) -> None:
     from ..sources.files import write_clip
 
-    path = next(path for n in count(1) if not (path := folder / f"{n:03}.wav").exists())
+    names = (folder / f"{number:03}.wav" for number in count(1))
+    path = next(name for name in names if not os.path.lexists(name))
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        write_clip(path, samples, rate_hz)
+        with replacing(path) as partial:
+            write_clip(partial, samples, rate_hz)
     except OSError as error:
         raise AedstreamError(f"{path}: {error.strerror}; choose another --output") from None
     log.info("saved %s. %s", path, problem)

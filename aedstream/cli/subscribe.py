@@ -1,12 +1,19 @@
-import signal
-from contextlib import suppress
+import logging
+import sys
 from typing import Any
 
 import click
 
+from ..console import write_unbuffered
 from ..sinks.terminal import FORMATS
 from ..sinks.wire import DEFAULT_ENDPOINT
-from . import options
+from . import options, signals
+
+log = logging.getLogger(__name__)
+# How often it looks for a signal while no message comes.
+_POLL_S = 0.2
+# Only a stalled reader takes this long. The event that it missed then comes again with --resume.
+_STOP_WITHIN_S = 2
 
 
 @click.command("subscribe")
@@ -26,8 +33,10 @@ def command(endpoints: tuple[str, ...], form: str, **settings: Any) -> None:
     from ..sinks.subscription import subscribe
 
     endpoints = endpoints or (DEFAULT_ENDPOINT,)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with subscribe(endpoints, **settings) as messages, suppress(KeyboardInterrupt):
-        click.echo(f"aedstream: waiting for events from {', '.join(endpoints)}", err=True)
-        for message in messages:
-            click.echo(FORMATS[form](message))
+    with subscribe(endpoints, timeout_s=_POLL_S, **settings) as messages:
+        stop = signals.StopRequest(within_s=_STOP_WITHIN_S)
+        log.info("waiting for events from %s", ", ".join(endpoints))
+        while not stop.received:
+            message = next(messages, None)
+            if message:
+                write_unbuffered(sys.stdout, FORMATS[form](message) + "\n")

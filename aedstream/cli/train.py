@@ -26,7 +26,7 @@ def _split_band(_context: Any, _option: Any, text: str | None) -> tuple[float, f
 
 
 @click.command("train")
-@click.argument("data", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.argument("data", nargs=-1, required=True, type=options.PATH)
 @click.option("-o", "--output", required=True, type=options.FILE, help="The .aed file to write.")
 @click.option("--finetune", is_flag=True, help="Train the net too. Needs torch, and minutes.")
 @click.option("--preset", type=click.Choice(_PRESETS), help="Train another design, from nothing.")
@@ -88,6 +88,11 @@ def command(
         [_row(verdict) for verdict in trained.verdicts],
         "<>>>><<",
     )
+    if base is None:
+        log.info(
+            "the model has only these labels; train with --keep-built-in to keep the built-in "
+            "ones too, such as smoke_alarm"
+        )
     log.info("wrote %s; try `aedstream listen --model %s`", output, output)
 
 

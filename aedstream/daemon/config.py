@@ -1,6 +1,8 @@
 """The daemon's settings: a TOML file, overridden by flags."""
 
-from collections.abc import Mapping
+import os
+import sys
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -8,15 +10,20 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from ..errors import AedstreamError
+from ..redaction import looks_like_address
 from ..settings_file import Settings, convert, read_toml
 from ..sinks.settings import Curve, Mqtt, Rule, Storage, Webhook
 from ..sinks.wire import DEFAULT_ENDPOINT
-from ..urls import is_url
+from ..sources.pins import PinnedDevice
+from ..urls import is_url, parse_url
 
 MAX_SOURCES = 2000
 Name = Annotated[str, Meta(min_length=1, max_length=1000)]
 PerLabel = float | dict[str, float]
-_DETECTION = ("model", "labels", "sensitivity", "merge_gap_s")
+_PER_LABEL = ("sensitivity", "merge_gap_s")
+_DETECTION = ("model", "labels", *_PER_LABEL)
+_RAW_PCM = ("sample_rate_hz", "channels", "sample_format")
+_FLAGS = "the options"
 
 
 class Detection(Settings, frozen=True, kw_only=True):
@@ -78,26 +85,138 @@ class Config(Detection, frozen=True, kw_only=True):
 
 
 def load_config(path: Path | None, flags: Mapping[str, Any]) -> Config:
-    """flags is shaped like the file, with absolute paths. Its sources join the file's."""
-    values, folder = (read_toml(path), path.absolute().parent) if path else ({}, Path())
-    sources = list(convert({"sources": values.get("sources", [])}, Config, path, folder).sources)
-    for i, source in enumerate(sources):
+    """flags is shaped like the file, with absolute paths. Its sources and webhooks join the file's.
+
+    It may also hold "each_source", a table of settings for the sources, and their "names".
+    """
+    values = read_toml(path) if path else {}
+    folder = path.absolute().parent if path else Path()
+    overrides = dict(flags)
+    each_source = overrides.pop("each_source", {})
+    names = overrides.pop("names", ())
+    from_flags = _read_sources(overrides.pop("sources", []), _FLAGS, Path())
+    from_file = _read_sources(values.pop("sources", []), path, folder)
+    for key, flag in overrides.items():
+        values[key] = _override(key, values.get(key), flag)
+    if "store" in overrides and "path" not in values["store"]:
+        raise AedstreamError("--clips needs a place to keep them; add --store FOLDER")
+    config = convert(values, Config, path or _FLAGS, folder)
+
+    if not from_file and not from_flags:
+        from_file = [SourceSettings(wait=bool(path))]
+    if from_flags:
+        from_flags = _apply_flags(from_flags, each_source, names)
+        raw_pcm = {key: value for key, value in each_source.items() if key in _RAW_PCM}
+        from_file = _apply_flags(from_file, raw_pcm, ())
+    else:
+        _check_flags_fit(from_file, each_source, names)
+        from_file = _apply_flags(from_file, each_source, names)
+
+    sources = [_pin(source, str(path and path.resolve())) for source in from_file]
+    sources += [_pin(source, "--wait") if source.wait else source for source in from_flags]
+    _check_together(sources)
+    return replace(config, sources=tuple(_inherit(source, config, flags) for source in sources))
+
+
+def _read_sources(tables: object, origin: object, folder: Path) -> list[SourceSettings]:
+    """A mistyped URL is refused here, or it would become a source's name, password and all."""
+    sources = []
+    for source in convert({"sources": tables}, Config, origin, folder).sources:
+        if source.device and looks_like_address(source.device):
+            raise AedstreamError(f"{origin}: a device is a microphone; give a URL as an input")
         if source.input and source.input != "-" and not is_url(source.input):
-            sources[i] = replace(source, input=str(folder / source.input))
-    for key, value in flags.items():
-        both = isinstance(value, dict) and isinstance(values.get(key), dict)
-        values[key] = values[key] | value if both else value
-    values["sources"] = flags.get("sources", [])
-    config = convert(values, Config, path or "the options", folder)
-    sources = [*sources, *config.sources] or [SourceSettings(wait=bool(path))]
+            file = folder / source.input
+            if not os.path.lexists(file) and looks_like_address(source.input):
+                raise AedstreamError(
+                    f"{origin}: an input is neither a file nor a valid URL; "
+                    "begin a URL with rtsp://, rtsps://, http:// or https://"
+                )
+            if origin != _FLAGS:
+                source = replace(source, input=str(file))
+        sources.append(source)
+    return sources
+
+
+def _override(key: str, in_file: Any, flag: Any) -> Any:
+    """A flag replaces only the part of a setting that it names."""
+    if key in _PER_LABEL and isinstance(flag, dict) and isinstance(in_file, int | float):
+        return {"*": in_file} | flag
+    if key == "webhooks" and isinstance(in_file, list):
+        urls = [hook.get("url") for hook in in_file if isinstance(hook, dict)]
+        return in_file + [hook for hook in flag if hook["url"] not in urls]
+    if not isinstance(flag, dict) or not isinstance(in_file, dict):
+        return flag
+    merged = in_file | flag
+    if key == "mqtt" and "url" in flag and not _shares_password(in_file.get("url"), flag["url"]):
+        merged.pop("password_file", None)
+    return merged
+
+
+def _shares_password(file_url: object, flag_url: str) -> bool:
+    """The file's password is for the file's broker, and yields to one in the flag."""
+    broker = parse_url(flag_url, "mqtt", "mqtts")
+    if broker.password:
+        return False
+    if not isinstance(file_url, str):
+        return True
+    return parse_url(file_url, "mqtt", "mqtts").hostname == broker.hostname
+
+
+def _check_flags_fit(
+    sources: Sequence[SourceSettings], each_source: Mapping[str, Any], names: Sequence[str]
+) -> None:
+    """For flags that came without a --device or an --input of their own."""
+    if len(names) > len(sources):
+        raise AedstreamError("there are more names than sources; give one --name for each")
+    if names and len(sources) > 1:
+        raise AedstreamError(
+            f"--name could mean any of the file's {len(sources)} sources; set `name` in the file"
+        )
+    if each_source.keys() & _RAW_PCM and all(source.input != "-" for source in sources):
+        raise AedstreamError(
+            "--rate, --channels and --sample-format describe raw PCM; add `--input -` to read it"
+        )
+
+
+def _apply_flags(
+    sources: Sequence[SourceSettings], each_source: Mapping[str, Any], names: Sequence[str]
+) -> list[SourceSettings]:
+    changed = []
+    for index, source in enumerate(sources):
+        changes = dict(each_source)
+        if index < len(names):
+            changes["name"] = names[index]
+        convert(changes, SourceSettings, _FLAGS)  # replace checks no limits
+        changed.append(replace(source, **changes))
+    return changed
+
+
+def _pin(source: SourceSettings, owner: str) -> SourceSettings:
+    if not source.device:
+        return source
+    return replace(source, device=PinnedDevice.of(source.device, owner))
+
+
+def _check_together(sources: Sequence[SourceSettings]) -> None:
     names = [source.name for source in sources if source.name]
     if len(set(names)) < len(names):
         raise AedstreamError(f"two sources are called {max(names, key=names.count)!r}; rename one")
-    if sum(source.input == "-" for source in sources) > 1:
+    inputs = [source.input for source in sources]
+    if inputs.count("-") > 1:
         raise AedstreamError("only one source can read standard input")
+    if "-" in inputs and sys.__stdin__ is None:
+        raise AedstreamError("standard input is closed; pipe raw PCM into it, or give a file")
 
-    def complete(source: SourceSettings) -> SourceSettings:
-        inherited = (key for key in _DETECTION if getattr(source, key) is None or key in flags)
-        return replace(source, **{key: getattr(config, key) for key in inherited})
 
-    return replace(config, sources=tuple(map(complete, sources)))
+def _inherit(source: SourceSettings, config: Config, flags: Mapping[str, Any]) -> SourceSettings:
+    """Fill in a source's detection settings. config already holds the flags."""
+    changes = {}
+    for key in _DETECTION:
+        in_source = getattr(source, key)
+        if in_source is not None and key not in flags:
+            continue
+        if in_source is not None and key in _PER_LABEL:
+            changes[key] = _override(key, in_source, flags[key])
+        else:
+            changes[key] = getattr(config, key)
+    return replace(source, **changes)

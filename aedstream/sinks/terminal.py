@@ -1,16 +1,24 @@
 """Events as lines on standard output, under which a terminal shows a level meter."""
 
+import errno
+import logging
 import shutil
 import sys
 from collections.abc import Callable, Mapping
 
+from ..console import write_unbuffered
 from ..events import Event, Status
 from . import wire
 from .queued import QueuedSink
 
-_METER_S, _METER_CELLS, _METER_FLOOR_DBFS = 0.1, 24, -72
+log = logging.getLogger(__name__)
+_METER_S = 0.1
+_METER_CELLS = 24
+_METER_FLOOR_DBFS = -72  # 3 dB a cell
 _QUEUE_LINES = 10_000
 _CLEAR_LINE = "\r\x1b[K"
+# What a write gives once a pipe's reader or a terminal has gone.
+_HUNG_UP = (errno.EPIPE, errno.EIO)
 
 
 def printable(text: str) -> str:
@@ -22,14 +30,17 @@ def describe(message: wire.Message) -> str:
     """One line for a person."""
     when = f"{message.time.astimezone():%H:%M:%S}  " if message.time else ""
     if isinstance(message, Status):
-        what = f"status {message.state}, {message.level_dbfs:.0f} dBFS, "
+        what = f"status {message.state}, "
+        if message.state in ("listening", "silent"):  # otherwise there is no level to speak of
+            what += f"{message.level_dbfs:.0f} dBFS, "
         what += f"{message.dropped_seconds:g} s dropped"
     else:
         if message.offset is None:
             span = f"heard after {1000 * (message.decided - message.onset):.0f} ms"
         else:
             span = f"lasted {message.offset - message.onset:.2f} s"
-            span += f" ({message.reason})" * (message.reason != "offset")
+            if message.reason != "offset":
+                span += f" ({message.reason})"
         what = f"{message.phase:<6} {message.label:<12} at {message.onset:7.2f} s  "
         what += f"{span:<19} {message.confidence:.2f}"
     return printable(f"{when}{what}  {message.source}")
@@ -50,7 +61,8 @@ class Terminal(QueuedSink[Event]):
         self, form: str, levels: Callable[[], Mapping[str, float]], on_hang_up: Callable[[], None]
     ) -> None:
         super().__init__("terminal", _QUEUE_LINES)
-        self._format, self._on_hang_up = FORMATS[form], on_hang_up
+        self._format = FORMATS[form]
+        self._on_hang_up = on_hang_up
         self._levels = levels if sys.stderr.isatty() else None
         self._thread.start()
 
@@ -59,27 +71,39 @@ class Terminal(QueuedSink[Event]):
             self._put(message)
 
     def _work(self) -> None:
-        try:
-            while self._running():
-                events = self._take(_METER_S if self._levels else None)
-                if self._levels and (events or not self._running()):
-                    print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)
-                elif self._levels:
-                    self._draw_meter()
-                for event in events:
-                    print(self._format(event), flush=True)
-        except OSError:
-            self._on_hang_up()
+        while self._running():
+            events = self._take(_METER_S if self._levels else None)
+            if self._levels and self._running() and not events:
+                meters = [meter(name, level) for name, level in self._levels().items()]
+                _draw_meter("  ".join(meters))
+            elif self._levels:
+                _draw_meter("")
+            for event in events:
+                try:
+                    self._print(event)
+                except OSError as error:
+                    if error.errno in _HUNG_UP:
+                        log.info("stopping, because the reader of standard output has gone")
+                        self._on_hang_up()
+                        return
+                    self._note_failure(error)
 
-    def _draw_meter(self) -> None:
-        assert self._levels
-        line = "  ".join(meter(name, level) for name, level in self._levels().items())
-        # The cursor goes back to the margin, where a log line will overwrite the meter.
-        print(
-            _CLEAR_LINE,
-            line[: shutil.get_terminal_size().columns - 1],
-            sep="",
-            end="\r",
-            file=sys.stderr,
-            flush=True,
-        )
+    def _print(self, event: Event) -> None:
+        line = self._format(event) + "\n"
+        if self._levels and sys.stdout.isatty():
+            line = _CLEAR_LINE + line  # standard error is queued, so the meter may still be there
+        write_unbuffered(sys.stdout, line)
+        self.failing = False
+
+    def _note_failure(self, error: OSError) -> None:
+        """A full disk under standard output is no reason to stop the other outputs."""
+        if not self.failing:
+            log.warning("standard output: %s; its lines are dropped until it works", error.strerror)
+        self.failing = True
+        self.dropped += 1
+
+
+def _draw_meter(line: str) -> None:
+    """The cursor goes back to the margin, where a log line will overwrite the meter."""
+    width = shutil.get_terminal_size().columns - 1
+    sys.stderr.write(f"{_CLEAR_LINE}{line[:width]}\r")

@@ -3,7 +3,8 @@
 PortAudio sees new devices only when it starts, and can hang for good on a frozen sound server. In
 a process of its own it can be restarted or killed without disturbing any other source.
 
-The output is one line of JSON, then blocks of float32, each after a HEADER.
+The output is one line of JSON, then blocks of float32, each after a HEADER. The line has the
+device's identity if it was found, and an error if it cannot be recorded from.
 """
 
 import json
@@ -111,16 +112,18 @@ def main(request: dict[str, Any]) -> NoReturn:
     out, captures = sys.stdout.fileno(), list[_Capture]()
 
     def record() -> None:
+        facts: dict[str, Any] = {}
         try:
             identity = request["identity"] and Identity(**request["identity"])
             device, identity = find_device(request["wanted"], identity)
+            facts["identity"] = asdict(identity)
             capture = _Capture(device, request, out)
         except AedstreamError as error:
-            print(json.dumps({"error": str(error)}), flush=True)
+            print(json.dumps(facts | {"error": str(error)}), flush=True)
             os._exit(1)
         stream = capture.stream
-        shape = [stream.blocksize, stream.channels]
-        facts = {"identity": asdict(identity), "rate_hz": round(stream.samplerate), "shape": shape}
+        facts["rate_hz"] = round(stream.samplerate)
+        facts["shape"] = [stream.blocksize, stream.channels]
         print(json.dumps(facts), flush=True)
         waiting.set()
         if not sys.stdin.readline():

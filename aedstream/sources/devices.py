@@ -26,9 +26,11 @@ class Identity:
     has_twin: bool
 
     def matches(self, device: Device) -> bool:
-        names = self.name, device.name
-        alike = len(set(names if self.has_twin else map(_model_name, names))) == 1
-        return alike and device.host == self.host
+        if device.host != self.host:
+            return False
+        if self.has_twin:
+            return device.name == self.name
+        return _model_name(device.name) == _model_name(self.name)
 
 
 def portaudio() -> Any:
@@ -75,22 +77,44 @@ def find_device(wanted: str | None, known: Identity | None = None) -> tuple[Devi
     known, from an earlier call, finds that device again wherever it now is, and never another.
     """
     devices = list_devices()
-    if known:
-        matches = [device for device in devices if known.matches(device)]
-    elif wanted is None:
+    device = _find_again(known, devices) if known else _find_first(wanted, devices)
+    model = Identity(device.name, device.host, has_twin=False)
+    has_twin = sum(model.matches(other) for other in devices) > 1
+    if known and known.has_twin:
+        has_twin = True  # it may only be unplugged, or busy
+    return device, Identity(device.name, device.host, has_twin)
+
+
+def _find_again(known: Identity, devices: list[Device]) -> Device:
+    matches = [device for device in devices if known.matches(device)]
+    if len(matches) > 1:
+        matches = [device for device in matches if device.name == known.name]
+    if len(matches) != 1:
+        raise AedstreamError(
+            f"the input device {known.name!r} is absent or busy; "
+            "to use another, give its name from `aedstream devices`"
+        )
+    return matches[0]
+
+
+def _find_first(wanted: str | None, devices: list[Device]) -> Device:
+    if wanted is None:
         matches = [device for device in devices if device.is_default]
     elif wanted.isdecimal():
         matches = [device for device in devices if device.index == int(wanted)]
     else:
-        matches = [device for device in devices if wanted.casefold() in device.name.casefold()]
-        matches = [device for device in matches if len(device.name) == len(wanted)] or matches
-        matches = matches or [d for d in devices if _model_name(d.name) == _model_name(wanted)]
+        matches = _find_by_name(wanted, devices)
     if len(matches) == 1:
-        name, host = matches[0].name, matches[0].host
-        n_alike = sum(map(Identity(name, host, has_twin=False).matches, devices))
-        return matches[0], known or Identity(name, host, n_alike > 1)
+        return matches[0]
     choices = ", ".join(f"{device.index} ({device.name})" for device in matches or devices)
     problem = "several input devices match" if matches else "no input device matches"
     raise AedstreamError(
         f"{problem} {wanted or 'the default'!r}; pass --device with one of {choices}"
     )
+
+
+def _find_by_name(wanted: str, devices: list[Device]) -> list[Device]:
+    whole = [device for device in devices if wanted.casefold() == device.name.casefold()]
+    part = [device for device in devices if wanted.casefold() in device.name.casefold()]
+    renumbered = [device for device in devices if _model_name(device.name) == _model_name(wanted)]
+    return whole or part or renumbered

@@ -7,45 +7,62 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from ..errors import AedstreamError
+from ..retries import Retries
 from .base import Audio
 from .capture import HEADER
+from .devices import Identity
+from .pins import PinnedDevice
 from .timeline import Stamper
 
 log = logging.getLogger(__name__)
+# Each attempt starts a process, yet a device that returns must be heard within 5 s.
 _RETRY_S = 1.5
+# After a capture that worked, the device is probably still there.
+_RESTART_S = 0.2
 # Blocks are one step long. Ending each just after a step's end, by more than the resampler holds
 # back, saves every decision a wait for the next block.
 _LEAD_S = 0.003
 
 
 class Microphone:
-    """wanted is as for find_device. Once found, only that same device is ever opened again."""
+    """wanted is as for find_device. Once found, only that same device is ever opened again.
+
+    For a PinnedDevice, that holds in later runs too.
+    """
 
     max_pause_s = 0.0
 
     def __init__(
         self, wanted: str | None, sample_rate_hz: int, block_s: float, n_channels: int = 2
     ) -> None:
-        self.name, self.overruns = wanted or "default", 0
-        self._request: dict[str, Any] = {
-            "wanted": wanted,
-            "identity": None,
-            "sample_rate_hz": sample_rate_hz,
-            "block_s": block_s,
-            "n_channels": n_channels,
-        }
+        self._wanted = wanted
+        self._identity = wanted.load() if isinstance(wanted, PinnedDevice) else None
+        self._announced = False
+        self.name = self._identity.name if self._identity else wanted or "default"
+        self.overruns = 0
+        self._sample_rate_hz = sample_rate_hz
+        self._block_s = block_s
+        self._n_channels = n_channels
         self._stopping = threading.Event()
         self._facts: dict[str, Any] | None = None
         self._launch()
 
     def _launch(self) -> None:
+        request = {
+            "wanted": self._wanted,
+            "identity": asdict(self._identity) if self._identity else None,
+            "sample_rate_hz": self._sample_rate_hz,
+            "block_s": self._block_s,
+            "n_channels": self._n_channels,
+        }
         # -P keeps the current folder from supplying modules.
-        command = [sys.executable, "-P", "-m", f"{__package__}.capture", json.dumps(self._request)]
+        command = [sys.executable, "-P", "-m", f"{__package__}.capture", json.dumps(request)]
         self._process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
         )
@@ -57,48 +74,92 @@ class Microphone:
         if self._facts is None:
             silence = '{"error": "the sound system does not answer; check that it is running"}'
             self._facts = json.loads(self._process.stdout.readline() or silence)
+            if "identity" in self._facts:
+                self._found(Identity(**self._facts["identity"]))
         if "error" in self._facts:
             raise AedstreamError(self._facts["error"])
-        self._request["identity"] = self._facts["identity"]
-        self.name = self._facts["identity"]["name"]
+
+    def _found(self, identity: Identity) -> None:
+        is_news = identity != self._identity
+        self._identity = identity
+        self.name = identity.name
+        if not isinstance(self._wanted, PinnedDevice):
+            return
+        if not self._announced and self._wanted != identity.name:
+            log.info("device %r stands for %r, and no other", self._wanted, identity.name)
+        self._announced = True
+        if is_news:
+            try:
+                self._wanted.save(identity)
+            except OSError as error:
+                log.warning(
+                    "%s: %s, so the next start may take another device for %r; "
+                    "set XDG_STATE_HOME to a folder that can be written",
+                    self._wanted.path.parent,
+                    error.strerror,
+                    self._wanted,
+                )
 
     def blocks(self) -> Iterator[Audio]:
-        stamper, complaint = Stamper(), ""
+        stamper = Stamper()
+        retries = Retries(self._stopping, first_s=_RETRY_S, longest_s=_RETRY_S)
         while not self._stopping.is_set():
+            problem = ""
             try:
                 self.open()
-                complaint = ""
+                retries.reset()
                 yield from self._record(stamper)
             except AedstreamError as error:
-                if (
-                    complaint != (complaint := str(error).partition("; ")[0])
-                    and not self._stopping.is_set()
-                ):
-                    log.warning("%s; waiting for it", complaint)
+                problem = str(error)
             finally:
                 self._reap()
-            if not self._stopping.wait(_RETRY_S if complaint else 0.2):
+            if problem:
+                retries.wait(self._waiting_message(problem))
+            else:
+                self._stopping.wait(_RESTART_S)
+            if not self._stopping.is_set():
                 self._launch()
         self._reap()
 
+    def _waiting_message(self, problem: str) -> str:
+        """Raise instead, if there is no telling which device to wait for."""
+        cause, _, remedy = problem.partition("; ")
+        if self._identity:
+            return f"{cause}; waiting for it ({remedy})"
+        if self._wanted and self._wanted.isdecimal() and not self._stopping.is_set():
+            raise AedstreamError(
+                f"{cause}, and any device could take that index next; "
+                "to wait for one, give its name from `aedstream devices`"
+            )
+        return f"{cause}; waiting for it"
+
     def _record(self, stamper: Stamper) -> Iterator[Audio]:
-        orders, blocks = self._process.stdin, self._process.stdout
+        orders = self._process.stdin
+        blocks = self._process.stdout
         assert orders
         assert blocks
         assert self._facts
         with suppress(BrokenPipeError):
             orders.write(b"\n")
             orders.flush()
-        rate_hz, shape = self._facts["rate_hz"], self._facts["shape"]
-        resampled = rate_hz != self._request["sample_rate_hz"]
-        stamper.restart(rate_hz, trim=max(0, shape[0] - round(_LEAD_S * rate_hz)) * resampled)
-        size, overruns_before, n_seen = HEADER.size + 4 * shape[0] * shape[1], self.overruns, 0
-        while len(block := blocks.read(size)) == size:
+        rate_hz = self._facts["rate_hz"]
+        n_samples, n_channels = self._facts["shape"]
+        trim_samples = 0
+        if rate_hz != self._sample_rate_hz:
+            trim_samples = max(0, n_samples - round(_LEAD_S * rate_hz))
+        stamper.restart(rate_hz, trim=trim_samples)
+        block_bytes = HEADER.size + np.float32().itemsize * n_samples * n_channels
+        overruns_before = self.overruns
+        n_overflows_seen = 0
+        while True:
+            block = blocks.read(block_bytes)
+            if len(block) < block_bytes:
+                return
             n_delivered, arrived, n_overflows, n_overruns = HEADER.unpack_from(block)
             self.overruns = overruns_before + n_overflows + n_overruns
-            samples = np.ndarray(shape, np.float32, bytearray(block), HEADER.size)
-            yield from stamper.stamp(samples, arrived, n_delivered, n_overflows > n_seen)
-            n_seen = n_overflows
+            samples = np.ndarray((n_samples, n_channels), np.float32, bytearray(block), HEADER.size)
+            yield from stamper.stamp(samples, arrived, n_delivered, n_overflows > n_overflows_seen)
+            n_overflows_seen = n_overflows
 
     def _reap(self) -> None:
         self._process.kill()
