@@ -40,7 +40,7 @@ def _split(url: str) -> SplitResult | None:
     return parts
 
 
-def redact(parts: SplitResult, *, path: bool = False) -> str:
+def redact(parts: SplitResult) -> str:
     """Only the scheme, host and port: any path or query may be a token."""
     host_and_port = parts.netloc.rpartition("@")[2]
     return f"{parts.scheme}://{host_and_port}"

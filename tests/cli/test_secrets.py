@@ -13,7 +13,7 @@ import pytest
 import aedstream
 from aedstream import AedstreamError
 from aedstream.redaction import hide_secrets
-from tests.helpers import PATIENCE_S, assert_one_line_error, free_port
+from tests.helpers import PATIENCE_S, assert_one_line_error, free_port, run
 
 WELL_FORMED = [
     "rtsp://me:SECRET@HOST/stream",
@@ -39,7 +39,7 @@ MISPLACED = [
     "URL",
     "--URL",
     "bench --input URL",
-    "compile --model URL URL URL",
+    "compile a.aed URL",
     "demo URL",
     "detect URL",
     "detect a.wav --model URL",
@@ -91,6 +91,11 @@ def test_a_mistyped_url_is_refused_and_not_shown(run_here, tmp_path, host, form)
     for setting in ("sources = [{input = URL}]", "URL = 1", "compute = URL", "model = URL"):
         (tmp_path / "a.toml").write_text(setting.replace("URL", json.dumps(url)))
         assert_fails_discreetly(run_here(*listen, "--input", "-", "--config", "a.toml"))
+
+
+def test_the_address_of_a_cluster_is_not_shown(scene_file, host):
+    pytest.importorskip("distributed")
+    assert_fails_discreetly(run("detect", scene_file, "--cluster", f"rtsp://me:SECRET@{host}"))
 
 
 @pytest.mark.parametrize("form", WELL_FORMED + MISTYPED)
