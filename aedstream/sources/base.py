@@ -5,6 +5,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+# How long a stream may pause between bursts: 10 s, as the slowest relays do, and half again late.
+MAX_BURST_PAUSE_S = 16.0
+
 
 class Audio(NamedTuple):
     """Samples, the time.monotonic() of the first, how much audio was lost just before it, and

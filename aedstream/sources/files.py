@@ -6,10 +6,10 @@ import re
 import wave
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import chain, groupby
+from itertools import groupby
 from os import PathLike
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO, NamedTuple, cast
 
 import av
 import numpy as np
@@ -17,12 +17,14 @@ from av.container import InputContainer
 
 from ..errors import AedstreamError
 from .channels import Downmixer
+from .decoder import KEEP_TRACKS, LENIENT_TAGS, Decoder, FloatConverter, format_of, is_end_marker
+from .headers import find_ogg_link, has_stale_length
+from .holes import Hole, HoleFinder, start_of
 from .resample import Resampler
 
 log = logging.getLogger(__name__)
+# Half an hour of float32 at 16 kHz takes 115 MB.
 MAX_CLIP_S = 1800
-# PyAV 18, the last for Python 3.11, refuses tags that are not UTF-8. Later ones drop the option.
-LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
 # Only a folder's files are chosen by suffix. A file that is named is always tried.
 _AUDIO_SUFFIX = re.compile(
     r"\.(3gp|aac|e?ac3|aif[cf]?|amr|ape|au|avi|bwf|caf|dts|flac|flv|gsm|m4[abv]|mk[av]|mov|mp[234]"
@@ -37,9 +39,11 @@ def is_audio(path: Path) -> bool:
 
 def find_files(folder: Path, suffix: re.Pattern[str]) -> list[Path]:
     """List the files under a folder, in order, leaving out hidden ones. Links are followed."""
-    found, seen = [], set()
+    found = []
+    seen = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
-        if (real := os.path.realpath(parent)) in seen:
+        real = os.path.realpath(parent)
+        if real in seen:
             folders.clear()
             continue
         seen.add(real)
@@ -53,32 +57,20 @@ def find_audio(folder: Path) -> list[Path]:
     return find_files(folder, _AUDIO_SUFFIX)
 
 
-@contextmanager
-def _open(path: str | PathLike[str], progress: Callable[[], float]) -> Iterator[InputContainer]:
-    """Turn every failure into one line. progress says how many seconds have been read."""
-    try:
-        if Path(path).is_file() and not Path(path).stat().st_size:
-            raise AedstreamError("the file is empty; record or copy it again")
-        # Without the protocol, FFmpeg reads a name such as 12:30.wav as a URL.
-        with av.open(f"file:{path}", **LENIENT_TAGS) as container:
-            if not container.streams.audio:
-                raise AedstreamError("the file has no audio track; give an audio or video file")
-            yield container
-    except AedstreamError as error:
-        raise AedstreamError(f"{path}: {error}") from None
-    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
-        raise AedstreamError(f"{path}: {error.strerror}; check the path") from None
-    except (av.FFmpegError, OSError) as error:
-        problem = f"damaged after {progress():.1f} s" if progress() else "not audio"
-        raise AedstreamError(
-            f"{path}: {problem} ({error.strerror}); give a file that FFmpeg can decode"
-        ) from None
+class Header(NamedTuple):
+    """length_s is 0 if the file does not state it."""
+
+    sample_rate_hz: int
+    length_s: float
 
 
-def probe(path: str | PathLike[str]) -> tuple[int, float]:
-    """The sample rate, and the length that the header states or else 0."""
-    with _open(path, float) as container:
-        return container.streams.audio[0].rate, (container.duration or 0) / av.time_base
+def probe(path: str | PathLike[str]) -> Header:
+    with _one_line_errors(path, lambda: 0.0), _open(path) as container:
+        track = container.streams.audio[0]
+        length_s = (container.duration or 0) / av.time_base
+        if "ignore_length" in container.container_options and track.bit_rate:
+            length_s = 8 * Path(path).stat().st_size / track.bit_rate
+        return Header(track.rate, length_s)
 
 
 def read_blocks(
@@ -87,29 +79,35 @@ def read_blocks(
     channel: int | None = None,
     block_samples: int = 1 << 16,
 ) -> Iterator[np.ndarray]:
-    """Yield the first audio track as mono float32 blocks, in fixed memory."""
+    """Yield the first audio track as mono float32 blocks, in fixed memory.
+
+    Holes become silence, so that every sample is where a player would have it.
+    """
     n_samples = 0
-    with _open(path, lambda: n_samples / sample_rate_hz) as container:
+    with _one_line_errors(path, lambda: n_samples / sample_rate_hz):
         # Files that were joined end to end can change format on the way.
-        for (rate_hz, *_), frames in groupby(decode(container, path), format_of):
-            mixer, resampler = Downmixer(channel), Resampler(rate_hz, sample_rate_hz)
-            for samples in to_arrays(_gather(frames, block_samples)):
-                block = resampler.push(mixer.push(samples))
+        for kind, pieces in groupby(_Reader(path).pieces(), _kind_of):
+            if kind is Hole:
+                seconds = sum(hole.seconds for hole in cast(Iterator[Hole], pieces))
+                blocks = _silence(round(seconds * sample_rate_hz), block_samples)
+            else:
+                frames = _gather(cast(Iterator[av.AudioFrame], pieces), block_samples)
+                blocks = _to_mono(frames, sample_rate_hz, channel)
+            for block in blocks:
                 n_samples += block.size
                 yield block
-            block = resampler.flush()
-            n_samples += block.size
-            yield block
         if not n_samples:
             raise AedstreamError("the file holds no audio; record or copy it again")
 
 
 def read_clip(path: str | PathLike[str], sample_rate_hz: int) -> np.ndarray:
     """Return a file from a label's folder, which must be short enough to search whole."""
-    blocks, n_samples = [], 0
+    blocks = []
+    n_samples = 0
     for block in read_blocks(path, sample_rate_hz):
         blocks.append(block)
-        if (n_samples := n_samples + block.size) > MAX_CLIP_S * sample_rate_hz:
+        n_samples += block.size
+        if n_samples > MAX_CLIP_S * sample_rate_hz:
             raise AedstreamError(
                 f"{path}: a clip may last {MAX_CLIP_S // 60} minutes; split it, or use a label file"
             )
@@ -129,23 +127,87 @@ def read_audio(path: str | PathLike[str], sample_rate_hz: int) -> np.ndarray:
     return np.concatenate(list(read_blocks(path, sample_rate_hz)))
 
 
-def decode(container: InputContainer, path: str | PathLike[str]) -> Iterator[av.AudioFrame]:
-    """Go on past packets that do not decode, as players do."""
-    frames: list[av.AudioFrame] = []
-    n_damaged, any_good = 0, False
-    for packet in container.demux(container.streams.audio[0]):
+@contextmanager
+def _one_line_errors(
+    path: str | PathLike[str], seconds_read: Callable[[], float]
+) -> Iterator[None]:
+    try:
+        yield
+    except AedstreamError as error:
+        raise AedstreamError(f"{path}: {error}") from None
+    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
+        raise AedstreamError(f"{path}: {error.strerror}; check the path") from None
+    except (av.FFmpegError, OSError) as error:
+        problem = f"damaged after {seconds_read():.1f} s" if seconds_read() else "not audio"
+        raise AedstreamError(
+            f"{path}: {problem} ({error.strerror}); give a file that FFmpeg can decode"
+        ) from None
+
+
+def _open(path: str | PathLike[str], first_byte: int = 0) -> InputContainer:
+    options = KEEP_TRACKS | {"skip_initial_bytes": str(first_byte)}
+    if Path(path).is_file():  # a pipe can be read only once
+        if not Path(path).stat().st_size:
+            raise AedstreamError("the file is empty; record or copy it again")
+        if has_stale_length(Path(path)):
+            options["ignore_length"] = "1"
+    # Without the protocol, FFmpeg reads a name such as 12:30.wav as a URL.
+    container = av.open(f"file:{path}", "r", container_options=options, **LENIENT_TAGS)
+    if not container.streams.audio:
+        container.close()
+        raise AedstreamError("the file has no audio track; give an audio or video file")
+    return container
+
+
+class _Reader:
+    """Reads one file's frames and holes, and warns of what was wrong with it."""
+
+    def __init__(self, path: str | PathLike[str]) -> None:
+        self._path = path
+        self._next_link_byte: int | None = 0
+
+    def pieces(self) -> Iterator[av.AudioFrame | Hole]:
+        holes = HoleFinder()
+        n_damaged = 0
+        while self._next_link_byte is not None:
+            first_byte = self._next_link_byte
+            self._next_link_byte = None
+            with _open(self._path, first_byte) as container:
+                decoder = Decoder(container)
+                frames = self._frames(container, decoder, first_byte)
+                start_s = None if first_byte else start_of(container)
+                yield from holes.mark(frames, decoder.tick_s, start_s)
+                n_damaged += decoder.n_damaged
+        if n_damaged and holes.audio_s:
+            log.warning("%r: skipped %d damaged packets", str(self._path), n_damaged)
+        holes.warn(str(self._path))
+
+    def _frames(
+        self, container: InputContainer, decoder: Decoder, first_byte: int
+    ) -> Iterator[av.AudioFrame]:
+        packet = None
         try:
-            frames = packet.decode()
-            any_good |= bool(frames)
+            for packet in container.demux(decoder.track):
+                if is_end_marker(packet):
+                    break
+                yield from decoder.push(packet)
         except av.FFmpegError:
-            n_damaged += 1  # the last good frames stand in for it, which keeps later times true
-        yield from frames
-    if n_damaged and any_good:
-        log.warning("%r: skipped %d damaged packets", str(path), n_damaged)
+            # FFmpeg gives up where one Ogg stream is followed by another in a different format.
+            if container.format.name == "ogg" and packet is not None and Path(self._path).is_file():
+                reached_byte = max(first_byte, packet.pos or 0)
+                self._next_link_byte = find_ogg_link(Path(self._path), reached_byte)
+            if self._next_link_byte is None:
+                raise
+        yield from decoder.flush()
 
 
-def format_of(frame: av.AudioFrame) -> tuple[int, str, str]:
-    return frame.sample_rate, frame.format.name, frame.layout.name
+def _kind_of(piece: av.AudioFrame | Hole) -> object:
+    return Hole if isinstance(piece, Hole) else format_of(piece)
+
+
+def _silence(n_samples: int, block_samples: int) -> Iterator[np.ndarray]:
+    for first in range(0, n_samples, block_samples):
+        yield np.zeros(min(block_samples, n_samples - first), np.float32)
 
 
 def _gather(frames: Iterable[av.AudioFrame], n_samples: int) -> Iterator[av.AudioFrame]:
@@ -154,15 +216,23 @@ def _gather(frames: Iterable[av.AudioFrame], n_samples: int) -> Iterator[av.Audi
     for frame in frames:
         frame.pts = None
         fifo.write(frame)
-        while block := fifo.read(n_samples):
-            yield block
-    if rest := fifo.read():
+        while fifo.samples >= n_samples:
+            yield cast(av.AudioFrame, fifo.read(n_samples))
+    rest = fifo.read()
+    if rest:
         yield rest
 
 
-def to_arrays(frames: Iterable[av.AudioFrame]) -> Iterator[np.ndarray]:
-    """Frames of one format as float32 (n_samples, n_channels)."""
-    to_float = av.AudioResampler("flt")
-    for frame in chain(frames, [None]):
-        for block in to_float.resample(frame):
-            yield block.to_ndarray().reshape(block.samples, -1)
+def _to_mono(
+    frames: Iterable[av.AudioFrame], sample_rate_hz: int, channel: int | None
+) -> Iterator[np.ndarray]:
+    """Mix and resample frames of one format."""
+    converter = FloatConverter()
+    mixer = Downmixer(channel)
+    resampler = None
+    for frame in frames:
+        if resampler is None:
+            resampler = Resampler(frame.sample_rate, sample_rate_hz)
+        yield resampler.push(mixer.push(converter.convert(frame)))
+    if resampler is not None:
+        yield resampler.flush()

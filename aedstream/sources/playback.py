@@ -19,7 +19,8 @@ class Playback:
         self, name: str, recording: Iterable[np.ndarray], sample_rate_hz: int, block_samples: int
     ) -> None:
         self.name = name
-        self._rate_hz, self._block_samples = sample_rate_hz, block_samples
+        self._rate_hz = sample_rate_hz
+        self._block_samples = block_samples
         # Reading the first piece now makes a bad file an error at start-up.
         pieces = iter(recording)
         self._pieces = chain([next(piece for piece in pieces if piece.size)], pieces)
@@ -28,15 +29,16 @@ class Playback:
         self._running.acquire()
 
     def blocks(self) -> Iterator[Audio]:
-        began, n_sent = time.monotonic(), 0
+        began = time.monotonic()
+        n_sent = 0
         for block in self._recut():
             captured_at = began + n_sent / self._rate_hz
             n_sent += block.size
-            if self._running.acquire(
-                timeout=max(0, began + n_sent / self._rate_hz - time.monotonic())
-            ):
+            due = began + n_sent / self._rate_hz
+            is_stopped = self._running.acquire(timeout=max(0, due - time.monotonic()))
+            if is_stopped:
                 return
-            yield Audio(block, self._rate_hz, captured_at, 0.0, began + n_sent / self._rate_hz)
+            yield Audio(block, self._rate_hz, captured_at, 0.0, due)
 
     def stop(self) -> None:
         with suppress(RuntimeError):

@@ -5,7 +5,9 @@ import numpy as np
 
 from ..errors import AedstreamError
 
-MIN_RATE_HZ, MAX_RATE_HZ = 1_000, 768_000
+# Rates beyond these come from a damaged header, and would take much memory to resample.
+MIN_RATE_HZ = 1_000
+MAX_RATE_HZ = 768_000
 
 
 class Resampler:
@@ -16,7 +18,8 @@ class Resampler:
             raise AedstreamError(
                 f"the sample rate is {from_hz} Hz; use {MIN_RATE_HZ} to {MAX_RATE_HZ} Hz"
             )
-        self._from_hz, self._to_hz = from_hz, to_hz
+        self._from_hz = from_hz
+        self._to_hz = to_hz
         self.reset()
 
     def reset(self) -> None:

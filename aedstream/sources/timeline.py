@@ -1,27 +1,42 @@
-"""Ties a device's sample count to the monotonic clock, and so notices audio that never arrived."""
+"""Ties a source's sample count to the monotonic clock, and so notices audio that never arrived."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from math import inf
+from typing import NamedTuple
 
 import numpy as np
 
 from .base import Audio
 
-# A block this late may follow a loss. After a reported overflow, much less counts.
-_LATE_S, _LATE_AFTER_OVERFLOW_S = 0.15, 0.01
-# A backlog arrives as a burst. Lateness that has stopped shrinking for this long is lost audio.
-_SETTLE_S, _SHRINK_S = 0.3, 0.02
-_DRIFT_WINDOW_S, _MAX_HELD_S = 5.0, 10.0
+# A device's block this late may follow a loss. After a reported overflow, much less counts.
+_LATE_S = 0.15
+_LATE_AFTER_OVERFLOW_S = 0.01
+# A backlog arrives as a burst. Lateness that has not shrunk by _SHRINK_S in _SETTLE_S is a loss.
+_SETTLE_S = 0.3
+_SHRINK_S = 0.02
+# Networks and pipes deliver unevenly, so a stream may be this late with nothing wrong.
+STREAM_JITTER_S = 1.0
+# A stream that makes up this much time is catching up.
+_CATCHING_UP_S = 0.2
+# A late stream has lost audio once it has kept to the real pace for this long, and this often.
+_STEADY_S = 1.0
+_STEADY_BLOCKS = 4
+# Long enough to hold a prompt block, and short enough for a clock to drift very little.
+_DRIFT_WINDOW_S = 5.0
+# Audio is given out after this long even if its place is still unsure.
+_MAX_HELD_S = 10.0
 
 
-class Timeline:
-    """origin is the monotonic time of the first sample, as judged by the promptest recent block."""
+class Clock:
+    """origin is the monotonic time of the first sample, as judged by the promptest recent block.
 
-    def __init__(self, late_s: float = _LATE_S) -> None:
-        self.origin, self._late_s = inf, late_s
+    By itself, it suits a stream whose own timestamps show its losses.
+    """
+
+    def __init__(self) -> None:
+        self.origin = inf
         self._window_origin = inf
         self._window_ends = -inf
-        self._least_late_s = self._settles = inf
 
     def observe(
         self, delivered_s: float, arrived: float, *, overflowed: bool = False
@@ -31,71 +46,176 @@ class Timeline:
         Return the seconds lost since the last answer, by which origin has moved, or None while it
         is too early to tell.
         """
-        origin = arrived - delivered_s
-        late_s, lost_s = origin - self.origin, 0.0
-        if late_s > (_LATE_AFTER_OVERFLOW_S if overflowed else self._late_s):
-            if (
-                late_s < self._least_late_s - _SHRINK_S
-                or late_s > self._least_late_s + self._late_s
-            ):
-                self._least_late_s, self._settles = late_s, arrived + _SETTLE_S
-            self._least_late_s = min(self._least_late_s, late_s)
-            if arrived < self._settles:
-                return None
-            lost_s = self._least_late_s
+        return self._accept(delivered_s, arrived, lost_s=0.0)
+
+    def late_s(self, delivered_s: float, arrived: float) -> float:
+        return arrived - delivered_s - self.origin
+
+    def _accept(self, delivered_s: float, arrived: float, *, lost_s: float) -> float:
+        if lost_s:
             self.origin += lost_s
             self._window_origin = self.origin
-        self._least_late_s = inf
+        origin = arrived - delivered_s
         self._window_origin = min(self._window_origin, origin)
         self.origin = min(self.origin, origin)
         if arrived >= self._window_ends:
             # Forgetting older blocks lets origin follow a sound card that runs slow.
-            self.origin, self._window_origin = self._window_origin, origin
+            self.origin = self._window_origin
+            self._window_origin = origin
             self._window_ends = arrived + _DRIFT_WINDOW_S
         return lost_s
+
+
+class Timeline(Clock):
+    """Finds the losses of a device, which delivers evenly."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._least_late_s = inf
+        self._settles = inf
+
+    def observe(
+        self, delivered_s: float, arrived: float, *, overflowed: bool = False
+    ) -> float | None:
+        late_s = self.late_s(delivered_s, arrived)
+        lost_s = 0.0
+        if late_s > (_LATE_AFTER_OVERFLOW_S if overflowed else _LATE_S):
+            has_shrunk = late_s < self._least_late_s - _SHRINK_S
+            has_grown = late_s > self._least_late_s + _LATE_S
+            if has_shrunk or has_grown:
+                self._least_late_s = late_s
+                self._settles = arrived + _SETTLE_S
+            self._least_late_s = min(self._least_late_s, late_s)
+            if arrived < self._settles:
+                return None
+            lost_s = self._least_late_s
+        self._least_late_s = inf
+        return self._accept(delivered_s, arrived, lost_s=lost_s)
+
+
+class StreamTimeline(Clock):
+    """Finds the losses of a stream that has no timestamps and may come in bursts.
+
+    A burst is a backlog, however late it is. Only audio that stays late at the real pace follows a
+    loss.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._delivered_s = 0.0
+        self._doubts_late_s: list[float] = []
+        self._doubted_from_s = 0.0
+        self._caught_up_to_late_s = inf
+        self._catching_up_until = -inf
+
+    def observe(
+        self, delivered_s: float, arrived: float, *, overflowed: bool = False
+    ) -> float | None:
+        late_s = self.late_s(delivered_s, arrived)
+        block_s = delivered_s - self._delivered_s
+        self._delivered_s = delivered_s
+        lost_s = 0.0
+        if late_s > STREAM_JITTER_S and not self._is_catching_up(late_s, block_s, arrived):
+            if not self._doubts_late_s:
+                self._doubted_from_s = delivered_s
+            self._doubts_late_s.append(late_s)
+            steady_s = delivered_s - self._doubted_from_s
+            if steady_s < _STEADY_S or len(self._doubts_late_s) < _STEADY_BLOCKS:
+                return None
+            lost_s = self._doubts_late_s[-1]
+        self._doubts_late_s = []
+        return self._accept(delivered_s, arrived, lost_s=lost_s)
+
+    def _is_catching_up(self, late_s: float, block_s: float, arrived: float) -> bool:
+        was_catching_up = arrived < self._catching_up_until
+        is_burst = block_s > STREAM_JITTER_S
+        has_begun = late_s < max(self._doubts_late_s, default=-inf) - _CATCHING_UP_S
+        goes_on = was_catching_up and late_s < self._caught_up_to_late_s - _SHRINK_S
+        if is_burst or has_begun or goes_on:
+            self._caught_up_to_late_s = late_s
+            self._catching_up_until = arrived + _SETTLE_S
+            return True
+        return was_catching_up
+
+
+class _Block(NamedTuple):
+    first_sample: int
+    samples: np.ndarray
 
 
 class Stamper:
     """Gives blocks their time and the gap before them, across losses and reconnections."""
 
-    def __init__(self, late_s: float = _LATE_S) -> None:
-        self._late_s = late_s
+    def __init__(self) -> None:
         self._ended_at: float | None = None
+        self._held: list[_Block] = []
 
-    def restart(self, sample_rate_hz: int, trim: int = 0) -> None:
-        """A new connection begins. trim samples are left out there, and after every gap."""
-        self._rate_hz, self._trim, self._n_to_trim = sample_rate_hz, trim, trim
-        self._timeline, self._resuming = Timeline(self._late_s), True
-        self._held: list[tuple[int, np.ndarray]] = []
-        self._n_delivered = self._n_given = 0
-        self._gap_s, self._overflowed = 0.0, False
+    def restart(
+        self,
+        sample_rate_hz: int,
+        trim: int = 0,
+        *,
+        clock: Callable[[], Clock] = Timeline,
+        gap_s: float | None = None,
+    ) -> None:
+        """A new connection or rate begins. trim samples are left out there, and after every gap.
+
+        gap_s is what was lost before it, if that is known. Otherwise the time that passed tells.
+        """
+        self._rate_hz = sample_rate_hz
+        self._trim = trim
+        self._n_to_trim = trim
+        self._clock = clock()
+        self._is_gap_unknown = gap_s is None
+        self._gap_s = gap_s or 0.0
+        self._held = []
+        self._n_delivered = 0
+        self._n_given = 0
+        self._overflowed = False
+
+    def quiet_s(self, now: float) -> float:
+        """How long ago the last audio that was given out was captured."""
+        return 0.0 if self._ended_at is None else now - self._ended_at
 
     def stamp(
         self, samples: np.ndarray, arrived: float, n_delivered: int = 0, overflowed: bool = False
     ) -> Iterator[Audio]:
         """Yield what is now sure of its place. n_delivered counts dropped blocks and this one."""
         self._n_delivered = n_delivered or self._n_delivered + len(samples)
-        self._held.append((self._n_delivered - len(samples), samples))
-        self._overflowed, self._arrived = self._overflowed or overflowed, arrived
+        self._held.append(_Block(self._n_delivered - len(samples), samples))
+        self._overflowed = self._overflowed or overflowed
+        self._arrived = arrived
         delivered_s = self._n_delivered / self._rate_hz
-        lost_s = self._timeline.observe(delivered_s, arrived, overflowed=self._overflowed)
-        if lost_s is not None or delivered_s - self._held[0][0] / self._rate_hz > _MAX_HELD_S:
+        lost_s = self._clock.observe(delivered_s, arrived, overflowed=self._overflowed)
+        held_s = delivered_s - self._held[0].first_sample / self._rate_hz
+        if lost_s is not None or held_s > _MAX_HELD_S:
             self._overflowed = False
-            yield from self.release(lost_s or 0)
+            yield from self.release(lost_s or 0.0)
 
-    def release(self, lost_s: float = 0) -> Iterator[Audio]:
-        held, self._held = self._held, []
-        for first, samples in held:
-            if gap_s := lost_s + (first - self._n_given) / self._rate_hz:
-                self._gap_s, self._n_to_trim, lost_s = self._gap_s + gap_s, self._trim, 0
-            self._n_given, n_trimmed = first + len(samples), min(self._n_to_trim, len(samples))
+    def release(self, lost_s: float = 0.0) -> Iterator[Audio]:
+        """Yield all that is held, with a loss of lost_s before it."""
+        held = self._held
+        self._held = []
+        for block in held:
+            dropped_s = (block.first_sample - self._n_given) / self._rate_hz
+            if lost_s or dropped_s:
+                self._gap_s += lost_s + dropped_s
+                self._n_to_trim = self._trim
+                lost_s = 0.0
+            self._n_given = block.first_sample + len(block.samples)
+            n_trimmed = min(self._n_to_trim, len(block.samples))
             self._n_to_trim -= n_trimmed
-            self._gap_s += n_trimmed / self._rate_hz * bool(self._gap_s)
-            if n_trimmed < len(samples):
-                captured_at = self._timeline.origin + (first + n_trimmed) / self._rate_hz
-                gap_s, self._gap_s = self._gap_s, 0.0
-                if self._resuming and self._ended_at is not None:
-                    gap_s = max(1 / self._rate_hz, captured_at - self._ended_at)
-                self._resuming = False
-                self._ended_at = self._timeline.origin + self._n_given / self._rate_hz
-                yield Audio(samples[n_trimmed:], self._rate_hz, captured_at, gap_s, self._arrived)
+            if self._gap_s:
+                self._gap_s += n_trimmed / self._rate_hz
+            if n_trimmed < len(block.samples):
+                yield self._give(_Block(block.first_sample + n_trimmed, block.samples[n_trimmed:]))
+
+    def _give(self, block: _Block) -> Audio:
+        captured_at = self._clock.origin + block.first_sample / self._rate_hz
+        gap_s = self._gap_s
+        if self._is_gap_unknown and self._ended_at is not None:
+            gap_s = max(1 / self._rate_hz, captured_at - self._ended_at)
+        self._gap_s = 0.0
+        self._is_gap_unknown = False
+        self._ended_at = self._clock.origin + self._n_given / self._rate_hz
+        return Audio(block.samples, self._rate_hz, captured_at, gap_s, self._arrived)

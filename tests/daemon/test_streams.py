@@ -51,11 +51,13 @@ def test_a_camera_that_dies_or_freezes_is_taken_up_again(spawn, listen, siren_fi
     assert PASSWORD not in log + json.dumps(subscriber.messages)
 
 
-def test_a_camera_without_audio_is_one_clear_error(spawn):
-    result = run("listen", "--input", Camera(spawn).url, "--publish", free_endpoint())
-    assert result.returncode == 1
-    assert "no audio track" in result.stderr.splitlines()[-1]
-    assert PASSWORD not in result.stderr
+def test_a_camera_without_audio_is_lost_with_one_clear_line(spawn, listen):
+    daemon, subscriber = listen("--input", Camera(spawn).url, stderr=subprocess.PIPE)
+    subscriber.until(state="lost")
+    line = next(line for line in daemon.stderr if b"no audio track" in line).decode()
+    assert "Trying again" in line
+    assert PASSWORD not in line
+    assert daemon.poll() is None
 
 
 @pytest.mark.parametrize("url", ["rtsp://me:se/cret@127.0.0.1/a", "ftp://me:secret@127.0.0.1/a"])
@@ -70,7 +72,8 @@ def test_a_recording_over_http_is_heard_once(scene, tmp_path):
     with Hook(content=path.read_bytes()) as server:
         result = run("listen", "--input", f"{server.url}?key=secret", "--publish", free_endpoint())
     end = json.loads(result.stdout.splitlines()[-1])
-    assert (end["source"], end["onset"]) == (server.url, aedstream.detect(path)[0].onset)
+    assert end["source"] == server.url.removesuffix("/hook")
+    assert end["onset"] == aedstream.detect(path)[0].onset
 
 
 @pytest.mark.parametrize(
