@@ -12,8 +12,9 @@ from playwright.sync_api import sync_playwright
 
 from aedstream import Event, Status, subscribe
 from aedstream.sinks.settings import Storage
-from aedstream.sinks.store import Store, connect
+from aedstream.sinks.store import Store
 from aedstream.sources.files import write_clip
+from aedstream.store.database import connect
 from aedstream.synthesis import RATE_HZ, demo_scene
 from train.report import table
 

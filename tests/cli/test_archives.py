@@ -60,7 +60,10 @@ def test_resuming_reads_only_what_is_new_or_changed(archive, scene, tmp_path):
 def test_native_forests_give_the_same_events(model, scene_file, tmp_path):
     need(shutil.which("gcc"), "gcc")
     c, whole = model.labels.index("knock"), model.forests
-    one = {name: (getattr(model.votes, name)[c],) for name in ("thresholds", "rates", "intercepts")}
+    one = {
+        name: (getattr(model.votes, name)[c],)
+        for name in ("thresholds", "rates", "intercepts", "floors")
+    }
     forests = Forests(
         whole.background, *((own[c],) for own in (whole.category, whole.onset, whole.offset))
     )

@@ -239,30 +239,30 @@ def test_every_upsert_names_its_target_as_sqlite_3_34_requires(tmp_path):
     assert schema.count("ON CONFLICT") == schema.count("ON CONFLICT (") > 0
 
 
-def clips_of(tmp_path, events, **settings):
+def clips_of(tmp_path, model, events, **settings):
     """Events are (label, onset, offset), on a tape whose every sample is 0.5."""
     tape, clips = Tape(Storage(path=tmp_path, **settings)), {}
     for now in range(200):
-        tape.add(now, np.full(10, 0.5, np.float32), 10)
+        tape.add(now, np.full(1000, 0.5, np.float32), 1000)
         for number, (label, onset, offset) in enumerate(events):
             event = replace(EVENT, id=number, label=label, onset=onset)
             if now == onset:
-                tape.clip_for(event)
+                tape.clip_for(event, model)
             elif now == offset and (
-                clip := tape.clip_for(replace(event, phase="end", offset=offset))
+                clip := tape.clip_for(replace(event, phase="end", offset=offset), model)
             ):
                 with wave.open(io.BytesIO(clip.encode())) as file:
                     clips[label] = (
-                        np.frombuffer(file.readframes(9999), "<i2")[::10].astype(bool).tolist()
+                        np.frombuffer(file.readframes(999_999), "<i2")[::1000].astype(bool).tolist()
                     )
     return clips
 
 
-def test_speech_is_kept_only_by_name_and_is_silenced_in_other_clips(tmp_path):
+def test_speech_is_kept_only_by_name_and_is_silenced_in_other_clips(tmp_path, model):
     events = [("speech", 15, 19), ("cough", 20, 22)]
-    assert clips_of(tmp_path, events) == {"cough": [False, True, True, True, True]}
-    assert list(clips_of(tmp_path, events, clips=("speech",))) == ["speech"]
+    assert clips_of(tmp_path, model, events) == {"cough": [False, True, True, True, True]}
+    assert list(clips_of(tmp_path, model, events, clips=("speech",))) == ["speech"]
 
 
-def test_a_long_event_keeps_its_beginning(tmp_path):
-    assert len(clips_of(tmp_path, [("siren", 30, 190)], max_clip_s=40)["siren"]) == 42
+def test_a_long_event_keeps_its_beginning(tmp_path, model):
+    assert len(clips_of(tmp_path, model, [("siren", 30, 190)], max_clip_s=40)["siren"]) == 42

@@ -168,7 +168,7 @@ def decide(kind, spec, *ballots):
 
 def test_xias_votes_find_the_boundaries_from_the_middle_of_an_event():
     edges, frames = tuple(range(30)), np.arange(100) - 3
-    spec = VoteSpec(edges, edges, (0.9,), (0.1,), (0,), decoder="xia", lag_frames=3)
+    spec = VoteSpec(edges, edges, (0.9,), (0.1,), (0,), (0.25,), decoder="xia", lag_frames=3)
     onset, offset = (np.eye(30)[distance.clip(0, 29)] for distance in (frames - 20, 39 - frames))
     assert decide(XiaDecoder, spec, (frames > 25) & (frames < 38), onset, offset) == [
         (True, 20, 40)
@@ -180,7 +180,7 @@ def test_yus_decoder_marks_the_centres_of_windows_with_over_twenty_active_frames
     n_active, expected
 ):
     spec = VoteSpec(
-        (), (), (0.5,), (0.5,), (0,), decoder="yu", window_frames=50, min_active_frames=20
+        (), (), (0.5,), (0.5,), (0,), (0.25,), decoder="yu", window_frames=50, min_active_frames=20
     )
     active = np.isin(np.arange(300), 100 + np.arange(n_active))
     assert decide(YuDecoder, spec, active, *np.empty((2, 300, 0))) == expected
