@@ -17,7 +17,7 @@ _MAX_COUNT = 1000
 # The slowest warning takes two groups of beeps, 7 s apart, to confirm, and one may be cut.
 CONFIRM_S = 16.0
 SensorState = Literal["on", "off", "unknown"]
-Why = Reason | Literal["ended"]
+Why = Reason | Literal["ended", "silent"]
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,11 @@ class _Source:
     sensors: dict[str, _Sensor] = field(default_factory=dict)
     dropped_s: float = 0.0
     unbroken_since_s: float | None = None
+    is_silent: bool = False
+    clock_s: float = 0.0
+
+    def has_warning_on(self) -> bool:
+        return any(self.sensors[label].state == "on" for label in WARNINGS & self.sensors.keys())
 
 
 class Alerts:
@@ -96,6 +101,8 @@ class Alerts:
         sensor.armed = False
         sensor.quiet_since = now
         if event.reason in (None, "offset"):
+            if source.is_silent:
+                _doubt(sensor, "silent")
             return self._turn_off(sensor, now, clock_s=event.decided)
         # The sensor waits for the next status, so that outputs first learn what went wrong.
         source.unbroken_since_s = None
@@ -114,7 +121,16 @@ class Alerts:
             source.unbroken_since_s = status.clock
         elif source.unbroken_since_s is None:
             source.unbroken_since_s = status.clock
+        elif status.state == "silent":
+            # A muted microphone hears no alarm, so this time does not count as quiet.
+            source.unbroken_since_s += status.clock - source.clock_s
+            if source.has_warning_on():
+                source.unbroken_since_s = status.clock
+        source.is_silent = status.state == "silent"
+        if source.is_silent and not trouble:
+            trouble = "silent"
         source.dropped_s = status.dropped_seconds
+        source.clock_s = status.clock
 
         alerts = []
         for sensor in source.sensors.values():
@@ -150,6 +166,15 @@ class Alerts:
             sensor for source in self._sources.values() for sensor in source.sensors.values()
         )
         return [sensor.alert() for sensor in sensors if sensor.state != "off"]
+
+    def in_doubt(self) -> list[Alert]:
+        """The warnings that may be going on unheard, even while their sensors are held on."""
+        return [
+            Alert("unknown", sensor.event, sensor.doubt)
+            for source in self._sources.values()
+            for sensor in source.sensors.values()
+            if sensor.doubt
+        ]
 
     def _setting(self, label: str, name: str) -> float:
         keys = [label, "*"]

@@ -115,9 +115,16 @@ class LiveFeed:
                     self.tell("changed", True)
                 pictures = {name: own for name, tap in self._taps.items() if (own := tap.drain())}
                 self.tell("pictures", pictures)
+                self.tell("doubts", self._doubts())
                 await asyncio.sleep(_FRAME_S)
         finally:
             self._attach({})
+
+    def _doubts(self) -> list[dict[str, str | None]]:
+        return [
+            {"source": alert.event.source, "label": alert.event.label, "reason": alert.reason}
+            for alert in self._daemon.outputs.warnings_in_doubt()
+        ]
 
     def _attach(self, detectors: dict[str, Detector]) -> None:
         for tap in self._taps.values():

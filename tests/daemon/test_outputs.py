@@ -166,4 +166,4 @@ def test_time_follows_a_step_of_the_wall_clock(fed, tmp_path):
     hall.stop_siren()
     (tmp_path / "step").touch()
     times = [datetime.fromisoformat(e["time"]) for e in (before, hall.start_siren())]
-    assert (times[1] - times[0]).days == 1
+    assert (times[1] - times[0]).total_seconds() == pytest.approx(86400, abs=PATIENCE_S)

@@ -29,7 +29,7 @@ def story(rules, label, happenings, is_file=False):
                 phase, reason = ("start", None) if what == "start" else ("end", what)
                 event = replace(EVENT, label=label, phase=phase, reason=reason, decided=now)
                 new += alerts.note_event(event, now)
-        if not is_paused and status.state == "listening":
+        if not is_paused and status.state in ("listening", "silent"):
             status = replace(status, clock=now)
         new += alerts.note_status(status, now, is_file=is_file)
         seen += [(now, alert.state, alert.reason) for alert in new]
@@ -85,6 +85,11 @@ def test_an_everyday_sensor_says_why_it_went_off():
         ({5: "offset", 6: "pause", 11: "resume start"}, []),
         ({5: "shutdown state=ended"}, [(5, "unknown", "shutdown")]),
         ({5: "offset state=ended"}, [(5, "unknown", "ended")]),
+        ({5: "offset", 7: "state=silent"}, [(8, "unknown", "silent")]),
+        (
+            {3: "state=silent", 12: "offset", 50: "state=listening"},
+            [(15, "unknown", "silent"), (49 + CONFIRM_S, "off", "offset")],
+        ),
     ],
     ids=[
         "lost",
@@ -95,6 +100,8 @@ def test_an_everyday_sensor_says_why_it_went_off():
         "between bursts",
         "stopped",
         "the input ends",
+        "muted",
+        "muted for long",
     ],
 )
 def test_a_warning_goes_off_only_once_quiet_has_been_heard(happenings, expected):

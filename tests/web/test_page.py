@@ -5,6 +5,7 @@ import os
 import numpy as np
 from playwright.sync_api import expect
 
+from aedstream import synthesis
 from tests.helpers import wait_for
 from tests.training.clips import recording
 
@@ -44,6 +45,18 @@ def test_it_shows_what_is_heard_and_when_it_cannot_hear(served, page):
     expect(page.get_by_role("alert")).to_have_text(f"{NAME} is lost")
     hall.daemon.terminate()
     expect(page.get_by_role("alert")).to_contain_text("Not connected")
+
+
+def test_a_page_that_opens_after_a_warning_was_cut_off_says_so(served, page):
+    hall = served("--labels", "smoke_alarm")
+    rng = np.random.default_rng(0)
+    alarm = 0.15 * synthesis.smoke_alarm(rng, 12)
+    hall.play(alarm + 0.002 * synthesis.coloured_noise(rng, alarm.size, 1))
+    hall.subscriber.until(phase="start")
+    hall.stall()
+    hall.subscriber.until(phase="end", reason="lost")
+    page.goto(hall.url)
+    expect(page.get_by_role("alert")).to_have_text("hall is lost, smoke alarm was cut off (lost)")
 
 
 def test_correcting_teaching_retraining_and_undoing(served, page, tmp_path):

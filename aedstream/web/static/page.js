@@ -8,6 +8,7 @@ const ALERT_MS = 4000, SILENCE_MS = 4000, RETRY_MS = 1000, COMMIT_MS = 400;
 // A sound that was cut off may go on. The slowest takes this long to be found again.
 const DOUBT_MS = 16000;
 const heardAt = new Map(), cutOff = new Map();
+const keyOf = (source, label) => JSON.stringify([source, label]);
 let cards = new Map(), hasStore = false, socket, lastUpdate = 0, lastHeard = "", historyTimer;
 
 function showAlert() {
@@ -21,8 +22,9 @@ function showAlert() {
   const deaf = [...cards.values()].filter(({ state }) => state !== "listening");
   const troubles = deaf.map(({ name, state }) => (state === "ended" ? `${name} has ended` : `${name} is ${state ?? "starting"}`));
   for (const [key, cut] of cutOff) {
-    if (!["listening", "silent"].includes(cards.get(cut.source)?.state ?? "listening")) cut.time = now;
+    if (!connected || !["listening", "silent"].includes(cards.get(cut.source)?.state ?? "listening")) cut.time = now;
     if (now - cut.time > DOUBT_MS) cutOff.delete(key);
+    else if (cards.get(cut.source)?.open().some(({ label }) => label === cut.label) && connected) cutOff.delete(key);
     else troubles.push(`${name(cut.label, cut.source)} was cut off (${cut.reason})`);
   }
   const trouble = connected ? troubles.join(", ") : "Not connected: nothing is being shown";
@@ -50,11 +52,11 @@ async function refreshSources() {
   find("#no-store").hidden = store;
 }
 
-function take({ message, pictures = {}, changed, training }) {
+function take({ message, pictures = {}, doubts = [], changed, training }) {
   lastUpdate = Date.now();
   if (message?.phase) {
     cards.get(message.source)?.takeEvent(message);
-    const key = JSON.stringify([message.source, message.label]);
+    const key = keyOf(message.source, message.label);
     if ((message.reason ?? "offset") === "offset") cutOff.delete(key);
     else cutOff.set(key, { ...message, time: lastUpdate });
     if (message.phase === "start" && navigator.userActivation?.hasBeenActive) navigator.vibrate?.([200, 100, 200]);
@@ -63,6 +65,8 @@ function take({ message, pictures = {}, changed, training }) {
       return hasStore && refreshHistory();
     }, COMMIT_MS);
   } else if (message) cards.get(message.source)?.takeStatus(message);
+  // The daemon repeats its own doubts for as long as it has them.
+  for (const doubt of doubts) cutOff.set(keyOf(doubt.source, doubt.label), { ...doubt, time: lastUpdate - DOUBT_MS + SILENCE_MS });
   for (const [name, picture] of Object.entries(pictures)) cards.get(name)?.takePicture(picture);
   showAlert();
   if (changed) return refreshSources();
@@ -83,6 +87,9 @@ async function connect() {
   socket.onmessage = (event) => take(JSON.parse(event.data));
   socket.onclose = () => {
     lastUpdate = 0;
+    for (const card of cards.values()) {
+      for (const { label } of card.open()) cutOff.set(keyOf(card.name, label), { source: card.name, label, reason: "disconnected", time: Date.now() });
+    }
     setTimeout(connect, RETRY_MS);
   };
   if (hasStore) await Promise.all([refreshHistory(true), refreshTeaching()]);
