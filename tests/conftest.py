@@ -15,6 +15,7 @@ from tests.helpers import (
     AEDSTREAM,
     PATIENCE_S,
     RATE_HZ,
+    TINY_MODEL,
     FedDaemon,
     PlainSubscriber,
     free_endpoint,
@@ -34,6 +35,11 @@ def private_state(tmp_path_factory, monkeypatch):
 
 @pytest.fixture(scope="session")
 def model():
+    return load_model(TINY_MODEL)
+
+
+@pytest.fixture(scope="session")
+def built_in():
     return load_model()
 
 
@@ -80,10 +86,16 @@ def spawn():
 
 @pytest.fixture
 def listen(spawn):
-    """Start `aedstream listen`, and return it with a subscriber that has had a status from it."""
+    """Start `aedstream listen`, and return it with a subscriber that has had a status from it.
+
+    It listens with the tiny model, unless the arguments name another. model=None leaves the choice
+    to a settings file.
+    """
     subscribers = []
 
-    def start(*arguments, program=AEDSTREAM, wait=True, **options):
+    def start(*arguments, program=AEDSTREAM, model=TINY_MODEL, wait=True, **options):
+        if model:
+            arguments = ("--model", model, *arguments)
         endpoint = free_endpoint()
         subscribers.append(PlainSubscriber(endpoint))
         options.setdefault("stdout", subprocess.DEVNULL)

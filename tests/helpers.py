@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 import zmq
 
-from aedstream import Event, Status, synthesis
+from aedstream import Detector, Event, Status, synthesis
 from aedstream.evaluation.metrics import Scorer
 from aedstream.labels.spans import spans_of
 
@@ -25,6 +25,8 @@ AEDSTREAM = [sys.executable, "-m", "aedstream"]
 # Only a hang should ever reach this.
 PATIENCE_S = int(os.environ.get("PATIENCE_S", 120))
 PROJECT = Path(__file__).parent.parent
+# Never retrained, so tests that listen with it do not depend on what the built-in model hears.
+TINY_MODEL = PROJECT / "tests" / "released" / "models" / "tiny.aed"
 TIME = datetime(2027, 1, 4, 9, 30, 12, 340_000, UTC)
 EVENT = Event(
     run="9f2c",
@@ -106,6 +108,11 @@ def wait_for(condition):
 def assert_clocks_agree(first, second):
     wall = datetime.fromisoformat(second["time"]) - datetime.fromisoformat(first["time"])
     assert second["onset"] - first["onset"] == pytest.approx(wall.total_seconds(), abs=0.3)
+
+
+def events_in(model, samples, **options):
+    detector = Detector(model, **options)
+    return detector.push(samples) + detector.flush()
 
 
 def essence(events):

@@ -9,11 +9,11 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from aedstream import load_model, subscribe
-from aedstream.daemon.config import Config
+from aedstream import detect, load_model, subscribe
+from aedstream.daemon.config import Config, load_config
 from aedstream.daemon.inputs import Models
 from aedstream.detector.model_file import save_model
-from aedstream.sinks.settings import Storage
+from aedstream.sinks.settings import Rule, Storage
 from aedstream.store import clips
 from aedstream.store.database import FORMAT_VERSION
 from aedstream.store.history import History, Query
@@ -29,6 +29,38 @@ FOR_EVER = 1e5
 @pytest.fixture
 def files(tmp_path):
     return shutil.copytree(RELEASED, tmp_path / "released")
+
+
+@pytest.mark.parametrize("name", ["format_1", "tiny", "taught", "corrected", "xia", "yu"])
+def test_a_model_finds_what_it_did_even_once_saved_again(name, tmp_path):
+    folder = RELEASED / "models"
+    expected = json.loads((folder / f"{name}.json").read_text())
+    save_model(load_model(folder / f"{name}.aed"), tmp_path / "again.aed")
+    for path in (folder / f"{name}.aed", tmp_path / "again.aed"):
+        events = detect(folder / "scene.flac", path, sensitivity=0.8)
+        assert [[e.label, e.onset, e.offset, e.decided] for e in events] == [
+            row[:4] for row in expected
+        ]
+        # Processors differ in their rounding.
+        assert [e.confidence for e in events] == pytest.approx(
+            [row[4] for row in expected], abs=0.002
+        )
+
+
+def test_settings_keep_their_meaning(files):
+    path = files / "settings.toml"
+    path.write_text(path.read_text().replace("#:", ""))
+    config = load_config(path, {})
+    hall, yard = config.sources
+    assert (hall.name, hall.device, len(hall.labels)) == ("hall", "USB", 6)
+    assert (hall.model, hall.sensitivity) == (files / "my.aed", {"*": 0.5, "baby_cry": 0.8})
+    assert yard.input == "rtsp://user:password@camera.example/stream"
+    assert yard.labels == ("dog_bark", "glass_break")
+    assert (config.metrics, config.web.address) == ("127.0.0.1:9556", "127.0.0.1:8765")
+    assert (config.store.max_mb, config.store.max_days) == (1000, 30)
+    assert config.mqtt.password_file == files / "mqtt-password"
+    assert config.webhooks[0].labels == ("smoke_alarm", "glass_break")
+    assert config.rules == {"dog_bark": Rule(count=3, within_s=20, hold_s=30, cooldown_s=300)}
 
 
 def test_a_store_keeps_its_events_clips_and_corrections_and_takes_more(files):

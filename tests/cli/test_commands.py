@@ -8,11 +8,13 @@ import pytest
 from aedstream.detector.model_file import BUILT_IN
 from aedstream.labels.tables import read_table
 from aedstream.stream import finished
-from tests.helpers import assert_one_line_error, run, write_audio
+from tests.helpers import TINY_MODEL, assert_one_line_error, run, write_audio
+
+TINY = ("--model", TINY_MODEL)
 
 
 def test_jsonl_holds_the_wire_objects_with_the_path_as_given(scene_file, scene_events):
-    result = run("detect", "./scene.wav", "--format", "jsonl", cwd=scene_file.parent)
+    result = run("detect", "./scene.wav", *TINY, "--format", "jsonl", cwd=scene_file.parent)
     events = [json.loads(line) for line in result.stdout.splitlines()]
     assert [(e["phase"], e["onset"]) for e in events] == [(e.phase, e.onset) for e in scene_events]
     assert {(e["v"], e["source"], e["time"]) for e in events} == {(1, "./scene.wav", None)}
@@ -26,7 +28,9 @@ def test_jsonl_holds_the_wire_objects_with_the_path_as_given(scene_file, scene_e
 def test_each_format_lists_the_events(scene_file, scene_events, form, n_headings, columns):
     rows = [
         line.split()
-        for line in run("detect", scene_file, "--format", form).stdout.splitlines()[n_headings:]
+        for line in run("detect", scene_file, *TINY, "--format", form).stdout.splitlines()[
+            n_headings:
+        ]
     ]
     assert [(float(row[columns[0]]), row[columns[1]]) for row in rows] == [
         (e.onset, e.label) for e in finished(scene_events)
@@ -38,7 +42,7 @@ def test_bad_files_get_a_line_each_and_do_not_stop_the_batch(scene_file, tmp_pat
     (tmp_path / "b.mp3").write_text("not audio\n" * 500)
     (tmp_path / "c.wav").write_bytes(scene_file.read_bytes()[:44])
     shutil.copy(scene_file, tmp_path / "d.wav")
-    result = run("detect", tmp_path / "missing.wav", tmp_path, "--labels", "knock,siren")
+    result = run("detect", tmp_path / "missing.wav", tmp_path, *TINY, "--labels", "knock,siren")
     assert result.returncode == 1
     for line, words in zip(
         result.stderr.splitlines(),
@@ -78,8 +82,8 @@ def test_a_damaged_model_is_one_line(tmp_path):
     assert_one_line_error(run("info", tmp_path / "cut.aed"), "cut.aed", "damaged", "again")
 
 
-def test_info_lists_labels_and_credits(model):
-    assert ", ".join(model.all_labels) in run("info").stdout
+def test_info_lists_labels_and_credits(built_in):
+    assert ", ".join(built_in.all_labels) in run("info").stdout
     assert "CC BY" in run("info", "--credits").stdout
 
 
@@ -98,12 +102,12 @@ def folder(scene_file, tmp_path):
 
 
 def test_evaluate_scores_a_model_and_its_exported_table_alike(folder):
-    (folder / "found.tsv").write_text(run("detect", folder, "--format", "tsv").stdout)
+    (folder / "found.tsv").write_text(run("detect", folder, *TINY, "--format", "tsv").stdout)
     direct, exported = (
         json.loads(
             run("evaluate", folder, "--format", "json", "--labels", "knock,siren", *more).stdout
         )
-        for more in ([], ["--estimate", folder / "found.tsv"])
+        for more in (TINY, ["--estimate", folder / "found.tsv"])
     )
     assert (direct["reference_events"], direct["event_f"]) == (3, pytest.approx(0.8))
     assert all(direct[key] == exported[key] for key in ("event_f", "segment_er", "segment_f"))
@@ -119,7 +123,7 @@ def test_evaluate_names_what_is_missing(folder):
 
 @pytest.mark.parametrize("form", ["tsv", "audacity", "raven", "jsonl"])
 def test_each_format_reads_back_to_the_same_events(scene_file, scene_events, tmp_path, form):
-    (tmp_path / "found.txt").write_text(run("detect", scene_file, "--format", form).stdout)
+    (tmp_path / "found.txt").write_text(run("detect", scene_file, *TINY, "--format", form).stdout)
     (spans,) = read_table(tmp_path / "found.txt").values()
     assert sorted((s.onset_s, s.offset_s, s.label) for s in spans) == sorted(
         (e.onset, e.offset, e.label) for e in finished(scene_events)

@@ -14,6 +14,7 @@ from tests.helpers import (
     AEDSTREAM,
     PATIENCE_S,
     RATE_HZ,
+    TINY_MODEL,
     assert_one_line_error,
     free_endpoint,
     run,
@@ -48,7 +49,9 @@ def test_two_sources_share_ids_and_sequence_numbers(listen, scene, tmp_path):
     assert daemon.wait(PATIENCE_S) == 0
     subscriber.drain()
     ends = subscriber.events("end")
-    expected = [(event.label, event.onset, event.offset) for event in aedstream.detect(path)]
+    expected = [
+        (event.label, event.onset, event.offset) for event in aedstream.detect(path, TINY_MODEL)
+    ]
     for source in (str(path), f"{path} #2"):
         assert [
             (e["label"], e["onset"], e["offset"]) for e in ends if e["source"] == source
@@ -78,7 +81,7 @@ def test_the_subscribe_command_prints_json_lines(spawn, siren_file):
     endpoint = free_endpoint()
     subscriber = spawn([*AEDSTREAM, "subscribe", endpoint], stdout=subprocess.PIPE)
     spawn(
-        [*AEDSTREAM, "listen", "--input", siren_file, "--publish", endpoint],
+        [*AEDSTREAM, "listen", "--input", siren_file, "--publish", endpoint, "--model", TINY_MODEL],
         stdout=subprocess.DEVNULL,
     )
     assert json.loads(subscriber.stdout.readline())["label"] == "siren"

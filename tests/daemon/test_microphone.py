@@ -10,7 +10,14 @@ import pytest
 
 import aedstream
 from aedstream.labels.dataset import read_dataset
-from tests.helpers import PATIENCE_S, assert_clocks_agree, assert_one_line_error, free_endpoint, run
+from tests.helpers import (
+    PATIENCE_S,
+    TINY_MODEL,
+    assert_clocks_agree,
+    assert_one_line_error,
+    free_endpoint,
+    run,
+)
 
 
 def test_a_plain_subscriber_gets_what_detect_finds(microphone, listen, scene_file):
@@ -25,7 +32,9 @@ def test_a_plain_subscriber_gets_what_detect_finds(microphone, listen, scene_fil
     assert daemon.wait(PATIENCE_S) == 0
     subscriber.drain()
 
-    expected = sorted(aedstream.detect(scene_file), key=lambda event: (event.label, event.onset))
+    expected = sorted(
+        aedstream.detect(scene_file, TINY_MODEL), key=lambda event: (event.label, event.onset)
+    )
     heard = sorted(subscriber.events("end"), key=lambda event: (event["label"], event["onset"]))
     assert [event["label"] for event in heard] == [event.label for event in expected]
     shifts = np.array(
@@ -130,9 +139,7 @@ def test_record_makes_a_folder_that_holds_the_sound(microphone, siren_file, tmp_
     assert "aedstream train sounds" in result.stderr
     recordings = read_dataset(tmp_path / "sounds")
     assert [recording.label for recording in recordings] == ["a/b", "a/b", "background"]
-    assert [event.label for event in aedstream.detect(recordings[1].path, sensitivity=0.8)] == [
-        "siren"
-    ]
+    assert [event.label for event in aedstream.detect(recordings[1].path, TINY_MODEL)] == ["siren"]
 
 
 @pytest.mark.parametrize("name", ["99", "no such microphone"])

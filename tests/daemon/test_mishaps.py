@@ -74,7 +74,9 @@ class House:
         save_model(model, folder / "m.aed")
         self._write_settings()
         flags = "--config", folder / "a.toml", "--input", "-", "--name", "hall"
-        self.daemon, self.subscriber = listen(*flags, stdin=subprocess.PIPE, stderr=subprocess.PIPE)
+        self.daemon, self.subscriber = listen(
+            *flags, model=None, stdin=subprocess.PIPE, stderr=subprocess.PIPE
+        )
         self.room = Room(self.daemon.stdin)
 
     def _write_settings(self):

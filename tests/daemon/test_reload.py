@@ -24,7 +24,7 @@ def test_a_new_model_takes_over_an_open_event_and_a_bad_one_is_refused(fed, mode
     path, config = tmp_path / "m.aed", tmp_path / "a.toml"
     save_model(model, path)
     config.write_text('model = "m.aed"')
-    hall = fed("--config", config, stderr=subprocess.PIPE)
+    hall = fed("--config", config, model=None, stderr=subprocess.PIPE)
     start = hall.start_siren()
     hall.sound(5, siren=True)
 

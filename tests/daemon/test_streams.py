@@ -16,6 +16,7 @@ from tests.helpers import (
     AEDSTREAM,
     PATIENCE_S,
     RATE_HZ,
+    TINY_MODEL,
     assert_clocks_agree,
     assert_one_line_error,
     free_endpoint,
@@ -70,10 +71,18 @@ def test_a_bad_url_is_refused_without_quoting_it(url):
 def test_a_recording_over_http_is_heard_once(scene, tmp_path):
     path = write_audio(tmp_path / "a.flac", scene[: 3 * RATE_HZ], codec="flac")
     with Hook(content=path.read_bytes()) as server:
-        result = run("listen", "--input", f"{server.url}?key=secret", "--publish", free_endpoint())
+        result = run(
+            "listen",
+            "--input",
+            f"{server.url}?key=secret",
+            "--model",
+            TINY_MODEL,
+            "--publish",
+            free_endpoint(),
+        )
     end = json.loads(result.stdout.splitlines()[-1])
     assert end["source"] == server.url.removesuffix("/hook")
-    assert end["onset"] == aedstream.detect(path)[0].onset
+    assert end["onset"] == aedstream.detect(path, TINY_MODEL)[0].onset
 
 
 @pytest.mark.parametrize(
@@ -81,7 +90,17 @@ def test_a_recording_over_http_is_heard_once(scene, tmp_path):
 )
 def test_raw_pcm_is_heard_whatever_its_second_channel_does(scene, scene_events, second, flags):
     pcm = (np.column_stack([scene, second * scene]) * 32768).astype("<i2").tobytes()
-    command = [*AEDSTREAM, "listen", "--input", "-", "--channels", "2", *flags]
+    command = [
+        *AEDSTREAM,
+        "listen",
+        "--input",
+        "-",
+        "--channels",
+        "2",
+        "--model",
+        TINY_MODEL,
+        *flags,
+    ]
     lines = subprocess.check_output([*command, "--publish", free_endpoint()], input=pcm)
     assert [json.loads(line)["label"] for line in lines.splitlines()] == [
         event.label for event in scene_events

@@ -81,31 +81,15 @@ def test_labels_must_differ(model):
         replace(model, labels=("smoke_alarm", *model.labels[1:]))
 
 
-def rewrite(path, change, version=2):
+def rewrite(path, change):
     """The built-in model with its header changed, under a good checksum."""
     whole, archive = BUILT_IN.read_bytes(), io.BytesIO()
     arrays = dict(np.load(io.BytesIO(whole[PAYLOAD_AT:])))
     change(header := json.loads(arrays["header"].tobytes()))
     np.savez(archive, **arrays | {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)})
     digest = hashlib.sha256(archive.getvalue()).digest()
-    path.write_bytes(whole[:16] + version.to_bytes(4, "little") + digest + archive.getvalue())
+    path.write_bytes(whole[:20] + digest + archive.getvalue())
     return path
-
-
-def test_format_1_opens_whole(scene, scene_events, tmp_path):
-    def to_format_1(header):
-        (header["layers"],) = header.pop("nets")
-        for layer in header["layers"]:
-            layer["relu"] = layer.pop("activation") == "relu"
-        header["forests"] = [{"n_trees": f["n_trees"], "depth": 12} for f in header["forests"]]
-        del header["context_frames"], header["exclusive"]
-        del header["features"]["kind"], header["features"]["sub_hop_samples"]
-        for key in ("merge_gap_s", "decoder", "lag_frames", "window_frames", "min_active_frames"):
-            del header["votes"][key]
-        del header["votes"]["eager_threshold"]
-
-    detector = Detector(rewrite(tmp_path / "old.aed", to_format_1, version=1))
-    assert essence(detector.push(scene) + detector.flush()) == essence(scene_events)
 
 
 @settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", 60)))

@@ -1,5 +1,7 @@
 """The papers' presets, made small, against scikit-learn, torch and SciPy."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -86,18 +88,30 @@ def test_a_cascade_agrees_with_scikit_learn(corpus, monkeypatch, scan_frames):
     def next_forest(inputs):
         return np.mean([fitted.pop(0).predict_proba(inputs) for _ in np.unique(folds)], axis=0)
 
-    base = rows = rows[::5]
+    # Leaves are stored in 16 bits, so a class vector that lies on a threshold may cross it.
+    # Each level is therefore checked on the vectors that the tables gave for the one before.
+    base = grown = rows = rows[::5]
+    earlier = list(cascade.forest.earlier)
+
+    def next_vectors(inputs):
+        nonlocal grown
+        part = earlier.pop(0)
+        alone = replace(part, shifts=(0,))
+        ours = np.column_stack([predict(alone, grown[:, shift:]) for shift in part.shifts])
+        np.testing.assert_allclose(ours, next_forest(inputs).reshape(ours.shape), atol=1e-4)
+        grown = np.column_stack([grown, ours])
+        return ours
+
     for _ in range(2 * len(scan_frames)):
         pieces = np.stack([rows[:, at : at + 800] for at in range(0, 2401, 400)], axis=1)
-        base = np.column_stack([base, next_forest(pieces.reshape(-1, 800)).reshape(len(rows), -1)])
-    vectors = np.empty((len(rows), 0))
-    for _ in range(3):
-        inputs = np.column_stack([base, vectors])
-        vectors = np.column_stack([next_forest(inputs) for _ in range(2)])
+        base = np.column_stack([base, next_vectors(pieces.reshape(-1, 800))])
+    inputs = base
+    for _ in range(2):
+        inputs = np.column_stack([base, next_vectors(inputs), next_vectors(inputs)])
+    expected = (next_forest(inputs) + next_forest(inputs))[:, 1] / 2
     assert not fitted
-    # Leaves are stored in 16 bits, so a class vector that lies on a threshold may cross it.
-    errors = np.abs(predict(cascade.forest, rows)[:, 0] - vectors[:, 1::2].mean(axis=1))
-    assert np.quantile(errors, 0.9) < 1e-4
+    assert not earlier
+    np.testing.assert_allclose(predict(cascade.forest, rows)[:, 0], expected, atol=1e-4)
 
 
 def test_the_deep_forest_resumes_and_streams(corpus, tmp_path, monkeypatch):

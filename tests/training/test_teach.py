@@ -51,14 +51,14 @@ def test_one_labelled_recording_adds_a_provisional_label_to_the_built_in_ones(tm
     )
 
 
-def test_a_taught_label_gives_the_same_events_beside_the_built_in_ones(model, tmp_path):
+def test_a_taught_label_gives_the_same_events_beside_the_built_in_ones(built_in, tmp_path):
     taught = train(read_dataset(write_clips(tmp_path, {"rasp": rasp})), Teach(), tmp_path).model
     rng = np.random.default_rng(1)
     samples, _ = recording(rng, ["rasp"] * 30)
     samples += 0.02 * synthesis.coloured_noise(rng, samples.size, 0.5)
     alone, beside = (
         [(e.onset, e.offset, e.decided) for e in Detector(m, labels=["rasp"]).push(samples)]
-        for m in (taught, merge(model, taught))
+        for m in (taught, merge(built_in, taught))
     )
     assert alone
     assert beside == alone
@@ -66,15 +66,17 @@ def test_a_taught_label_gives_the_same_events_beside_the_built_in_ones(model, tm
         Detector(taught, labels=["knock"])
 
 
-def test_corrections_silence_one_kind_and_add_another_to_a_built_in_label(model, tmp_path, scene):
+def test_corrections_silence_one_kind_and_add_another_to_a_built_in_label(
+    built_in, tmp_path, scene
+):
     def yelp(_rng):
         """One toy, which always sounds the same."""
         return synthesis.siren(np.random.default_rng(3), 2, "yelp")
 
     write_clips(tmp_path, {"not_siren": yelp, "Knock": chime})
-    trained = train(read_dataset(tmp_path), Teach(), tmp_path, base=model).model
-    assert trained.all_labels == model.all_labels
-    assert score(model, {"siren": yelp})["estimated_events"] >= 6
+    trained = train(read_dataset(tmp_path), Teach(), tmp_path, base=built_in).model
+    assert trained.all_labels == built_in.all_labels
+    assert score(built_in, {"siren": yelp})["estimated_events"] >= 6
     assert score(trained, {"siren": yelp})["estimated_events"] <= 1
     assert score(trained, {"knock": chime})["event_f"] > 0.8
     assert {"knock", "alarm"} <= {event.label for event in Detector(trained).push(scene)}
@@ -125,7 +127,7 @@ def test_a_refusal_is_one_line_and_leaves_the_old_model_whole(tmp_path, scene, r
 
 
 def test_a_long_corpus_is_sampled_within_its_memory_and_keeps_rare_labels(
-    model, tmp_path, monkeypatch
+    built_in, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(material, "_MAX_SAMPLES", 3_000_000)
     samples, spans = recording(np.random.default_rng(0), ["rasp"] * 99 + ["Türglocke"])
@@ -133,7 +135,7 @@ def test_a_long_corpus_is_sampled_within_its_memory_and_keeps_rare_labels(
     (tmp_path / "a.txt").write_text(
         "".join(f"{s.onset_s}\t{s.offset_s}\t{s.label}\n" for s in spans)
     )
-    kept = material.gather(read_dataset(tmp_path), model.features, 0)
+    kept = material.gather(read_dataset(tmp_path), built_in.features, 0)
     assert sum(take.samples.size for take in kept.takes) <= 3_000_000 < samples.size
     assert [len(kept.lengths(c)) > 0 for c in range(len(MAKERS))] == [True, True]
 
@@ -150,10 +152,10 @@ def test_discriminants_agree_with_scikit_learn():
         np.testing.assert_allclose(rows @ weight[c] + bias[c], expected, atol=0.02)
 
 
-def test_a_steady_sound_with_faint_clicks_above_the_band_is_not_too_high(model, tmp_path):
+def test_a_steady_sound_with_faint_clicks_above_the_band_is_not_too_high(built_in, tmp_path):
     rng = np.random.default_rng(0)
     hum = signal.resample_poly(0.1 * rng.normal(size=48000), 3, 1)
     hum[::9000] += 0.05
     (tmp_path / "hum").mkdir()
     write_audio(tmp_path / "hum" / "a.wav", hum, 48000)
-    assert check_pitch(read_dataset(tmp_path), ["hum"], model.features) is None
+    assert check_pitch(read_dataset(tmp_path), ["hum"], built_in.features) is None
