@@ -27,7 +27,7 @@ floors:
 	$(FLOORS)/bin/aedstream demo
 	OMP_NUM_THREADS=1 $(FLOORS)/bin/pytest tests/cli/test_commands.py tests/daemon/test_outputs.py \
 		tests/detector/test_forests.py tests/labels tests/sinks tests/sources/test_files.py \
-		tests/test_kernel_cache.py tests/training/test_teach.py tests/web/test_api.py \
+		tests/kernels tests/training/test_teach.py tests/web/test_api.py \
 		-k 'not fine_tuning and not scratch'  # those need torch
 
 $(BIN)/pip:

@@ -4,20 +4,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from .errors import AedstreamError
-from .events import Event, Status
+from .messages.events import Event, Status
 
 if TYPE_CHECKING:
-    from .detector.model_file import load_model
-    from .sinks.subscription import subscribe
-    from .stream import Detector, detect
+    from .detector.detector import Detector, detect
+    from .messages.subscription import subscribe
+    from .model.file import load_model
 
 __all__ = ["AedstreamError", "Detector", "Event", "Status", "detect", "load_model", "subscribe"]
 # Imported on first use, so that a subscriber never waits for numba.
 _LAZY = {
-    "Detector": ".stream",
-    "detect": ".stream",
-    "load_model": ".detector.model_file",
-    "subscribe": ".sinks.subscription",
+    "Detector": ".detector.detector",
+    "detect": ".detector.detector",
+    "load_model": ".model.file",
+    "subscribe": ".messages.subscription",
 }
 
 

@@ -7,8 +7,8 @@ import sys
 from contextlib import suppress
 from typing import NoReturn, TextIO
 
+from .queued import QueuedSink
 from .redaction import hide_secrets
-from .sinks.queued import QueuedSink
 
 # Together these bound the queue's memory. The longest item is a traceback.
 _QUEUE_LINES = 1000

@@ -9,11 +9,11 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from aedstream import load_model
-from aedstream.detector.model import Model
 from aedstream.labels.dataset import DENIAL, read_dataset
+from aedstream.model.model import Model
 from aedstream.sources.files import write_clip
+from aedstream.training.data.scenes import Mixer, SceneSpec
 from aedstream.training.presets import train
-from aedstream.training.scenes import Mixer, SceneSpec
 from aedstream.training.settings import Teach
 from aedstream.web.corrections import MARGIN_S
 from train.bank import SPEC, BankMaker

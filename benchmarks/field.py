@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from aedstream.detector.model import Model
 from aedstream.labels.spans import Span
+from aedstream.model.model import Model
 from aedstream.sources.files import find_audio, read_audio
 from train import peer
 from train.peer import RATE_HZ

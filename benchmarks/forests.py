@@ -10,9 +10,9 @@ from sklearn.ensemble import RandomForestClassifier
 from aedstream import load_model
 from aedstream.backends import native_forests
 from aedstream.detector.forests import ForestRunner, Forests
-from aedstream.detector.rows import RowMaker
-from aedstream.synthesis import demo_scene
-from aedstream.training.tables import compile_forest
+from aedstream.detector.nets import RowMaker
+from aedstream.sources.synthesis import demo_scene
+from aedstream.training.fit.tree_layout import compile_forest
 from train.report import table
 
 

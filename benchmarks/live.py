@@ -17,7 +17,7 @@ import zmq
 from scipy import signal
 
 from aedstream.daemon.config import load_config
-from aedstream.daemon.trial import run_trial
+from aedstream.evaluation.bench import run_trial
 from aedstream.labels.spans import Span
 from aedstream.sources.files import write_clip
 from aedstream.sources.microphone import Microphone

@@ -14,8 +14,8 @@ from aedstream import Event, Status, subscribe
 from aedstream.sinks.settings import Storage
 from aedstream.sinks.store import Store
 from aedstream.sources.files import write_clip
+from aedstream.sources.synthesis import RATE_HZ, demo_scene
 from aedstream.store.database import connect
-from aedstream.synthesis import RATE_HZ, demo_scene
 from train.report import table
 
 from .processes import cpu_seconds, running

@@ -7,13 +7,13 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from aedstream.detector.decoding import logistic
+from aedstream.detector.decoder import logistic
 from aedstream.detector.forests import ForestRunner
-from aedstream.detector.model import Model
-from aedstream.detector.rows import RowMaker
+from aedstream.detector.nets import RowMaker
 from aedstream.evaluation.metrics import Scorer
+from aedstream.model.model import Model
 from aedstream.sources.files import read_audio
-from aedstream.training.forests import category_columns
+from aedstream.training.fit.forests import category_columns
 from train import peer
 from train.peer import RATE_HZ
 from train.recordings import Found, Recordings, hear

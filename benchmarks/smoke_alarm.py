@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from scipy import signal
 
-from aedstream import synthesis
-from aedstream.detector.model import Model
+from aedstream.model.model import Model
+from aedstream.sources import synthesis
 from aedstream.sources.files import find_audio, read_audio
 from train.corpus import read_clips
 from train.peer import RATE_HZ

@@ -19,7 +19,7 @@ from aedstream.daemon.config import load_config
 from aedstream.daemon.outputs import Outputs
 from aedstream.daemon.supervisor import Daemon
 from aedstream.sources.base import Audio
-from aedstream.synthesis import RATE_HZ, coloured_noise, demo_scene
+from aedstream.sources.synthesis import RATE_HZ, coloured_noise, demo_scene
 from train.report import table
 
 from .processes import megabytes

@@ -12,7 +12,8 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from aedstream import Detector, Event, subscribe, synthesis
+from aedstream import Detector, Event, subscribe
+from aedstream.sources import synthesis
 from aedstream.sources.files import find_audio, read_audio
 from train.peer import RATE_HZ
 from train.report import table

@@ -13,15 +13,15 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from aedstream import load_model
-from aedstream.detector.model import Model
 from aedstream.labels.dataset import read_dataset
 from aedstream.labels.energy import GAP_FRAMES, find_spans
 from aedstream.labels.spans import Span
+from aedstream.model.model import Model
 from aedstream.sources.files import read_audio, write_clip
-from aedstream.training.augment import Bank
-from aedstream.training.material import gather
-from aedstream.training.scenes import Mixer, Scene, SceneSpec
-from aedstream.training.sounds import Sound
+from aedstream.training.data.audio import gather
+from aedstream.training.data.augment import Bank
+from aedstream.training.data.scenes import Mixer, Scene, SceneSpec
+from aedstream.training.data.sounds import Sound
 from train.bank import SPEC, BankMaker
 from train.corpus import UNTAUGHT, Clip, read_clips, split
 from train.peer import RATE_HZ

@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
-from aedstream import Detector, load_model, synthesis
+from aedstream import Detector, load_model
+from aedstream.sources import synthesis
 from tests.helpers import (
     AEDSTREAM,
     PATIENCE_S,

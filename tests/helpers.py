@@ -16,9 +16,10 @@ import numpy as np
 import pytest
 import zmq
 
-from aedstream import Detector, Event, Status, synthesis
+from aedstream import Detector, Event, Status
 from aedstream.evaluation.metrics import Scorer
 from aedstream.labels.spans import spans_of
+from aedstream.sources import synthesis
 
 RATE_HZ = 16000
 AEDSTREAM = [sys.executable, "-m", "aedstream"]

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from scipy import signal
 
-from aedstream import Detector, synthesis
-from aedstream.stream import finished
+from aedstream import Detector
+from aedstream.detector.detector import finished
+from aedstream.sources import synthesis
 from tests.helpers import RATE_HZ, agreement, events_in, write_audio
 
 

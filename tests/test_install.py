@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from aedstream.detector.model_file import BUILT_IN
+from aedstream.model.file import BUILT_IN
 from tests.helpers import AEDSTREAM, PROJECT, need
 
 PIP = [sys.executable, "-m", "pip", "--quiet"]
@@ -55,7 +55,7 @@ def test_kernels_load_from_a_read_only_install(first, has_cache, tmp_path):
         marker.with_name("__pycache__").touch()
     cache.mkdir() if has_cache else cache.touch()
     env = os.environ | {"XDG_CACHE_HOME": str(cache), "NUMBA_CACHE_DIR": "", "PYTHONPATH": ""}
-    code = f"import {first}, aedstream.stream"
+    code = f"import {first}, aedstream.detector.detector"
     result = subprocess.run(
         [sys.executable, "-c", code], cwd=tmp_path, env=env, capture_output=True, text=True
     )

@@ -12,7 +12,7 @@ import pytest
 from aedstream import detect, load_model, subscribe
 from aedstream.daemon.config import Config, load_config
 from aedstream.daemon.inputs import Models
-from aedstream.detector.model_file import save_model
+from aedstream.model.file import save_model
 from aedstream.sinks.settings import Rule, Storage
 from aedstream.store import clips
 from aedstream.store.database import FORMAT_VERSION

@@ -10,20 +10,20 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from aedstream.detector.model import Model
-from aedstream.detector.model_file import load_model, save_model
-from aedstream.training.fitting import Schedule, fit_net
-from aedstream.training.forests import add_forests
-from aedstream.training.negatives import PATH, save_negatives
-from aedstream.training.nets import DEFAULT_TRUNK, BottleneckNet
-from aedstream.training.scenes import ANY, Mixer, SceneSpec
-from aedstream.training.sounds import Sound
+from aedstream.model.file import load_model, save_model
+from aedstream.model.model import Model
+from aedstream.training.data.negatives import PATH, save_negatives
+from aedstream.training.data.scenes import ANY, Mixer, SceneSpec
+from aedstream.training.data.sounds import Sound
+from aedstream.training.fit.forests import add_forests
+from aedstream.training.fit.net_training import Schedule, fit_net
+from aedstream.training.fit.nets import DEFAULT_TRUNK, BottleneckNet
 
 from .bank import SPEC, BankMaker, consult
 from .corpus import LABELS, Clip, read_clips, split
 from .credits import write_credits
+from .distillation import Pupil
 from .fit_model import calibrate, collect_negatives
-from .pupil import Pupil
 from .signals import PATTERNS
 from .storage import load_bank, save_bank
 from .teacher import Yamnet

@@ -12,9 +12,9 @@ from tqdm import tqdm
 from aedstream.detector.features import FeatureSpec
 from aedstream.labels.energy import find_sounding
 from aedstream.sources.files import read_audio
-from aedstream.synthesis import log_uniform
-from aedstream.training import synthetic
-from aedstream.training.sounds import Sound, alter, cut
+from aedstream.sources.synthesis import log_uniform
+from aedstream.training.data import synthetic
+from aedstream.training.data.sounds import Sound, alter, cut
 
 from .corpus import LABELS, Clip, balance
 from .teacher import WINDOW_SAMPLES, Yamnet

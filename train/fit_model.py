@@ -6,17 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from aedstream.detector.convolve import NumbaNet
-from aedstream.detector.decoding import logistic
-from aedstream.detector.layers import Net
-from aedstream.detector.model import Model
+from aedstream.detector.decoder import logistic
 from aedstream.detector.pipeline import Tuning
-from aedstream.training import calibration
-from aedstream.training.negatives import Negatives
-from aedstream.training.rehearsal import Rehearsal, hear_plainly
-from aedstream.training.scenes import Mixer, SceneSpec, hear
-from aedstream.training.sounds import Sound
-from aedstream.training.targets import make_targets
+from aedstream.kernels.convolution import NumbaNet
+from aedstream.kernels.layers import Net
+from aedstream.model.model import Model
+from aedstream.training.data.negatives import Negatives
+from aedstream.training.data.scenes import Mixer, SceneSpec, hear
+from aedstream.training.data.sounds import Sound
+from aedstream.training.data.targets import make_targets
+from aedstream.training.fit import calibration
+from aedstream.training.fit.cached_scores import Rehearsal, hear_plainly
 
 from .bank import SPEC
 from .corpus import LABELS

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from aedstream.detector.decoding import MERGE_GAP_S
+from aedstream.detector.decoder import MERGE_GAP_S
 from aedstream.labels.energy import find_spans
 from aedstream.labels.spans import Span
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from aedstream import Detector
-from aedstream.detector.model import Model
 from aedstream.evaluation.metrics import Scorer
 from aedstream.labels.dataset import read_dataset
 from aedstream.labels.spans import Span, spans_of
+from aedstream.model.model import Model
 from aedstream.sources.files import read_audio
 
 from . import peer

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from aedstream.safe_files import replacing
-from aedstream.training.sounds import Sound
+from aedstream.training.data.sounds import Sound
 
 
 def save_bank(path: Path, sounds: Sequence[Sound], lessons: Sequence[np.ndarray]) -> None:

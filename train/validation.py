@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from aedstream.training.scenes import Mixer, Scene, SceneSpec
-from aedstream.training.sounds import Sound
+from aedstream.training.data.scenes import Mixer, Scene, SceneSpec
+from aedstream.training.data.sounds import Sound
 
 from .bank import SPEC
 from .corpus import LABELS

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from typing import Literal
 
 from ..detector.forests import ForestBackend, ForestRunner
-from ..detector.rows import Backend
+from ..detector.nets import Backend
 from ..errors import AedstreamError
 
 Compute = Literal["auto", "cpu", "cuda"]

@@ -18,8 +18,8 @@ from tqdm import tqdm
 from treelite.model_builder import Metadata, ModelBuilder, PostProcessorFunc, TreeAnnotation
 
 from ..detector.forests import LEAF_SCALE, Ballots, Forest, Forests, empty_ballots
-from ..detector.sharing import shared
 from ..errors import AedstreamError
+from ..kernels.sharing import shared
 from ..safe_files import replacing
 
 MAX_NODES = 1_000_000

@@ -9,8 +9,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from ..detector.layers import Layer, Net
-from ..detector.sharing import shared
+from ..kernels.layers import Layer, Net
+from ..kernels.sharing import shared
 
 
 class Convolution(nn.Module):

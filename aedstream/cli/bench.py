@@ -30,11 +30,11 @@ def command(
     import numpy as np
 
     from ..daemon.config import MAX_SOURCES, load_config
-    from ..daemon.trial import looped, run_trial, time_stages
+    from ..detector.detector import Detector
+    from ..evaluation.bench import looped, run_trial, time_stages
     from ..sources.files import read_blocks
     from ..sources.resample import Resampler
-    from ..stream import Detector
-    from ..synthesis import RATE_HZ, demo_scene
+    from ..sources.synthesis import RATE_HZ, demo_scene
 
     detector = Detector(**settings).warm_up()
     rate_hz, step_samples = detector.sample_rate_hz, detector.model.step_samples

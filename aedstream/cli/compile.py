@@ -11,7 +11,7 @@ from . import options
 def command(path: Path | None, model: Path | None) -> None:
     """Build a model's forests into native code, in your cache, for `--forests native`."""
     from ..backends import require
-    from ..detector.model_file import load_model
+    from ..model.file import load_model
 
     require("tl2cgen", "compiling", "native")
     from ..backends.native_forests import build

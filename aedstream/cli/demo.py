@@ -32,10 +32,10 @@ def command(form: str, web: str | None) -> None:
     from ..daemon.config import Config, SourceSettings, Web
     from ..daemon.outputs import Outputs
     from ..daemon.supervisor import Daemon
+    from ..messages.subscription import subscribe
     from ..sinks.settings import Storage
-    from ..sinks.subscription import subscribe
     from ..sources.playback import Playback
-    from ..synthesis import RATE_HZ, demo_scene
+    from ..sources.synthesis import RATE_HZ, demo_scene
 
     samples, script = demo_scene()
     log.info("the scene has %s", ", ".join(f"{what} at {onset_s:g} s" for onset_s, what in script))

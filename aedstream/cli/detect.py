@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..errors import AedstreamError
-from ..events import Event
 from ..labels import writers
 from ..labels.spans import Span, spans_of
+from ..messages import wire
+from ..messages.events import Event
 from ..redaction import looks_like_address
-from ..sinks import wire
 from ..sinks.terminal import printable
 from . import options
-from .lean import skip_linear_algebra
+from .fast_start import skip_linear_algebra
 
 if TYPE_CHECKING:
-    from ..stream import Detector
+    from ..detector.detector import Detector
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ def command(
 ) -> None:
     """Find the events in audio files, or folders of them."""
     skip_linear_algebra()
-    from ..stream import Detector
+    from ..detector.detector import Detector
 
     files, failed = _expand(paths)
     if len(files) > 1 and (plot or form in ("audacity", "raven")):
@@ -63,7 +63,7 @@ def command(
         plots.check_target(plot)
         trace = detector.pipeline.watcher = plots.Trace(detector.model)
     if (jobs != 1 or cluster or resume) and not plot:
-        from ..archive import detect_all
+        from ..detector.archive import detect_all
 
         jobs = max(1, min(jobs or os.cpu_count() or 1, len(files)))
         outcomes = detect_all(files, settings, jobs=jobs, cluster=cluster, resume=resume)

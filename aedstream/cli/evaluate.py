@@ -56,11 +56,11 @@ def command(
     **settings: Any,
 ) -> None:
     """Score a model on DATA: recordings with label files, or a folder for each label."""
+    from ..detector.detector import Detector
     from ..detector.features import FeatureSpec
     from ..evaluation import scoring
     from ..evaluation.metrics import Scorer
     from ..labels.dataset import choose, read_dataset, read_estimate
-    from ..stream import Detector
 
     if estimate and any(settings[name] for name in ("model", "sensitivity", "merge_gap_s")):
         raise click.UsageError("--estimate takes no --model, --sensitivity or --merge-gap.")

@@ -13,7 +13,7 @@ from . import options
 @click.option("--credits", "show_credits", is_flag=True, help="Print who made its training audio.")
 def command(path: Path | None, model: Path | None, show_credits: bool) -> None:
     """Describe a model: by default, the built-in one."""
-    from ..detector.model_file import BUILT_IN, load_model
+    from ..model.file import BUILT_IN, load_model
 
     path = path or model or BUILT_IN
     loaded = load_model(path)

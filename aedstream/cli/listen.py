@@ -11,9 +11,9 @@ from click.core import ParameterSource
 
 from ..console import exit_now
 from ..errors import AedstreamError
-from ..sinks.wire import DEFAULT_ENDPOINT
+from ..messages.wire import DEFAULT_ENDPOINT
 from . import options, signals
-from .lean import skip_linear_algebra
+from .fast_start import skip_linear_algebra
 
 log = logging.getLogger(__name__)
 # Longer than all the outputs take to close, and shorter than systemd's patience.

@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from ..console import write_unbuffered
+from ..messages.wire import DEFAULT_ENDPOINT
 from ..sinks.terminal import FORMATS
-from ..sinks.wire import DEFAULT_ENDPOINT
 from . import options, signals
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ _STOP_WITHIN_S = 2
 @options.live_format
 def command(endpoints: tuple[str, ...], form: str, **settings: Any) -> None:
     """Print daemons' events until interrupted."""
-    from ..sinks.subscription import subscribe
+    from ..messages.subscription import subscribe
 
     endpoints = endpoints or (DEFAULT_ENDPOINT,)
     with subscribe(endpoints, timeout_s=_POLL_S, **settings) as messages:

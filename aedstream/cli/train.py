@@ -11,7 +11,7 @@ from . import options
 from .tables import print_table
 
 if TYPE_CHECKING:
-    from ..training.report import Verdict
+    from ..training.fit.report import Verdict
 
 log = logging.getLogger(__name__)
 _PRESETS = ("scratch", "xia-bs", "xia-es", "xia-cs-g", "xia-cs-e", "yu-deep-forest")
@@ -63,8 +63,8 @@ def command(
     if not os.access(output.parent, os.W_OK) or not output.parent.is_dir():
         raise AedstreamError(f"{output.parent}: cannot write there; choose another --output")
 
-    from ..detector.model_file import load_model, save_model
     from ..labels.dataset import choose, read_dataset
+    from ..model.file import load_model, save_model
     from ..training.settings import choose_settings
 
     given = {name: value for name, value in given.items() if value is not None}

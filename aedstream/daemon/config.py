@@ -10,10 +10,10 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from ..errors import AedstreamError
+from ..messages.wire import DEFAULT_ENDPOINT
 from ..redaction import looks_like_address
 from ..settings_file import Settings, convert, read_toml
 from ..sinks.settings import Curve, Mqtt, Rule, Storage, Webhook
-from ..sinks.wire import DEFAULT_ENDPOINT
 from ..sources.pins import PinnedDevice
 from ..urls import is_url, parse_url
 

@@ -4,9 +4,10 @@ import logging
 from pathlib import Path
 from typing import NamedTuple
 
-from ..detector.model import Model
-from ..detector.model_file import BUILT_IN, load_model
+from ..detector.detector import Detector, Run
 from ..detector.pipeline import DEFAULT_SENSITIVITY
+from ..model.file import BUILT_IN, load_model
+from ..model.model import Model
 from ..sources.base import Source
 from ..sources.files import read_blocks
 from ..sources.microphone import Microphone
@@ -14,7 +15,6 @@ from ..sources.pipe import RawInput
 from ..sources.playback import Playback
 from ..store.models import RetrainedModels, taught_labels
 from ..store.stamps import Stamp, stamp_of
-from ..stream import Detector, Run
 from ..urls import is_url
 from .config import Config, SourceSettings
 

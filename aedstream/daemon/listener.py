@@ -10,11 +10,11 @@ from math import log10
 
 import numpy as np
 
+from ..detector.detector import Detector
 from ..detector.pipeline import PerLabel
-from ..events import Event, Reason, State, Status
+from ..messages.events import Event, Reason, State, Status
 from ..sources.base import Audio, Source
 from ..sources.channels import Downmixer
-from ..stream import Detector
 from .tape import CATCH_UP_S, Tape
 
 log = logging.getLogger(__name__)

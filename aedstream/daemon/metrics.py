@@ -18,7 +18,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from ..errors import AedstreamError
-from ..events import State, Status
+from ..messages.events import State, Status
 from ..urls import is_loopback, names_this_machine, split_address
 from .outputs import Outputs
 

@@ -8,11 +8,11 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import TYPE_CHECKING, Protocol
 
-from ..events import Event, Status
+from ..messages.events import Event, Status
+from ..messages.wire import Message
 from ..sinks.alerts import Alert, Alerts, SourceInfo
 from ..sinks.replay import Replayer
 from ..sinks.store import Clip, Store
-from ..sinks.wire import Message
 from ..sinks.zeromq import Publisher
 from .config import Config
 

@@ -9,12 +9,12 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 
+from ..detector.detector import Detector, Run
 from ..errors import AedstreamError
 from ..sinks.alerts import SourceInfo
 from ..sources.base import Source
 from ..sources.microphone import Microphone
 from ..sources.playback import Playback
-from ..stream import Detector, Run
 from ..urls import is_url
 from . import systemd
 from .config import Config, SourceSettings

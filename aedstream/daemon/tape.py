@@ -10,13 +10,13 @@ from operator import itemgetter
 
 import numpy as np
 
-from ..detector.model import Model
-from ..detector.model_file import load_model
-from ..events import Event
+from ..detector.detector import Detector, finished
+from ..messages.events import Event
+from ..model.file import load_model
+from ..model.model import Model
 from ..sinks.settings import Storage
 from ..sinks.store import Clip
 from ..sources.files import write_clip
-from ..stream import Detector, finished
 
 CATCH_UP_S = 3.0
 EXAMPLE_S = 10.0

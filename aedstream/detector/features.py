@@ -6,8 +6,8 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 
-from ..kernel_cache import kernel
-from .spectrum import Spectrum, measure
+from ..kernels.cache import kernel
+from ..kernels.fft import Spectrum, measure
 
 N_CHANNELS = 2
 # The dither of 16-bit audio lies just under this level, and anything quieter reads as silence.

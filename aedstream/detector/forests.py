@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ..kernel_cache import inline_kernel, kernel
-from .sharing import shared
+from ..kernels.cache import inline_kernel, kernel
+from ..kernels.sharing import shared
 
 LEAF_SCALE = 65535
 # Trees that step together: enough to hide each load's latency, few enough to stay in cache.

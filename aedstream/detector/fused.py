@@ -10,8 +10,8 @@ import numpy as np
 from numba import types
 from numba.experimental import structref
 
-from ..kernel_cache import kernel
-from .convolve import advance_net
+from ..kernels.cache import kernel
+from ..kernels.convolution import advance_net
 from .features import advance_levels, advance_mel, take_steps
 from .forests import advance_forests
 from .patterns import advance_patterns

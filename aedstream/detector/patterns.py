@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ..kernel_cache import inline_kernel, kernel
-from .decoding import DECISION, LONG_AGO
+from ..kernels.cache import inline_kernel, kernel
+from .decoder import DECISION, LONG_AGO
 from .features import FeatureSpec
 
 _TEMPOS = (0.82, 0.88, 0.94, 1.0, 1.06, 1.13)

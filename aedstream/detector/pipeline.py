@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from ..errors import AedstreamError
-from .convolve import LONG_BLOCK_STEPS, NumbaNet
-from .decoding import NO_DECISIONS, Decoder, logistic, logit
+from ..kernels.convolution import LONG_BLOCK_STEPS, NumbaNet
+from ..model.file import load_model
+from ..model.model import Model
+from .decoder import NO_DECISIONS, Decoder, logistic, logit
 from .features import FeatureExtractor, take_steps
 from .forests import Ballots, ForestBackend, ForestRunner
 from .fused import advance_all, bundle
-from .model import Model
-from .model_file import load_model
-from .paper_decoders import XiaDecoder, YuDecoder
+from .nets import Backend, RowMaker
+from .papers.decoders import XiaDecoder, YuDecoder
 from .patterns import PatternMatcher
-from .rows import Backend, RowMaker
 from .votes import VoteAccumulator
 
 DEFAULT_SENSITIVITY, EAGER_SENSITIVITY = 0.5, 0.8

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..kernel_cache import kernel
-from .decoding import DECISION, LONG_AGO, Decoder, announce
+from ..kernels.cache import kernel
+from .decoder import DECISION, LONG_AGO, Decoder, announce
 from .forests import Ballots
 
 # In frames. Votes within _PEAK_RADIUS of each other support one peak, and a peak that moves by

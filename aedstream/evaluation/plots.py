@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 
 from ..detector.features import MelPower
 from ..detector.forests import Ballots
-from ..detector.model import Model
 from ..errors import AedstreamError
 from ..labels.spans import Span
+from ..model.model import Model
 
 # Longer recordings are drawn at a coarser step, so that memory stays fixed.
 _MAX_COLUMNS = 4000

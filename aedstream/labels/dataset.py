@@ -13,8 +13,8 @@ from ..sources.files import find_audio, find_files, is_audio, probe
 from . import audioset
 from .columns import NotLabelsError
 from .file_index import FileIndex, as_path
+from .label_files import MAX_BYTES, Table, read_display_names, read_table, read_text
 from .spans import Span, label_key
-from .tables import MAX_BYTES, Table, read_display_names, read_table, read_text
 
 log = logging.getLogger(__name__)
 BACKGROUND = "background"

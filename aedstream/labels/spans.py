@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from ..events import Event
+from ..messages.events import Event
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import Literal
 
-from ..events import WARNINGS, Event, Reason, Status
+from ..messages.events import WARNINGS, Event, Reason, Status
 from .settings import Rule
 
 _DEFAULTS = {"hold_s": 3.0, "cooldown_s": 0.0, "count": 1, "within_s": 60.0}

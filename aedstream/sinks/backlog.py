@@ -6,7 +6,7 @@ from enum import Enum, auto
 from itertools import count, takewhile
 from typing import NamedTuple
 
-from ..events import WARNINGS
+from ..messages.events import WARNINGS
 
 
 class Subject(NamedTuple):

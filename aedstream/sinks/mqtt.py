@@ -6,8 +6,8 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from ..events import WARNINGS, Status
-from . import wire
+from ..messages import wire
+from ..messages.events import WARNINGS, Status
 from .alerts import CONFIRM_S, Alert, SourceInfo
 from .mqtt_connection import OFFLINE, ONLINE, WITHDRAWN, Connection, Retained
 from .mqtt_identities import Identities, Identity, default_node, slug

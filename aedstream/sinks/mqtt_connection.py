@@ -13,10 +13,10 @@ from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 
 from ..errors import AedstreamError
+from ..queued import QueuedSink
 from ..retries import Retries
 from ..settings_file import read_secret
 from ..urls import parse_url, redact
-from .queued import QueuedSink
 from .settings import Mqtt
 
 ONLINE = "online"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from math import inf
 
-from ..events import State
+from ..messages.events import State
 
 # Silences closer together than this are a noise gate's. It is longer than a pause in speech.
 STEADY_S = 30.0

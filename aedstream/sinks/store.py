@@ -6,14 +6,14 @@ import time
 from collections.abc import Sequence
 
 from ..errors import AedstreamError
-from ..events import Event, State, Status
+from ..messages.events import Event, State, Status
+from ..queued import QueuedSink
 from ..retries import Retries
 from ..store.clips import Clip
 from ..store.database import DATABASE, is_damage, is_disk_full, set_aside
 from ..store.lock import FolderLock
 from ..store.stamps import stamp_of
 from ..store.writer import Entry, EventKey, StateChange, Writer
-from .queued import QueuedSink
 from .settings import Storage
 
 log = logging.getLogger(__name__)

@@ -7,9 +7,9 @@ import sys
 from collections.abc import Callable, Mapping
 
 from ..console import write_unbuffered
-from ..events import Event, Status
-from . import wire
-from .queued import QueuedSink
+from ..messages import wire
+from ..messages.events import Event, Status
+from ..queued import QueuedSink
 
 log = logging.getLogger(__name__)
 _METER_S = 0.1

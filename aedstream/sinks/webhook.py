@@ -14,13 +14,13 @@ from typing import Literal, NamedTuple
 from urllib.error import HTTPError
 from urllib.parse import unquote
 
-from ..events import Status
+from ..messages import wire
+from ..messages.events import Status
+from ..queued import ThreadedSink
 from ..retries import Retries
 from ..urls import parse_url, redact
-from . import wire
 from .alerts import Alert
 from .backlog import Backlog, Lane, Post, Subject
-from .queued import ThreadedSink
 from .settings import Webhook
 from .state_changes import StateChanges
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..errors import AedstreamError
-from ..kernel_cache import kernel
+from ..kernels.cache import kernel
 
 # Correlation is judged over about this many samples, and a change of polarity takes _FADE.
 _MEMORY, _FADE = 4096, 64

@@ -16,9 +16,9 @@ from pathlib import Path
 import numpy as np
 
 from .. import safe_files
-from ..detector.model import Model
-from ..detector.model_file import BUILT_IN, load_model
 from ..errors import AedstreamError
+from ..model.file import BUILT_IN, load_model
+from ..model.model import Model
 from .lock import make_folder
 from .stamps import Stamp, stamp_of
 

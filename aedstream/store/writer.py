@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import AedstreamError
-from ..events import Event, State
-from ..sinks import wire
+from ..messages import wire
+from ..messages.events import Event, State
 from . import clips
 from .clips import Clip
 from .database import BUSY_MS, DATABASE, open_for_writing

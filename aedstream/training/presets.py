@@ -8,19 +8,20 @@ import numpy as np
 
 from ..backends import require
 from ..detector.features import FeatureSpec
-from ..detector.model import Model
-from ..detector.model_file import load_model
 from ..errors import AedstreamError
 from ..labels.dataset import BACKGROUND, DENIAL, Recording, respell
+from ..model.file import load_model
+from ..model.model import Model
 from ..settings_file import Settings
 from ..sources.files import probe
-from . import amend, audibility
-from .lessons import Lessons
-from .material import Material, gather, list_labels
-from .negatives import load_negatives
-from .report import Trained
+from .data import audibility
+from .data.audio import Material, gather, list_labels
+from .data.negatives import load_negatives
+from .fit.report import Trained
 from .settings import Finetune, Paper, Scratch, Xia, Yu
-from .teach import teach
+from .teach import merge
+from .teach.embeddings import Lessons
+from .teach.new_labels import teach
 
 _USUAL_STEP_MS, _FRAMES_PER_STEP, _HOPS_PER_WINDOW = 40, 4, 3
 
@@ -42,14 +43,14 @@ def train(
         recordings, _ = _set_denials_aside(respell(recordings), ())
         if isinstance(settings, Paper):
             return _train_paper(recordings, settings, work, seed)
-        from .tuning import tune
+        from .teach.finetune import tune
 
         return tune(_gather_for_scratch(recordings, settings, seed), settings, seed, None)
 
     built_in = load_model()
     known = base.labels if base else ()
     if base:
-        amend.check_base(base, built_in)
+        merge.check_base(base, built_in)
     recordings = respell(recordings, [*known, *(DENIAL + label for label in known)])
     recordings, denials = _set_denials_aside(recordings, known)
     negatives = load_negatives(built_in.front.nets[0])
@@ -57,18 +58,18 @@ def train(
     if not denials or any(r.spans or r.label not in (None, BACKGROUND) for r in recordings):
         material = _gather_audible(recordings, built_in.features, seed)
         if isinstance(settings, Finetune):
-            from .tuning import tune
+            from .teach.finetune import tune
 
             new = tune(material, settings, seed, (built_in.front.nets[0], negatives))
         else:
             new = teach(built_in, Lessons(built_in, negatives, material, seed), seed)
-        model, verdicts = amend.merge(base, new.model) if base else new.model, [*new.verdicts]
+        model, verdicts = merge.merge(base, new.model) if base else new.model, [*new.verdicts]
     assert model
     if denials:
         denied = [label.removeprefix(DENIAL) for label in list_labels(denials)]
         true = [r for r in recordings if r.label in (*denied, BACKGROUND)]
         lessons = Lessons(built_in, negatives, gather(denials + true, model.features, seed), seed)
-        model, more = amend.veto(model, built_in, lessons, denied)
+        model, more = merge.veto(model, built_in, lessons, denied)
         verdicts += more
     about = {"summary": "Trained by aedstream train.", "credits": built_in.about["credits"]}
     return Trained(replace(model, about=about), verdicts)

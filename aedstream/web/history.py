@@ -10,7 +10,7 @@ from typing import Any
 
 from ..errors import AedstreamError
 from ..labels.writers import as_text
-from ..sinks.wire import format_time
+from ..messages.wire import format_time
 from ..store.history import HOUR_S, History, Place, Query
 
 MAX_PAGE = 1000

@@ -11,11 +11,11 @@ import numpy as np
 from aiohttp import web
 
 from ..daemon.supervisor import Daemon
-from ..detector.decoding import logit
+from ..detector.decoder import logit
+from ..detector.detector import Detector
 from ..detector.features import MelPower
 from ..detector.forests import Ballots
-from ..sinks import wire
-from ..stream import Detector
+from ..messages import wire
 
 _FRAME_S, _MAX_PAGES, _QUEUE_UPDATES = 0.1, 50, 300
 _MAX_PICTURES, _COLUMN_S = 16, 0.04

@@ -9,14 +9,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..detector.model import Model
-from ..detector.model_file import load_model, save_model
+from ..detector.detector import detect
 from ..errors import AedstreamError
 from ..labels.dataset import BACKGROUND, DENIAL, Recording, read_dataset, respell
+from ..model.file import load_model, save_model
+from ..model.model import Model
 from ..store.models import TAUGHT_ON_THE_PAGE
-from ..stream import detect
+from ..training.fit.report import Trained
 from ..training.presets import train
-from ..training.report import Trained
 from ..training.settings import Teach
 
 # Listening comes first.

@@ -15,8 +15,8 @@ from ..daemon.listener import Listener
 from ..daemon.supervisor import Daemon
 from ..daemon.tape import EXAMPLE_S
 from ..errors import AedstreamError
+from ..messages import wire
 from ..settings_file import Settings, Share
-from ..sinks import wire
 from ..store import clips
 from ..store.history import History
 from ..urls import split_address

@@ -12,8 +12,8 @@ from sklearn.ensemble import RandomForestClassifier
 
 from aedstream.backends import native_forests
 from aedstream.detector.forests import Forests, predict
-from aedstream.detector.model_file import save_model
-from aedstream.training.tables import compile_forest
+from aedstream.model.file import save_model
+from aedstream.training.fit.tree_layout import compile_forest
 from tests.helpers import RATE_HZ, assert_one_line_error, need, run, write_audio
 
 

@@ -5,9 +5,9 @@ import shutil
 import numpy as np
 import pytest
 
-from aedstream.detector.model_file import BUILT_IN
-from aedstream.labels.tables import read_table
-from aedstream.stream import finished
+from aedstream.detector.detector import finished
+from aedstream.labels.label_files import read_table
+from aedstream.model.file import BUILT_IN
 from tests.helpers import TINY_MODEL, assert_one_line_error, run, write_audio
 
 TINY = ("--model", TINY_MODEL)

@@ -8,8 +8,8 @@ import pytest
 from aedstream import AedstreamError, Status
 from aedstream.cli import listen
 from aedstream.daemon.config import load_config
+from aedstream.messages.sockets import read_key
 from aedstream.sinks.terminal import describe
-from aedstream.sinks.zeromq import read_key
 from tests.helpers import EVENT, TIME, assert_one_line_error
 
 HALL = '[[sources]]\nname = "hall"\ndevice = "USB"\nwait = false\n'

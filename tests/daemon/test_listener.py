@@ -9,11 +9,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from aedstream import Detector, Event, Status, synthesis
+from aedstream import Detector, Event, Status
 from aedstream.daemon import listener as listener_module
 from aedstream.daemon import tape
 from aedstream.daemon.listener import Listener
 from aedstream.sinks.settings import Storage
+from aedstream.sources import synthesis
 from aedstream.sources.base import Audio
 from tests.helpers import RATE_HZ, essence
 

@@ -16,8 +16,8 @@ from urllib.request import urlopen
 import numpy as np
 import pytest
 
-from aedstream import synthesis
-from aedstream.detector.model_file import save_model
+from aedstream.model.file import save_model
+from aedstream.sources import synthesis
 from tests.daemon.broker import Broker
 from tests.daemon.hook import Hook
 from tests.helpers import RATE_HZ, free_port, wait_for

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from aedstream import AedstreamError
 from aedstream.daemon.config import load_config
-from aedstream.detector.model_file import save_model
+from aedstream.model.file import save_model
 from tests.helpers import PROJECT
 
 

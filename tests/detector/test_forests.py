@@ -5,7 +5,7 @@ import pytest
 from sklearn.ensemble import RandomForestClassifier
 
 from aedstream.detector.forests import ForestRunner, Forests
-from aedstream.training.tables import compile_forest
+from aedstream.training.fit.tree_layout import compile_forest
 
 COLUMNS = np.array([5, 0, 3])
 

@@ -15,10 +15,10 @@ from hypothesis import strategies as st
 
 from aedstream import AedstreamError, Detector
 from aedstream.backends.torch_net import Convolutions, TorchNet
-from aedstream.detector.convolve import NumbaNet
 from aedstream.detector.features import FeatureExtractor
-from aedstream.detector.layers import Layer, Net, frames_per_step, round_weights
 from aedstream.detector.pipeline import Pipeline, Tuning
+from aedstream.kernels.convolution import NumbaNet
+from aedstream.kernels.layers import Layer, Net, frames_per_step, round_weights
 from tests.helpers import agreement
 
 

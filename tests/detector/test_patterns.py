@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from aedstream import Detector, synthesis
+from aedstream import Detector
+from aedstream.sources import synthesis
 from tests.helpers import RATE_HZ
 
 T3 = {"on_s": 0.5, "off_s": 0.5, "count": 3, "pause_s": 1.5}

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aedstream.detector.decoding import VoteSpec
+from aedstream.detector.decoder import VoteSpec
 from aedstream.detector.forests import Ballots
 from aedstream.detector.votes import VoteAccumulator
-from aedstream.training.scenes import Scene
-from aedstream.training.targets import OFFSET_EDGES, ONSET_EDGES, make_targets
+from aedstream.training.data.scenes import Scene
+from aedstream.training.data.targets import OFFSET_EDGES, ONSET_EDGES, make_targets
 
 SPEC = VoteSpec(
     tuple(ONSET_EDGES), tuple(OFFSET_EDGES), (0.7, 0.7), (0.4, 0.4), (0.0, 0.0), (0.25, 0.25)

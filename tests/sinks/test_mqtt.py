@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import pytest
 
-from aedstream.events import Status
+from aedstream.messages.events import Status
 from aedstream.sinks import mqtt, mqtt_connection
 from aedstream.sinks.alerts import Alert, SourceInfo
 from aedstream.sinks.mqtt import MqttSink

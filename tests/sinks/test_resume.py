@@ -7,7 +7,7 @@ import pytest
 import zmq
 
 from aedstream import subscribe
-from aedstream.sinks.bookmark import Bookmark
+from aedstream.messages.bookmark import Bookmark
 from tests.helpers import PATIENCE_S, wait_for
 from tests.sinks.stores import add, add_and_wait, published, running
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from aedstream.events import Event, Status
+from aedstream.messages.events import Event, Status
 from aedstream.sinks import webhook
 from aedstream.sinks.alerts import Alert
 from aedstream.sinks.settings import Webhook

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aedstream import AedstreamError, Status, subscribe
-from aedstream.events import OpenEvent
-from aedstream.sinks import wire
+from aedstream.messages import wire
+from aedstream.messages.events import OpenEvent
 from aedstream.sinks.terminal import describe
 from aedstream.sinks.zeromq import Publisher
 from tests.helpers import EVENT, TIME, wait_for

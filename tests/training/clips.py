@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from aedstream import Detector, synthesis
+from aedstream import Detector
 from aedstream.evaluation.metrics import Scorer
 from aedstream.labels.spans import Span, spans_of
+from aedstream.sources import synthesis
 from tests.helpers import RATE_HZ, write_audio
 
 

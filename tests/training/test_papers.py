@@ -8,14 +8,14 @@ import torch
 from scipy import signal
 
 from aedstream import Detector, load_model
-from aedstream.detector.decoding import VoteSpec
+from aedstream.detector.decoder import VoteSpec
 from aedstream.detector.features import FeatureSpec
 from aedstream.detector.forests import Ballots, ForestRunner, predict
-from aedstream.detector.model_file import save_model
-from aedstream.detector.paper_decoders import XiaDecoder, YuDecoder
-from aedstream.detector.rows import RowMaker, make_extractor
+from aedstream.detector.nets import RowMaker, make_extractor
+from aedstream.detector.papers.decoders import XiaDecoder, YuDecoder
 from aedstream.labels.dataset import read_dataset
-from aedstream.training.material import gather
+from aedstream.model.file import save_model
+from aedstream.training.data.audio import gather
 from aedstream.training.papers import xia, yu
 from aedstream.training.papers.belief import pretrain
 from aedstream.training.papers.frames import Corpus

@@ -9,14 +9,15 @@ from scipy import signal
 from sklearn.linear_model import LogisticRegression
 
 import aedstream
-from aedstream import Detector, synthesis
+from aedstream import Detector
 from aedstream.labels.dataset import read_dataset
-from aedstream.training import material
-from aedstream.training.amend import merge
-from aedstream.training.audibility import check_pitch
-from aedstream.training.discriminants import fit_discriminants
+from aedstream.sources import synthesis
+from aedstream.training.data import audio
+from aedstream.training.data.audibility import check_pitch
 from aedstream.training.presets import train
 from aedstream.training.settings import Teach
+from aedstream.training.teach.discriminants import fit_discriminants
+from aedstream.training.teach.merge import merge
 from tests.helpers import assert_one_line_error, essence, run, write_audio
 from tests.training.clips import MAKERS, chime, rasp, recording, score, write_clips
 
@@ -129,13 +130,13 @@ def test_a_refusal_is_one_line_and_leaves_the_old_model_whole(tmp_path, scene, r
 def test_a_long_corpus_is_sampled_within_its_memory_and_keeps_rare_labels(
     built_in, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(material, "_MAX_SAMPLES", 3_000_000)
+    monkeypatch.setattr(audio, "_MAX_SAMPLES", 3_000_000)
     samples, spans = recording(np.random.default_rng(0), ["rasp"] * 99 + ["Türglocke"])
     write_audio(tmp_path / "a.wav", samples)
     (tmp_path / "a.txt").write_text(
         "".join(f"{s.onset_s}\t{s.offset_s}\t{s.label}\n" for s in spans)
     )
-    kept = material.gather(read_dataset(tmp_path), built_in.features, 0)
+    kept = audio.gather(read_dataset(tmp_path), built_in.features, 0)
     assert sum(take.samples.size for take in kept.takes) <= 3_000_000 < samples.size
     assert [len(kept.lengths(c)) > 0 for c in range(len(MAKERS))] == [True, True]
 

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from aedstream import synthesis
 from aedstream.detector.features import FeatureSpec
 from aedstream.labels.energy import find_sounding, find_spans, hop_power, mark_clips
-from aedstream.training import calibration
-from aedstream.training.sounds import alter
+from aedstream.sources import synthesis
+from aedstream.training.data.sounds import alter
+from aedstream.training.fit import calibration
 
 SPEC = FeatureSpec()
 

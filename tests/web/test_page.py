@@ -5,7 +5,7 @@ import os
 import numpy as np
 from playwright.sync_api import expect
 
-from aedstream import synthesis
+from aedstream.sources import synthesis
 from tests.helpers import wait_for
 from tests.training.clips import recording
 

@@ -12,10 +12,10 @@ from sklearn.svm import SVC
 from torch import nn
 
 from aedstream.detector.forests import Ballots, Forest, ForestBackend
-from aedstream.detector.model import Model
+from aedstream.model.model import Model
+from aedstream.training.fit.tree_layout import compile_forest, constant
 from aedstream.training.papers.xia import XiaSystem
 from aedstream.training.papers.yu import YuSystem, new_forest
-from aedstream.training.tables import compile_forest, constant
 
 _SVM_ROWS = 4000
 # Neither a regressor nor an SVM gives a probability, so all their votes weigh the same.

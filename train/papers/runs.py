@@ -15,19 +15,19 @@ from msgspec.structs import replace
 from aedstream import Detector
 from aedstream.detector.features import FeatureSpec
 from aedstream.detector.forests import ForestBackend, ForestRunner, Forests
-from aedstream.detector.model import Model
-from aedstream.detector.model_file import save_model
 from aedstream.detector.pipeline import Pipeline, Tuning
 from aedstream.labels.dataset import read_dataset
+from aedstream.model.file import save_model
+from aedstream.model.model import Model
 from aedstream.safe_files import write_file
-from aedstream.training.material import gather
+from aedstream.training.data.audio import gather
+from aedstream.training.fit.cached_scores import spans_from
+from aedstream.training.fit.tree_layout import compile_forest
 from aedstream.training.papers.frames import Corpus, Frames
 from aedstream.training.papers.xia import XiaSystem
 from aedstream.training.papers.yu import YuSystem, new_forest
 from aedstream.training.presets import train
-from aedstream.training.rehearsal import spans_from
 from aedstream.training.settings import Paper, Xia, Yu, choose_settings
-from aedstream.training.tables import compile_forest
 
 from .. import peer
 from ..recordings import Found, Recordings

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from ...detector.layers import Layer, Net
+from ...kernels.layers import Layer, Net
 from ..settings import Xia
 
 _BATCH_ROWS = 128

@@ -7,16 +7,16 @@ import numpy as np
 
 from ...detector.features import FeatureSpec
 from ...detector.forests import ForestBackend, ForestRunner
-from ...detector.model import Model
+from ...detector.nets import make_extractor
 from ...detector.pipeline import Tuning
-from ...detector.rows import make_extractor
 from ...labels.energy import GAP_FRAMES, find_spans
-from .. import calibration
-from ..augment import N_FOLDS, Bank
-from ..material import Material
-from ..rehearsal import Rehearsal, hear_plainly
-from ..report import Trained, judge
-from ..scenes import Scene, SceneSpec
+from ...model.model import Model
+from ..data.audio import Material
+from ..data.augment import N_FOLDS, Bank
+from ..data.scenes import Scene, SceneSpec
+from ..fit import calibration
+from ..fit.cached_scores import Rehearsal, hear_plainly
+from ..fit.report import Trained, judge
 from ..settings import Paper
 
 _SCENE_FRAMES, _MAX_SOUNDS = 3000, 2500

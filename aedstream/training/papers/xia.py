@@ -10,15 +10,15 @@ from sklearn.ensemble import RandomForestClassifier
 from tqdm import trange
 
 from ...backends import require
-from ...detector.decoding import VoteSpec
+from ...detector.decoder import VoteSpec
 from ...detector.features import FeatureSpec
 from ...detector.forests import Forests
-from ...detector.layers import Layer, Net
-from ...detector.model import Model
-from ...detector.rows import Front
+from ...detector.nets import Front
 from ...errors import AedstreamError
+from ...kernels.layers import Layer, Net
+from ...model.model import Model
+from ..fit.tree_layout import compile_forest
 from ..settings import Xia
-from ..tables import compile_forest
 from .frames import Corpus, Frames, draw, with_floor
 
 _N_BANDS = 16

@@ -8,15 +8,15 @@ import numpy as np
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from tqdm import trange
 
-from ...detector.decoding import VOTE_FLOOR, VoteSpec
+from ...detector.decoder import VOTE_FLOOR, VoteSpec
 from ...detector.features import FeatureSpec
 from ...detector.forests import Forest, Forests, predict
-from ...detector.model import Model
-from ...detector.model_file import load_model, save_model
-from ...detector.rows import Front
+from ...detector.nets import Front
 from ...errors import AedstreamError
+from ...model.file import load_model, save_model
+from ...model.model import Model
+from ..fit.tree_layout import compile_forest, constant, pool
 from ..settings import Yu
-from ..tables import compile_forest, constant, pool
 from .frames import Corpus, Frames, draw, with_floor
 
 _POSITIVE_SHARE = 0.3

@@ -1,0 +1,242 @@
+"""One stream of audio, at any rate and channel count, to events in seconds."""
+
+import itertools
+import secrets
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..backends import Compute, ForestKind, choose_forests, choose_nets
+from ..errors import AedstreamError
+from ..messages.events import Event, OpenEvent, Reason
+from ..model.file import load_model
+from ..model.model import Model
+from ..sources.channels import Downmixer
+from ..sources.files import read_blocks
+from ..sources.resample import Resampler
+from .pipeline import DEFAULT_SENSITIVITY, PerLabel, Pipeline, Tuning
+
+MAX_CHANNELS = 64
+
+
+class Run:
+    """Names events. Detectors that share one give ids that are unique across their sources."""
+
+    def __init__(self) -> None:
+        self.name = secrets.token_hex(4)
+        self.ids = itertools.count(1)
+
+
+class Detector:
+    """Push samples in, and get the starts and ends of sounds out.
+
+    model is a Model or a .aed file, by default the built-in one. sample_rate_hz is the rate of
+    the samples, by default the model's. sensitivity (0 to 1) and merge_gap_s take one number, or
+    a mapping from labels to numbers. Events do not depend on how the samples are cut into blocks.
+    """
+
+    _resampler: Resampler
+
+    def __init__(
+        self,
+        model: Model | str | PathLike[str] | None = None,
+        *,
+        sample_rate_hz: int | None = None,
+        labels: Sequence[str] | None = None,
+        sensitivity: PerLabel = DEFAULT_SENSITIVITY,
+        merge_gap_s: PerLabel | None = None,
+        compute: Compute = "auto",
+        forests: ForestKind = "table",
+        source: str = "stream",
+        run: Run | None = None,
+    ) -> None:
+        self.model = model if isinstance(model, Model) else load_model(model)
+        self.source, self.run = source, run or Run()
+        tuning = Tuning([labels] if isinstance(labels, str) else labels, sensitivity, merge_gap_s)
+        self.pipeline = Pipeline(
+            self.model, tuning, nets=choose_nets(compute), forests=choose_forests(forests)
+        )
+        self._mixer = Downmixer()
+        self._open: dict[str, OpenEvent] = {}
+        # Events that began under an earlier model, perhaps longer ago than this one has heard.
+        self._inherited: dict[str, OpenEvent] = {}
+        self._counts: Counter[str] = Counter()
+        self._origin_s = 0.0
+        self._set_rate(
+            self.model.features.sample_rate_hz if sample_rate_hz is None else sample_rate_hz
+        )
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The labels that it reports."""
+        return self.pipeline.labels
+
+    @property
+    def clock_s(self) -> float:
+        """Seconds of audio so far, gaps included."""
+        return self._origin_s + self._n_samples / self.sample_rate_hz
+
+    @property
+    def open_events(self) -> tuple[OpenEvent, ...]:
+        """The events that have started and not ended."""
+        return tuple(self._open.values())
+
+    def push(self, samples: ArrayLike) -> list[Event]:
+        """Take (n_samples,) or (n_samples, n_channels): floats within ±1, or integer PCM."""
+        mono = self._mixer.push(_as_floats(np.asarray(samples)))
+        self._n_samples += mono.size
+        return self._describe(self.pipeline.push(self._resampler.push(mono)[None]), "offset")
+
+    def flush(self, reason: Reason = "offset") -> list[Event]:
+        """Decide the last moments and end every open event. The clock goes on from here."""
+        events = self._describe(self.pipeline.push(self._resampler.flush()[None]), reason)
+        events += self._describe(self.pipeline.flush(), reason)
+        self._origin_s, self._n_samples, self._mixer = self.clock_s, 0, Downmixer()
+        return events
+
+    def skip(self, seconds: float, sample_rate_hz: int | None = None) -> list[Event]:
+        """Move the clock over lost audio, which ends open events. What follows may change rate."""
+        if not 0 <= seconds < np.inf:
+            raise AedstreamError(f"cannot skip {seconds} s; give the length of the gap")
+        events = self.flush("gap")
+        self._origin_s += seconds
+        if sample_rate_hz:
+            self._set_rate(sample_rate_hz)
+        return events
+
+    def warm_up(self) -> Self:
+        """Load or compile the kernels now, before any audio, so that the first block is on time."""
+        self.pipeline.push(np.empty((1, 0), np.float32))
+        self.flush()
+        return self
+
+    def rewind(self) -> None:
+        """Drop what is undecided, and set the clock to zero."""
+        if self._n_samples:
+            self.flush()
+        self._origin_s = 0.0
+
+    def take_over(self, old: "Detector", recent: np.ndarray) -> list[Event]:
+        """Go on from where old is. recent holds the last samples that it was given.
+
+        An open event stays one event, unless its label is gone: then it ends as shutdown.
+        """
+        if not self.pipeline.can_continue(old.pipeline):
+            return self._catch_up(old, recent)
+        self._set_rate(old.sample_rate_hz)
+        self.pipeline.take_over(old.pipeline, self._resampler.push(recent)[None])
+        self._resampler, old._resampler = old._resampler, self._resampler
+        self._origin_s = old._origin_s
+        self._n_samples = old._n_samples
+        self._inherited = dict(old._inherited)
+        self._open = {label: event for label, event in old._open.items() if label in self.labels}
+        dropped = {event.id for event in old.open_events if event.label not in self.labels}
+        return [end for end in old.flush("shutdown") if end.id in dropped]
+
+    def _catch_up(self, old: "Detector", recent: np.ndarray) -> list[Event]:
+        """Take over from a model of another design, keeping the open events that both detect."""
+        self._set_rate(old.sample_rate_hz)
+        self._origin_s = old.clock_s - len(recent) / old.sample_rate_hz
+        starts = {event.label: event for event in self.push(recent) if event.phase == "start"}
+        now_s, inherited = round(old.clock_s, 6), dict(old._open)
+        events = [
+            replace(start, decided=now_s)
+            for label, start in starts.items()
+            if label in self._open and label not in inherited
+        ]
+        self._inherited = {label: inherited[label] for label in self._open.keys() & inherited}
+        self._open |= self._inherited
+        dropped = {event.id for label, event in inherited.items() if label not in self._open}
+        return [end for end in old.flush("shutdown") if end.id in dropped] + events
+
+    def read(self, path: str | PathLike[str]) -> Iterator[Event]:
+        """Yield a file's events in fixed memory, with its path as source and a clock from zero."""
+        if self._n_samples:
+            yield from self.flush()
+        source, origin_s, sample_rate_hz = self.source, self._origin_s, self.sample_rate_hz
+        self.source, self._origin_s = str(path), 0.0
+        self._set_rate(self.model.features.sample_rate_hz)
+        try:
+            for block in read_blocks(path, self.sample_rate_hz):
+                yield from self.push(block)
+            yield from self.flush()
+        except AedstreamError:
+            yield from self.flush("lost")
+            raise
+        finally:
+            if self._n_samples:  # the caller stopped reading part of the way through
+                self.flush()
+            self.source, self._origin_s = source, origin_s
+            self._set_rate(sample_rate_hz)
+
+    def _set_rate(self, sample_rate_hz: int) -> None:
+        self.sample_rate_hz, self._n_samples = int(sample_rate_hz), 0
+        self._resampler = Resampler(self.sample_rate_hz, self.model.features.sample_rate_hz)
+
+    def _describe(self, decisions: np.ndarray, reason: Reason) -> list[Event]:
+        events = []
+        for _, index, is_end, onset, offset, decided, confidence in decisions.tolist():
+            label = self.model.all_labels[index]
+            onset_s = self._seconds(onset)
+            if not is_end:
+                self._open[label] = OpenEvent(next(self.run.ids), label, onset_s)
+            elif label in self._inherited:
+                onset_s = min(onset_s, self._inherited.pop(label).onset)
+            self._counts[label] += 1
+            events.append(
+                Event(
+                    run=self.run.name,
+                    seq=self._counts[label],
+                    id=(self._open.pop(label) if is_end else self._open[label]).id,
+                    phase="end" if is_end else "start",
+                    source=self.source,
+                    label=label,
+                    confidence=round(confidence, 3),
+                    onset=onset_s,
+                    offset=self._seconds(offset) if is_end else None,
+                    decided=self._seconds(decided),
+                    reason=reason if is_end else None,
+                )
+            )
+        return events
+
+    def _seconds(self, frame: int) -> float:
+        elapsed_s = frame / self.model.features.frame_rate_hz
+        return round(min(self._origin_s + elapsed_s, self.clock_s), 6)
+
+
+def _as_floats(samples: np.ndarray) -> np.ndarray:
+    if samples.dtype.kind not in "fiu" or samples.ndim not in (1, 2):
+        raise AedstreamError(
+            f"samples are {samples.dtype} {samples.shape}; give an array of numbers"
+        )
+    if samples.ndim == 2 and not 0 < samples.shape[1] <= MAX_CHANNELS:
+        raise AedstreamError(f"samples are shaped {samples.shape}; give (n_samples, n_channels)")
+    if samples.dtype == np.float32:
+        return samples
+    with np.errstate(over="ignore"):
+        floats = samples.astype(np.float32)
+    if samples.dtype.kind == "f":
+        return floats
+    # No converter has more than 32 bits, so int64 is 16-bit PCM that came through a Python list.
+    full_scale = np.float32(2 ** (8 * (samples.itemsize if samples.itemsize < 8 else 2) - 1))
+    return floats / full_scale - (samples.dtype.kind == "u")
+
+
+def detect(
+    path: str | PathLike[str], model: Model | str | PathLike[str] | None = None, **settings: Any
+) -> list[Event]:
+    """Return a file's finished events in order of onset. settings are those of Detector."""
+    return finished(Detector(model, **settings).read(path))
+
+
+def finished(events: Iterable[Event]) -> list[Event]:
+    """The ends alone, which say all that the starts do, in order of onset."""
+    return sorted(
+        (event for event in events if event.phase == "end"), key=lambda event: event.onset
+    )

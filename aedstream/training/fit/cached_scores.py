@@ -1,0 +1,110 @@
+"""Scenes heard once by a model's nets and forests, so that voting can be tried many times over."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...detector.forests import Ballots, ForestBackend, ForestRunner
+from ...detector.nets import Front, RowMaker
+from ...detector.pipeline import Tuning, make_decoder
+from ...evaluation.metrics import Scorer
+from ...labels.energy import GAP_FRAMES, find_spans
+from ...labels.spans import Span
+from ...model.model import Model
+from ..data.scenes import Scene
+
+
+@dataclass(frozen=True)
+class Heard:
+    """A scene's rows (step, column), and its truth (hop, class) at hop_s."""
+
+    rows: np.ndarray
+    sounding: np.ndarray
+    unsure: np.ndarray
+    hop_s: float
+
+
+def hear_plainly(front: Front, scenes: Iterable[Scene]) -> Iterator[Heard]:
+    maker, spec = RowMaker(front), front.features
+    for scene in scenes:
+        maker.reset()
+        whole = scene.samples.size - scene.samples.size % (front.step_frames * spec.hop_samples)
+        hop_s = scene.samples.size / len(scene.sounding) / spec.sample_rate_hz
+        yield Heard(maker.push(scene.samples[None, :whole])[0], scene.sounding, scene.unsure, hop_s)
+
+
+def spans_from(decisions: np.ndarray, model: Model) -> list[Span]:
+    started_s, spans, frame_s = dict[int, float](), [], 1 / model.features.frame_rate_hz
+    for _, c, is_end, *frames, confidence in decisions.tolist():
+        onset_s, offset_s, decided_s = (frame * frame_s for frame in frames)
+        if is_end:
+            spans.append(
+                Span(onset_s, offset_s, model.labels[c], started_s[c], decided_s, confidence)
+            )
+        started_s[c] = decided_s
+    return spans
+
+
+class _Packed:
+    """Ballots without the room for the many votes that were not cast."""
+
+    def __init__(self, ballots: Ballots, floors: Sequence[float]) -> None:
+        self._probability = ballots.probability
+        self._cast = np.nonzero(ballots.probability >= np.array(floors, np.float32))
+        self._votes = ballots.onset[self._cast], ballots.offset[self._cast]
+
+    def open(self) -> Ballots:
+        sides = [
+            np.empty((*self._probability.shape, own.shape[1]), np.float32) for own in self._votes
+        ]
+        for side, own in zip(sides, self._votes, strict=True):
+            side[self._cast] = own
+        return Ballots(self._probability, *sides)
+
+
+class Rehearsal:
+    def __init__(
+        self, model: Model, scenes: Iterable[Heard], backend: ForestBackend = ForestRunner
+    ) -> None:
+        classes = range(len(model.labels))
+        forests = backend(model.forests, classes, gate=model.votes.gate, floors=model.votes.floors)
+        self.hours = 0.0
+        self.takes: list[tuple[_Packed, list[Span], Heard]] = []
+        for heard in scenes:
+            reference = [
+                Span(first * heard.hop_s, last * heard.hop_s, label)
+                for label, sounding in zip(model.labels, heard.sounding.T, strict=False)
+                for first, last in find_spans(sounding, GAP_FRAMES).tolist()
+            ]
+            ballots = _Packed(forests.push(heard.rows[None]), model.votes.floors)
+            self.takes.append((ballots, reference, replace(heard, rows=np.empty(0))))
+            self.hours += len(heard.sounding) * heard.hop_s / 3600
+
+    def score(self, model: Model, tuning: Tuning) -> Scorer:
+        """The scenes are laid end to end, with time between, and scored as one."""
+        scorer, start_s = Scorer(), 0.0
+        joined: tuple[list[Span], list[Span]] = [], []
+        for (*_, heard), pair in zip(self.takes, self.vote(model, tuning), strict=True):
+            for spans, own in zip(joined, pair, strict=True):
+                spans += [span.later_by(start_s) for span in own]
+            start_s += np.ceil(len(heard.sounding) * heard.hop_s) + 2
+        scorer.add(*joined, duration_s=3600 * self.hours)
+        return scorer
+
+    def vote(self, model: Model, tuning: Tuning) -> Iterator[tuple[list[Span], list[Span]]]:
+        """Yield each scene's true and found spans, less any that may be unlabelled truths."""
+        decoder = make_decoder(model, tuning)
+        for ballots, reference, heard in self.takes:
+            found = spans_from(
+                np.concatenate([decoder.push(ballots.open()), decoder.flush()]), model
+            )
+            hops = (round((span.started_s or 0) / heard.hop_s) - 1 for span in found)
+            yield (
+                reference,
+                [
+                    span
+                    for span, hop in zip(found, hops, strict=True)
+                    if not heard.unsure[hop, model.labels.index(span.label)]
+                ],
+            )
