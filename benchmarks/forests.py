@@ -8,9 +8,10 @@ import treelite
 from sklearn.ensemble import RandomForestClassifier
 
 from aedstream import load_model
-from aedstream.backends import native_forests
-from aedstream.detector.forests import ForestRunner, Forests
-from aedstream.detector.nets import RowMaker
+from aedstream.backends import Backends, native_forests
+from aedstream.detector.builder import build
+from aedstream.kernels.tree_tables import Predictor
+from aedstream.model.forests import Forests
 from aedstream.sources.synthesis import demo_scene
 from aedstream.training.fit.tree_layout import compile_forest
 from train.report import table
@@ -30,7 +31,7 @@ def microseconds(run: Callable[[np.ndarray], object], rows: np.ndarray) -> list[
 
 def main() -> None:
     model = load_model()
-    rows = RowMaker(model.front).push(np.tile(demo_scene()[0], 3)[None])[0]
+    rows = build(model, stop_after="nets").push(np.tile(demo_scene()[0], 3)[None])[0]
     answers = np.random.default_rng(0).logistic(size=len(rows)) < rows[:, 0] - rows[:, 0].mean()
     fitted = RandomForestClassifier(24, max_depth=12, max_leaf_nodes=96).fit(rows, answers)
     imported = treelite.sklearn.import_model(fitted)
@@ -39,18 +40,13 @@ def main() -> None:
     began = time.perf_counter()
     native_forests.build(model.forests)
     print(f"Compiling what the cache lacked took {time.perf_counter() - began:.0f} s")
-    alone = ForestRunner(Forests(forest, (forest,)), [], gate=2, floors=[2])
+    alone = Predictor(forest)
     tables, native = (
-        kind(
-            model.forests,
-            range(len(model.labels)),
-            gate=model.votes.gate,
-            floors=model.votes.floors,
-        )
-        for kind in (ForestRunner, native_forests.NativeForests)
+        build(model, start_from="forests", stop_after="forests", backends=Backends(forests=backend))
+        for backend in (None, native_forests.NativeForests)
     )
     runs: dict[str, Callable[[np.ndarray], object]] = {
-        "One forest: table kernel": lambda batch: alone.push(batch[None]),
+        "One forest: table kernel": alone.predict,
         "One forest: tl2cgen": lambda batch: native_forests.predict(forest, batch),
         "One forest: treelite.gtil": lambda batch: treelite.gtil.predict(
             imported, batch, nthread=1

@@ -7,10 +7,10 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from aedstream.detector.decoder import logistic
-from aedstream.detector.forests import ForestRunner
-from aedstream.detector.nets import RowMaker
+from aedstream.detector.builder import build
+from aedstream.detector.steps import whole_recording
 from aedstream.evaluation.metrics import Scorer
+from aedstream.model.decoders import logistic
 from aedstream.model.model import Model
 from aedstream.sources.files import read_audio
 from aedstream.training.fit.forests import category_columns
@@ -116,17 +116,9 @@ def report(model: Model, yamnet: Yamnet, test: Path) -> None:
 
 def _inner_scores(model: Model, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each class's probability at each step, from the net and from the forests."""
-    whole = samples.size - samples.size % model.step_samples
-    rows = RowMaker(model.front).push(samples[None, :whole])
-    runner = ForestRunner(
-        model.forests,
-        range(len(model.labels)),
-        gate=model.votes.gate,
-        floors=[2] * len(model.labels),
-    )
-    return logistic(rows[0][:, category_columns(len(model.labels))[:, 0]]), runner.push(
-        rows
-    ).probability[0]
+    outputs = dict(build(model, stop_after="forests").run(whole_recording(model, samples)))
+    logits = outputs["nets"][0][:, category_columns(len(model.labels))[:, 0]]
+    return logistic(logits), outputs["forests"].probability[0]
 
 
 def _report_conditions(model: Model, home: Recordings, usual: Found, eager: Found) -> None:

@@ -143,13 +143,13 @@ def test_a_retrained_model_is_used_for_its_base_and_for_no_other(files, caplog, 
 
 
 def variants(base):
-    (net,) = base.front.nets
+    (net,) = base.frontend.nets
     net = replace(net, weights=(*net.weights[:-1], net.weights[-1] / 2))
     (forest,) = base.forests.category
     forest = replace(forest, threshold=forest.threshold + np.float32(0.001))
-    yield replace(base, front=replace(base.front, nets=(net,)))
+    yield replace(base, frontend=replace(base.frontend, nets=(net,)))
     yield replace(base, forests=replace(base.forests, category=(forest,)))
-    yield replace(base, votes=replace(base.votes, thresholds=(0.123,)))
+    yield replace(base, decoder=base.decoder.replace(thresholds=(0.123,)))
     yield replace(base, labels=("rap",))
     yield replace(base, patterns=())
 

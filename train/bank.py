@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from aedstream.detector.features import FeatureSpec
 from aedstream.labels.energy import find_sounding
+from aedstream.model.features import RelativeMelSpec
 from aedstream.sources.files import read_audio
 from aedstream.sources.synthesis import log_uniform
 from aedstream.training.data import synthetic
@@ -19,7 +19,7 @@ from aedstream.training.data.sounds import Sound, alter, cut
 from .corpus import LABELS, Clip, balance
 from .teacher import WINDOW_SAMPLES, Yamnet
 
-SPEC = FeatureSpec()
+SPEC = RelativeMelSpec()
 LESSON_HOP_FRAMES = 48
 _BACKGROUND_S = 10
 _BACKGROUND_SHARES = {"roomtone": 0.2, "ambience": 0.3, "music": 0.15, "steady": 0.1, "hum": 0.25}

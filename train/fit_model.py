@@ -6,10 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from aedstream.detector.decoder import logistic
-from aedstream.detector.pipeline import Tuning
-from aedstream.kernels.convolution import NumbaNet
+from aedstream.detector.builder import build
+from aedstream.detector.options import DetectionOptions
 from aedstream.kernels.layers import Net
+from aedstream.model.decoders import logistic
+from aedstream.model.frontend import FrontendSpec
 from aedstream.model.model import Model
 from aedstream.training.data.negatives import Negatives
 from aedstream.training.data.scenes import Mixer, SceneSpec, hear
@@ -42,10 +43,10 @@ def calibrate(
     Neither model has heard the held-out distractors, so they measure final's own false alarms.
     Only trial has not heard the held-out targets, so it stands in wherever recall matters.
     """
-    home = Rehearsal(trial, hear_plainly(trial.front, home_scenes(plain, minutes)))
+    home = Rehearsal(trial, hear_plainly(trial, home_scenes(plain, minutes)))
     trial = calibration.fit_confidence(trial, home)
     scenes = noisy_scenes([*plain, *varied], 3 * minutes)
-    noisy = Rehearsal(final, hear_plainly(final.front, scenes))
+    noisy = Rehearsal(final, hear_plainly(final, scenes))
     per_hour = calibration.sweep(final, noisy, "estimated_events")[0] / noisy.hours
     budgeted = np.array(LABELS) != "speech"
     log_odds = np.full(len(LABELS), _SPEECH_THRESHOLD)
@@ -59,17 +60,17 @@ def calibrate(
 
     trial = calibration.with_thresholds(trial, log_odds)
     eager = float(logistic(np.array(_EAGER_THRESHOLD)))
-    trial = replace(trial, votes=replace(trial.votes, eager_threshold=eager))
+    trial = replace(trial, decoder=trial.decoder.replace(eager_threshold=eager))
     for sensitivity in (0.5, 0.65, 0.8, 0.9):
-        figures = home.score(trial, Tuning(sensitivity=sensitivity)).figures()
+        figures = home.score(trial, DetectionOptions(sensitivity=sensitivity)).figures()
         shown = {key: figures[key] for key in ("event_f", "segment_er", "alert_delay_ms")}
         log.info("trial model at sensitivity %g: %s", sensitivity, shown)
-    return replace(final, votes=trial.votes)
+    return replace(final, decoder=trial.decoder)
 
 
 def collect_negatives(net: Net, sounds: Sequence[Sound], n_scenes: int) -> Negatives:
     rng, mixer = np.random.default_rng(6), Mixer(sounds, LABELS, SPEC)
-    trunk = NumbaNet(net.trunk(), SPEC.n_bands)
+    trunk = build(FrontendSpec(SPEC, (net.trunk(),)), start_from="nets")
     names, parts = np.array([sound.label for sound in sounds]), []
     for _ in range(n_scenes):
         scene = mixer.mix(rng, _BUSY)

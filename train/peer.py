@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from aedstream.detector.decoder import MERGE_GAP_S
 from aedstream.labels.energy import find_spans
 from aedstream.labels.spans import Span
+from aedstream.model.decoders import MERGE_GAP_S
 
 from .teacher import WINDOW_SAMPLES, Yamnet
 

@@ -17,9 +17,11 @@ from platformdirs import user_cache_path
 from tqdm import tqdm
 from treelite.model_builder import Metadata, ModelBuilder, PostProcessorFunc, TreeAnnotation
 
-from ..detector.forests import LEAF_SCALE, Ballots, Forest, Forests, empty_ballots
 from ..errors import AedstreamError
 from ..kernels.sharing import shared
+from ..kernels.trees import LEAF_SCALE, Forest
+from ..model.forests import Forests, ForestScores
+from ..model.model import Model
 from ..safe_files import replacing
 
 MAX_NODES = 1_000_000
@@ -119,33 +121,39 @@ def predict(last: Forest, rows: np.ndarray) -> np.ndarray:
 class NativeForests:
     """Asks the same forests as the table kernel does, each for all of its rows at once."""
 
-    def __init__(
-        self, forests: Forests, classes: Sequence[int], *, gate: float, floors: Sequence[float]
-    ) -> None:
-        self._forests, self._classes, self._gate, self._floors = forests, classes, gate, floors
-        for forest in forests.every():
+    def __init__(self, model: Model, classes: Sequence[int]) -> None:
+        self._forests = model.forests
+        self._classes = classes
+        self._gate = np.float32(model.decoder.gate)
+        self._floors = np.array(model.decoder.vote_floors, np.float32)
+        for forest in model.forests.every():
             _load(forest)
 
-    def push(self, rows: np.ndarray) -> Ballots:
+    def push(self, rows: np.ndarray) -> ForestScores:
         forests = self._forests
-        ballots = Ballots(*empty_ballots(forests.ballot_sizes, *rows.shape[:2]))
-        chances = predict(forests.background, rows.reshape(-1, rows.shape[2]))
-        streams, steps = np.nonzero(chances.reshape(rows.shape[:2]) >= np.float32(self._gate))
+        shape = (*rows.shape[:2], forests.n_classes)
+        n_onset_distances, n_offset_distances = forests.n_distances
+        scores = ForestScores(
+            probability=np.zeros(shape, np.float32),
+            onset=np.empty((*shape, n_onset_distances), np.float32),
+            offset=np.empty((*shape, n_offset_distances), np.float32),
+        )
+        activity = predict(forests.background, rows.reshape(-1, rows.shape[2]))
+        streams, steps = np.nonzero(activity.reshape(rows.shape[:2]) >= self._gate)
         if not steps.size:
-            return ballots
-        rows = rows[streams, steps]
+            return scores
+        active_rows = rows[streams, steps]
         if forests.exclusive:
-            rivals = predict(forests.category[0], rows)
+            rivals = predict(forests.category[0], active_rows)
         for c in self._classes:
             if forests.exclusive:
-                chance = rivals[:, c] * (rivals.argmax(axis=1) == c)
+                probability = np.where(rivals.argmax(axis=1) == c, rivals[:, c], 0)
             else:
-                chance = predict(forests.category[c], rows)[:, 0]
-            ballots.probability[streams, steps, c] = chance
-            if forests.onset and (voting := chance >= np.float32(self._floors[c])).any():
-                for group, cast in (
-                    (forests.onset, ballots.onset),
-                    (forests.offset, ballots.offset),
-                ):
-                    cast[streams[voting], steps[voting], c] = predict(group[c], rows[voting])
-        return ballots
+                probability = predict(forests.category[c], active_rows)[:, 0]
+            scores.probability[streams, steps, c] = probability
+            votes = probability >= self._floors[c]
+            if votes.any():
+                voters = streams[votes], steps[votes], c
+                scores.onset[voters] = predict(forests.onset[c], active_rows[votes])
+                scores.offset[voters] = predict(forests.offset[c], active_rows[votes])
+        return scores

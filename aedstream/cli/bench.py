@@ -29,9 +29,12 @@ def command(
     """Measure what this machine does with a model. Keep the machine otherwise idle."""
     import numpy as np
 
+    from ..backends import choose_backends
     from ..daemon.config import MAX_SOURCES, load_config
+    from ..detector.builder import build
     from ..detector.detector import Detector
-    from ..evaluation.bench import looped, run_trial, time_stages
+    from ..detector.options import DetectionOptions
+    from ..evaluation.bench import looped, run_trial, time_stages, time_steps
     from ..sources.files import read_blocks
     from ..sources.resample import Resampler
     from ..sources.synthesis import RATE_HZ, demo_scene
@@ -50,7 +53,11 @@ def command(
     events = detector.push(samples) + detector.flush()
     offline = _AUDIO_S / (time.perf_counter() - began)
     needed_ms = [1000 * (event.decided - event.onset) for event in events if event.phase == "start"]
-    stages_us = time_stages(detector, samples[: samples.size // 4])
+    busy_us = time_steps(detector, samples[: samples.size // 4])
+    chosen = DetectionOptions(detector.labels, settings["sensitivity"], settings["merge_gap_s"])
+    backends = choose_backends(settings["compute"], settings["forests"])
+    chain = build(detector.model, chosen, backends=backends)
+    stages_us = time_stages(chain, samples[: samples.size // 4], step_samples)
 
     def percentiles(values: list[float]) -> dict[str, float] | None:
         shares = {"p50": 50, "p95": 95, "p99": 99}
@@ -67,7 +74,7 @@ def command(
     logging.getLogger("aedstream.daemon").setLevel(logging.ERROR)
     alone = run_trial(config, make_source, 1, seconds)
     step_us, held, failed, trials = 1e6 * step_samples / rate_hz, 0, MAX_SOURCES + 1, []
-    count = streams or max(1, min(MAX_SOURCES, round(0.5 * step_us / sum(stages_us.values()))))
+    count = streams or max(1, min(MAX_SOURCES, round(0.5 * step_us / busy_us)))
     for _ in range(1 if streams else _MAX_TRIES):
         log.info("trying %d streams", count)
         trial = run_trial(config, make_source, count, seconds)
@@ -85,6 +92,7 @@ def command(
         "block_ms": step_us / 1000,
         "compute_ms": percentiles(alone.blocks_ms),
         "delivery_ms": percentiles(alone.events_ms),
+        "step_us": round(busy_us, 1),
         "stage_us": {name: round(value, 1) for name, value in stages_us.items()},
         "times_real_time": round(offline),
         "live_cpu_share": round(alone.cpu_share, 4),
@@ -106,7 +114,10 @@ def _print(figures: dict[str, Any]) -> None:
     rows = [[name, *(f"{v:g}" for v in own.values())] for name, own in delays.items() if own]
     print_table(["delay, ms", "median", "95%", "99%"], rows)
     print(f"Audio is buffered in blocks of {figures['block_ms']:g} ms.\n")
-    print_table(["stage", "µs a step"], [[k, f"{v:g}"] for k, v in figures["stage_us"].items()])
+    print_table(
+        ["stage, on its own", "µs a step"], [[k, f"{v:g}"] for k, v in figures["stage_us"].items()]
+    )
+    print(f"Together, as the daemon runs them, they take {figures['step_us']:g} µs a step.")
     print(f"\nRecordings run at {figures['times_real_time']} times real time on one core.")
     print(
         f"One live stream takes {figures['live_cpu_share']:.1%} of a core, besides its capture.\n"

@@ -61,7 +61,8 @@ def command(
         from ..evaluation import plots
 
         plots.check_target(plot)
-        trace = detector.pipeline.watcher = plots.Trace(detector.model)
+        trace = plots.Trace(detector.model)
+        detector.watch(trace)
     if (jobs != 1 or cluster or resume) and not plot:
         from ..detector.archive import detect_all
 

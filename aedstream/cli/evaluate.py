@@ -57,10 +57,10 @@ def command(
 ) -> None:
     """Score a model on DATA: recordings with label files, or a folder for each label."""
     from ..detector.detector import Detector
-    from ..detector.features import FeatureSpec
     from ..evaluation import scoring
     from ..evaluation.metrics import Scorer
     from ..labels.dataset import choose, read_dataset, read_estimate
+    from ..model.features import RelativeMelSpec
 
     if estimate and any(settings[name] for name in ("model", "sensitivity", "merge_gap_s")):
         raise click.UsageError("--estimate takes no --model, --sensitivity or --merge-gap.")
@@ -72,7 +72,7 @@ def command(
     recordings = choose(everything, split, "test") if split else everything
     known: tuple[str, ...] = ()
     if estimate:
-        recordings = scoring.with_spans(recordings, FeatureSpec())
+        recordings = scoring.with_spans(recordings, RelativeMelSpec())
         found = [read_estimate(estimate, data, everything, label_column)]
         durations_s = scoring.stated_lengths(recordings)
     else:

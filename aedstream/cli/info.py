@@ -22,7 +22,7 @@ def command(path: Path | None, model: Path | None, show_credits: bool) -> None:
     if show_credits:
         print(*map(printable, credits.splitlines()), sep="\n")
         return
-    spec, nets, forests = loaded.features, loaded.front.nets, loaded.forests.every()
+    spec, nets, forests = loaded.features, loaded.frontend.nets, loaded.forests.every()
     cost = sum(net.multiply_adds(spec.frame_shape[0]) for net in nets)
     sample_ms = 1000 / spec.sample_rate_hz
     facts = about | {

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..detector.detector import Detector, Run
-from ..detector.pipeline import DEFAULT_SENSITIVITY
+from ..detector.sensitivity import DEFAULT_SENSITIVITY
 from ..model.file import BUILT_IN, load_model
 from ..model.model import Model
 from ..sources.base import Source

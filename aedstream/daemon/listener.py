@@ -11,7 +11,7 @@ from math import log10
 import numpy as np
 
 from ..detector.detector import Detector
-from ..detector.pipeline import PerLabel
+from ..detector.options import PerLabel
 from ..messages.events import Event, Reason, State, Status
 from ..sources.base import Audio, Source
 from ..sources.channels import Downmixer
@@ -67,7 +67,7 @@ class Listener:
 
     @property
     def sensitivity(self) -> dict[str, float]:
-        return self.detector.pipeline.sensitivity
+        return self.detector.sensitivity
 
     def run(self) -> None:
         """Return when the source ends or is stopped."""
@@ -117,9 +117,7 @@ class Listener:
         with self._lock:
             if self._adjusted and keep_sensitivity:
                 known = ("*", *detector.model.labels)
-                detector.pipeline.set_sensitivity(
-                    {k: v for k, v in self._adjusted.items() if k in known}
-                )
+                detector.set_sensitivity({k: v for k, v in self._adjusted.items() if k in known})
             else:
                 self._adjusted = None
             if not self.closed:
@@ -132,7 +130,7 @@ class Listener:
 
     def set_sensitivity(self, sensitivity: PerLabel) -> None:
         with self._lock:
-            self.detector.pipeline.set_sensitivity(sensitivity)
+            self.detector.set_sensitivity(sensitivity)
             self._adjusted = self.sensitivity
 
     def last(self, seconds: float) -> tuple[np.ndarray, int]:
@@ -185,7 +183,7 @@ class Listener:
         self._origin = (
             held[-1].captured_at + len(blocks[-1]) / detector.sample_rate_hz - detector.clock_s
         )
-        self._wanted_s = detector.pipeline.samples_wanted / detector.model.features.sample_rate_hz
+        self._wanted_s = detector.wanted_s
         self._publish(events)
 
     def _publish(self, events: Iterable[Event]) -> None:

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..backends import Compute, ForestKind, choose_forests, choose_nets
+from ..backends import Compute, ForestKind, choose_backends
 from ..errors import AedstreamError
 from ..messages.events import Event, OpenEvent, Reason
 from ..model.file import load_model
@@ -19,9 +19,10 @@ from ..model.model import Model
 from ..sources.channels import Downmixer
 from ..sources.files import read_blocks
 from ..sources.resample import Resampler
-from .pipeline import DEFAULT_SENSITIVITY, PerLabel, Pipeline, Tuning
-
-MAX_CHANNELS = 64
+from ..sources.samples import as_floats
+from .options import DetectionOptions, PerLabel, as_mapping
+from .pipeline import Pipeline, Watcher
+from .sensitivity import DEFAULT_SENSITIVITY
 
 
 class Run:
@@ -56,25 +57,27 @@ class Detector:
         run: Run | None = None,
     ) -> None:
         self.model = model if isinstance(model, Model) else load_model(model)
-        self.source, self.run = source, run or Run()
-        tuning = Tuning([labels] if isinstance(labels, str) else labels, sensitivity, merge_gap_s)
-        self.pipeline = Pipeline(
-            self.model, tuning, nets=choose_nets(compute), forests=choose_forests(forests)
-        )
+        self.source = source
+        self.run = run or Run()
+        if isinstance(labels, str):
+            labels = [labels]
+        self._options = DetectionOptions(labels, sensitivity, merge_gap_s)
+        backends = choose_backends(compute, forests)
+        self._pipeline = Pipeline(self.model, self._options, backends=backends)
         self._mixer = Downmixer()
         self._open: dict[str, OpenEvent] = {}
         # Events that began under an earlier model, perhaps longer ago than this one has heard.
         self._inherited: dict[str, OpenEvent] = {}
         self._counts: Counter[str] = Counter()
         self._origin_s = 0.0
-        self._set_rate(
-            self.model.features.sample_rate_hz if sample_rate_hz is None else sample_rate_hz
-        )
+        if sample_rate_hz is None:
+            sample_rate_hz = self.model.features.sample_rate_hz
+        self._set_rate(sample_rate_hz)
 
     @property
     def labels(self) -> tuple[str, ...]:
         """The labels that it reports."""
-        return self.pipeline.labels
+        return self._pipeline.labels
 
     @property
     def clock_s(self) -> float:
@@ -86,17 +89,48 @@ class Detector:
         """The events that have started and not ended."""
         return tuple(self._open.values())
 
+    @property
+    def wanted_s(self) -> float:
+        """Holding less audio than this back delays no event."""
+        return self._pipeline.samples_wanted / self.model.features.sample_rate_hz
+
+    @property
+    def sensitivity(self) -> dict[str, float]:
+        """By label, with "*" for all the others."""
+        return {"*": DEFAULT_SENSITIVITY} | as_mapping(self._options.sensitivity)
+
+    def set_sensitivity(self, sensitivity: PerLabel) -> None:
+        """Change it from the next block on. Open events go on."""
+        options = replace(self._options, sensitivity=sensitivity)
+        self._pipeline.decoder.thresholds[:] = options.thresholds(self.model)
+        self._options = options
+
+    def thresholds(self) -> np.ndarray:
+        """For each of the model's classes, the evidence at which an event starts."""
+        return self._pipeline.decoder.thresholds.copy()
+
+    def evidence(self) -> np.ndarray:
+        """For each of the model's classes, from 0 to 1, as of the latest step."""
+        tracks = self._pipeline.decoder.tracks[0]
+        return np.where(tracks["is_awake"] | tracks["is_open"], tracks["evidence"], 0)
+
+    def watch(self, watcher: Watcher | None) -> None:
+        """Have each block of samples, at the model's rate, shown to watcher with its scores."""
+        self._pipeline.watcher = watcher
+
     def push(self, samples: ArrayLike) -> list[Event]:
         """Take (n_samples,) or (n_samples, n_channels): floats within ±1, or integer PCM."""
-        mono = self._mixer.push(_as_floats(np.asarray(samples)))
+        mono = self._mixer.push(as_floats(np.asarray(samples)))
         self._n_samples += mono.size
-        return self._describe(self.pipeline.push(self._resampler.push(mono)[None]), "offset")
+        return self._describe(self._pipeline.push(self._resampler.push(mono)[None]), "offset")
 
     def flush(self, reason: Reason = "offset") -> list[Event]:
         """Decide the last moments and end every open event. The clock goes on from here."""
-        events = self._describe(self.pipeline.push(self._resampler.flush()[None]), reason)
-        events += self._describe(self.pipeline.flush(), reason)
-        self._origin_s, self._n_samples, self._mixer = self.clock_s, 0, Downmixer()
+        events = self._describe(self._pipeline.push(self._resampler.flush()[None]), reason)
+        events += self._describe(self._pipeline.flush(), reason)
+        self._origin_s = self.clock_s
+        self._n_samples = 0
+        self._mixer = Downmixer()
         return events
 
     def skip(self, seconds: float, sample_rate_hz: int | None = None) -> list[Event]:
@@ -111,7 +145,7 @@ class Detector:
 
     def warm_up(self) -> Self:
         """Load or compile the kernels now, before any audio, so that the first block is on time."""
-        self.pipeline.push(np.empty((1, 0), np.float32))
+        self._pipeline.push(np.empty((1, 0), np.float32))
         self.flush()
         return self
 
@@ -126,10 +160,10 @@ class Detector:
 
         An open event stays one event, unless its label is gone: then it ends as shutdown.
         """
-        if not self.pipeline.can_continue(old.pipeline):
+        if not self._pipeline.can_continue(old._pipeline):
             return self._catch_up(old, recent)
         self._set_rate(old.sample_rate_hz)
-        self.pipeline.take_over(old.pipeline, self._resampler.push(recent)[None])
+        self._pipeline.take_over(old._pipeline, self._resampler.push(recent)[None])
         self._resampler, old._resampler = old._resampler, self._resampler
         self._origin_s = old._origin_s
         self._n_samples = old._n_samples
@@ -143,7 +177,8 @@ class Detector:
         self._set_rate(old.sample_rate_hz)
         self._origin_s = old.clock_s - len(recent) / old.sample_rate_hz
         starts = {event.label: event for event in self.push(recent) if event.phase == "start"}
-        now_s, inherited = round(old.clock_s, 6), dict(old._open)
+        now_s = round(old.clock_s, 6)
+        inherited = dict(old._open)
         events = [
             replace(start, decided=now_s)
             for label, start in starts.items()
@@ -158,8 +193,11 @@ class Detector:
         """Yield a file's events in fixed memory, with its path as source and a clock from zero."""
         if self._n_samples:
             yield from self.flush()
-        source, origin_s, sample_rate_hz = self.source, self._origin_s, self.sample_rate_hz
-        self.source, self._origin_s = str(path), 0.0
+        source = self.source
+        origin_s = self._origin_s
+        sample_rate_hz = self.sample_rate_hz
+        self.source = str(path)
+        self._origin_s = 0.0
         self._set_rate(self.model.features.sample_rate_hz)
         try:
             for block in read_blocks(path, self.sample_rate_hz):
@@ -171,11 +209,13 @@ class Detector:
         finally:
             if self._n_samples:  # the caller stopped reading part of the way through
                 self.flush()
-            self.source, self._origin_s = source, origin_s
+            self.source = source
+            self._origin_s = origin_s
             self._set_rate(sample_rate_hz)
 
     def _set_rate(self, sample_rate_hz: int) -> None:
-        self.sample_rate_hz, self._n_samples = int(sample_rate_hz), 0
+        self.sample_rate_hz = int(sample_rate_hz)
+        self._n_samples = 0
         self._resampler = Resampler(self.sample_rate_hz, self.model.features.sample_rate_hz)
 
     def _describe(self, decisions: np.ndarray, reason: Reason) -> list[Event]:
@@ -183,16 +223,19 @@ class Detector:
         for _, index, is_end, onset, offset, decided, confidence in decisions.tolist():
             label = self.model.all_labels[index]
             onset_s = self._seconds(onset)
-            if not is_end:
-                self._open[label] = OpenEvent(next(self.run.ids), label, onset_s)
-            elif label in self._inherited:
-                onset_s = min(onset_s, self._inherited.pop(label).onset)
+            if is_end:
+                event_id = self._open.pop(label).id
+                if label in self._inherited:
+                    onset_s = min(onset_s, self._inherited.pop(label).onset)
+            else:
+                event_id = next(self.run.ids)
+                self._open[label] = OpenEvent(event_id, label, onset_s)
             self._counts[label] += 1
             events.append(
                 Event(
                     run=self.run.name,
                     seq=self._counts[label],
-                    id=(self._open.pop(label) if is_end else self._open[label]).id,
+                    id=event_id,
                     phase="end" if is_end else "start",
                     source=self.source,
                     label=label,
@@ -210,24 +253,6 @@ class Detector:
         return round(min(self._origin_s + elapsed_s, self.clock_s), 6)
 
 
-def _as_floats(samples: np.ndarray) -> np.ndarray:
-    if samples.dtype.kind not in "fiu" or samples.ndim not in (1, 2):
-        raise AedstreamError(
-            f"samples are {samples.dtype} {samples.shape}; give an array of numbers"
-        )
-    if samples.ndim == 2 and not 0 < samples.shape[1] <= MAX_CHANNELS:
-        raise AedstreamError(f"samples are shaped {samples.shape}; give (n_samples, n_channels)")
-    if samples.dtype == np.float32:
-        return samples
-    with np.errstate(over="ignore"):
-        floats = samples.astype(np.float32)
-    if samples.dtype.kind == "f":
-        return floats
-    # No converter has more than 32 bits, so int64 is 16-bit PCM that came through a Python list.
-    full_scale = np.float32(2 ** (8 * (samples.itemsize if samples.itemsize < 8 else 2) - 1))
-    return floats / full_scale - (samples.dtype.kind == "u")
-
-
 def detect(
     path: str | PathLike[str], model: Model | str | PathLike[str] | None = None, **settings: Any
 ) -> list[Event]:
@@ -237,6 +262,5 @@ def detect(
 
 def finished(events: Iterable[Event]) -> list[Event]:
     """The ends alone, which say all that the starts do, in order of onset."""
-    return sorted(
-        (event for event in events if event.phase == "end"), key=lambda event: event.onset
-    )
+    ends = [event for event in events if event.phase == "end"]
+    return sorted(ends, key=lambda event: event.onset)

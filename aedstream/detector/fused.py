@@ -1,21 +1,37 @@
-"""The default design's stages in one kernel call.
+"""An optimisation: the default kinds of stage in one kernel call, with the same results.
 
 Live, every call starts with cold caches and hands the GIL to another source, which together cost
 several times the arithmetic. So the stages' state waits in one bundle that numba need not unpack.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
 from numba.experimental import structref
 
 from ..kernels.cache import kernel
-from ..kernels.convolution import advance_net
-from .features import advance_levels, advance_mel, take_steps
-from .forests import advance_forests
-from .patterns import advance_patterns
-from .votes import advance_votes
+from ..kernels.convolution import NetState, advance_net
+from ..kernels.numba_net import NumbaNet
+from .beeps import BeepState, advance_beeps
+from .builder import STAGE_NAMES, Chain
+from .features import LevelState, RelativeMel, advance_levels
+from .forests import ForestState, TableForests, advance_forests
+from .patterns import BeepMatcher
+from .spectrum import SpectrumState, advance_spectrum
+from .stage import NO_DECISIONS, in_order
+from .steps import StepQueue, take_steps
+from .votes import VoteDecoder, VoteState, advance_votes
+
+
+class _States(NamedTuple):
+    queue: StepQueue
+    spectrum: SpectrumState
+    features: LevelState
+    net: NetState
+    forests: ForestState
+    decoder: VoteState
+    patterns: BeepState
 
 
 @structref.register
@@ -23,28 +39,69 @@ class _BundleType(types.StructRef):
     pass
 
 
-class Bundle(structref.StructRefProxy):
+class _Bundle(structref.StructRefProxy):
     pass
 
 
-structref.define_proxy(Bundle, _BundleType, ["stages"])
+structref.define_proxy(_Bundle, _BundleType, ["states"])
 
 
 @kernel
-def bundle(stages: Any) -> Any:
-    """stages holds the state of the queue, mel, levels, net, forests, votes and patterns."""
-    return Bundle(stages)
+def _bundle_up(states: _States) -> Any:
+    return _Bundle(states)
 
 
 @kernel
-def advance_all(state: Any, samples: np.ndarray) -> Any:
-    """Return None, or the votes' raw decisions and the patterns'."""
-    queue, mel, levels, net, forests, votes, patterns = state.stages
-    steps = take_steps(queue, samples)
-    if not steps.shape[1]:
+def _advance_all(bundle: Any, samples: np.ndarray) -> Any:
+    """Return the decoder's decisions and the patterns', or None if there are none."""
+    states = bundle.states
+    steps = take_steps(states.queue, samples)
+    if not steps.size:
         return None
-    power = advance_mel(mel, steps)
-    ballots = advance_forests(forests, advance_net(net, advance_levels(levels, power)))
-    voted = advance_votes(votes, *ballots)
-    matched = advance_patterns(patterns, power)
-    return (voted, matched) if voted.size or matched.size else None
+    power = advance_spectrum(states.spectrum, steps)
+    frames = advance_levels(states.features, power)
+    rows = advance_net(states.net, frames)
+    scores = advance_forests(states.forests, rows)
+    voted = advance_votes(states.decoder, scores)
+    matched = advance_beeps(states.patterns, power)
+    if voted.size or matched.size:
+        return voted, matched
+    return None
+
+
+def can_fuse(chain: Chain) -> bool:
+    stages: dict[str, Any] = chain.stages
+    return (
+        tuple(stages) == STAGE_NAMES
+        and type(stages["features"]) is RelativeMel
+        and [type(executor) for executor in stages["nets"].executors] == [NumbaNet]
+        and type(stages["forests"].executor) is TableForests
+        and type(stages["decoder"]) is VoteDecoder
+        and type(stages["patterns"]) is BeepMatcher
+    )
+
+
+class FusedChain:
+    """Shares the chain's state, so make a new one whenever the chain itself has run or reset."""
+
+    def __init__(self, queue: StepQueue, chain: Chain) -> None:
+        stages: dict[str, Any] = chain.stages
+        states = _States(
+            queue=queue,
+            spectrum=stages["spectrum"].state,
+            features=stages["features"].state,
+            net=stages["nets"].executors[0].state,
+            forests=stages["forests"].executor.state,
+            decoder=stages["decoder"].state,
+            patterns=stages["patterns"].state,
+        )
+        self._bundle = _bundle_up(states)
+        self._decoder = stages["decoder"]
+
+    def push(self, samples: np.ndarray) -> np.ndarray:
+        """Take any amount of float32 (n_streams, n_samples), and return DECISION records."""
+        decisions = _advance_all(self._bundle, samples)
+        if decisions is None:
+            return NO_DECISIONS
+        voted, matched = decisions
+        return in_order([self._decoder.with_confidence(voted), matched])

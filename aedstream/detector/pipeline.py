@@ -1,237 +1,134 @@
-"""The stages joined up: samples at the model's rate in, decisions out."""
+"""Runs a model's whole chain on any amount of audio: samples at its rate in, decisions out."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable
+from typing import Any, cast
 
 import numpy as np
 
-from ..errors import AedstreamError
-from ..kernels.convolution import LONG_BLOCK_STEPS, NumbaNet
-from ..model.file import load_model
+from ..backends import DEFAULT_BACKENDS, Backends
+from ..kernels.numba_net import LONG_BLOCK_STEPS
+from ..model.forests import ForestScores
 from ..model.model import Model
-from .decoder import NO_DECISIONS, Decoder, logistic, logit
-from .features import FeatureExtractor, take_steps
-from .forests import Ballots, ForestBackend, ForestRunner
-from .fused import advance_all, bundle
-from .nets import Backend, RowMaker
-from .papers.decoders import XiaDecoder, YuDecoder
-from .patterns import PatternMatcher
-from .votes import VoteAccumulator
+from .builder import build
+from .decoder import Decoder
+from .fused import FusedChain, can_fuse
+from .options import DEFAULT_OPTIONS, DetectionOptions
+from .stage import DecidingStage, in_order
+from .steps import flush_padding, new_queue, take_steps
 
-DEFAULT_SENSITIVITY, EAGER_SENSITIVITY = 0.5, 0.8
-MAX_MERGE_GAP_S = 3600.0
+# A long push goes through in blocks of this many steps, which bounds the memory.
 _MAX_STEPS = 256
-# Enough stillness after the last sample for a sound at the very end to be recognised and ended.
-_FLUSH_FRAMES = 40
-# In log-odds, a threshold falls as sensitivity rises, to meet the others here.
-_LOWEST_LOG_ODDS = -0.5
-# Forests are hardly ever surer than this, so a higher threshold would mute its class.
-_HIGHEST_LOG_ODDS = 7.0
-_DECODERS = {"votes": VoteAccumulator, "xia": XiaDecoder, "yu": YuDecoder}
-
-PerLabel = float | Mapping[str, float]
-
-
-@dataclass(frozen=True)
-class Tuning:
-    """What a user may change about a model. In a mapping, the key "*" stands for other labels."""
-
-    labels: Sequence[str] | None = None
-    sensitivity: PerLabel = DEFAULT_SENSITIVITY
-    merge_gap_s: PerLabel | None = None
-
-
-def _check_labels(names: Sequence[str], known: Sequence[str]) -> None:
-    for name in names:
-        if name not in known:
-            remedy = f"choose from {', '.join(known)}"
-            if name in load_model().all_labels:
-                remedy += ", or train it with --keep-built-in"
-            raise AedstreamError(f"the model has no label {name!r}; {remedy}")
-
-
-def _as_mapping(setting: PerLabel) -> dict[str, float]:
-    return dict(setting) if isinstance(setting, Mapping) else {"*": setting}
-
-
-def _for_each(model: Model, setting: PerLabel, name: str, default: float, top: float) -> np.ndarray:
-    given = _as_mapping(setting)
-    for value in given.values():
-        if not 0 <= value <= top:
-            raise AedstreamError(f"{name} is {value}; give a number from 0 to {top:g}")
-    default = given.pop("*", default)
-    for label in given.keys() & model.pattern_labels:
-        raise AedstreamError(f"{label} follows a fixed pattern; set {name} for other labels only")
-    _check_labels(list(given), model.labels)
-    return np.array([given.get(label, default) for label in model.labels], float)
-
-
-def _thresholds(model: Model, setting: PerLabel) -> np.ndarray:
-    sensitivity = _for_each(model, setting, "sensitivity", DEFAULT_SENSITIVITY, 1)
-    usual = logit(model.votes.thresholds)
-    lowest = np.minimum(_LOWEST_LOG_ODDS, usual - 1)
-    knots = {
-        0: np.clip(_HIGHEST_LOG_ODDS, usual + 0.5, 2 * usual - lowest),
-        DEFAULT_SENSITIVITY: usual,
-    }
-    if model.votes.eager_threshold:
-        knots[EAGER_SENSITIVITY] = np.minimum(
-            logit(model.votes.eager_threshold), usual - 0.25
-        ).clip(lowest)
-    curves = np.column_stack([*knots.values(), lowest])
-    pairs = zip(sensitivity, curves, strict=True)
-    return logistic(np.array([np.interp(at, [*knots, 1], curve) for at, curve in pairs]))
-
-
-def make_decoder(model: Model, tuning: Tuning, n_streams: int = 1) -> Decoder:
-    """The model's last stage, with a user's sensitivity and merge gaps."""
-    votes = replace(model.votes, thresholds=tuple(_thresholds(model, tuning.sensitivity)))
-    gaps = {} if tuning.merge_gap_s is None else tuning.merge_gap_s
-    gaps_s = _for_each(model, gaps, "the merge gap", votes.merge_gap_s, MAX_MERGE_GAP_S)
-    gap_frames = np.round(gaps_s * model.features.frame_rate_hz)
-    return _DECODERS[votes.decoder](votes, model.step_frames, gap_frames, n_streams)
+Watcher = Callable[[np.ndarray, ForestScores], None]
 
 
 class Pipeline:
     """Runs streams in lockstep. Decisions count frames since the last flush.
 
-    watcher, if set, is shown each block of whole steps, and its ballots, once they are decided.
+    watcher, if set, is shown each block of whole steps, and its scores, once they are decided.
     """
 
     def __init__(
         self,
         model: Model,
-        tuning: Tuning,
+        options: DetectionOptions = DEFAULT_OPTIONS,
+        *,
         n_streams: int = 1,
-        nets: Backend | None = None,
-        forests: ForestBackend = ForestRunner,
+        backends: Backends = DEFAULT_BACKENDS,
     ) -> None:
-        labels = model.all_labels if tuning.labels is None else tuning.labels
-        _check_labels(labels or [""], model.all_labels)
-        classes = [c for c, label in enumerate(model.labels) if label in labels]
-        self.labels = tuple(label for label in model.all_labels if label in labels)
-        self.watcher: Callable[[np.ndarray, Ballots], None] | None = None
-        self.rows = RowMaker(model.front, n_streams, nets)
-        votes = model.votes
-        self.forests = forests(model.forests, classes, gate=votes.gate, floors=votes.floors)
-        self.decoder = make_decoder(model, tuning, n_streams)
-        patterns = [pattern for pattern in model.patterns if pattern.label in labels]
-        self.patterns = PatternMatcher(
-            patterns,
-            model.pattern_labels,
-            len(model.labels),
-            model.features,
-            model.step_frames,
-            n_streams,
-        )
-        self._model, self._step_samples = model, model.step_samples
-        self.set_sensitivity(tuning.sensitivity)
-        n_frames = votes.lag_frames + votes.window_frames - 1 or _FLUSH_FRAMES
-        self._flush_samples = n_frames * model.features.hop_samples
-        self._n_waiting, self._last = np.zeros(1, np.int64), np.zeros((n_streams, 1), np.float32)
-        self._queue: tuple[np.ndarray, ...] = (
-            np.empty((n_streams, model.step_samples), np.float32),
-            self._n_waiting,
-            self._last,
-        )
-        self._bundle: object = None
-        self._net_backend = nets and nets.__class__
-        kinds = [
-            type(stage)
-            for stage in (self.rows.features, *self.rows.parts, self.forests, self.decoder)
-        ]
-        self._can_fuse = kinds == [FeatureExtractor, NumbaNet, ForestRunner, VoteAccumulator]
+        self.labels = options.chosen_labels(model)
+        self.watcher: Watcher | None = None
+        self._model = model
+        self._backends = backends
+        self._n_streams = n_streams
+        self._step_samples = model.step_samples
+        self._queue = new_queue(model.step_samples, n_streams)
+        self._chain = build(model, options, n_streams=n_streams, backends=backends)
+        self.decoder = cast(Decoder[Any], self._chain.stages["decoder"])
+        self._can_fuse = can_fuse(self._chain)
+        self._fused: FusedChain | None = None
 
     @property
     def samples_wanted(self) -> int:
         """Holding fewer than this back delays no class's start."""
-        return (1 + self.decoder.spare_steps) * self._step_samples - self._n_waiting.item()
-
-    def set_sensitivity(self, sensitivity: PerLabel) -> None:
-        self.decoder.rules["threshold"] = _thresholds(self._model, sensitivity)
-        self.sensitivity = {"*": DEFAULT_SENSITIVITY} | _as_mapping(sensitivity)
+        n_steps = 1 + self.decoder.spare_steps
+        return n_steps * self._step_samples - self._queue.n_waiting.item()
 
     def push(self, samples: np.ndarray) -> np.ndarray:
         """Take any amount of (n_streams, n_samples), and return DECISION records."""
-        if len(samples) != len(self._last):
-            raise ValueError(f"expected {len(self._last)} streams, got {len(samples)}")
-        samples = np.ascontiguousarray(samples, np.float32)
-        if (
-            self._can_fuse
-            and not self.watcher
-            and samples.shape[1] < LONG_BLOCK_STEPS * self._step_samples
-        ):
-            self._bundle = self._bundle or self._make_bundle()
-            if not (both := advance_all(self._bundle, samples)):
-                return NO_DECISIONS
-            return _in_order([self.decoder.calibrated(both[0]), both[1]])
-
-        decisions, block = [], _MAX_STEPS * self._step_samples
-        self._bundle = None  # the net may move its state
-        for start in range(0, samples.shape[1], block):
-            steps = take_steps(self._queue, np.ascontiguousarray(samples[:, start : start + block]))
+        if len(samples) != self._n_streams:
+            raise ValueError(f"expected {self._n_streams} streams, got {len(samples)}")
+        is_short = samples.shape[1] < LONG_BLOCK_STEPS * self._step_samples
+        if is_short and self._can_fuse and not self.watcher:
+            if self._fused is None:
+                self._fused = FusedChain(self._queue, self._chain)
+            return self._fused.push(np.ascontiguousarray(samples, np.float32))
+        self._fused = None
+        block_samples = _MAX_STEPS * self._step_samples
+        decisions = []
+        for start in range(0, samples.shape[1], block_samples):
+            block = np.ascontiguousarray(samples[:, start : start + block_samples], np.float32)
+            steps = take_steps(self._queue, block)
             if steps.size:
-                ballots = self.forests.push(self.rows.push(steps))
-                decisions.append(self.decoder.push(ballots))
-                if isinstance(self.rows.features, FeatureExtractor):
-                    decisions.append(self.patterns.push(self.rows.features.power))
-                if watcher := self.watcher:
-                    watcher(steps, ballots)
-        return _in_order(decisions)
+                decisions.append(self._push_steps(steps))
+        return in_order(decisions)
+
+    def _push_steps(self, steps: np.ndarray) -> np.ndarray:
+        outputs = dict(self._chain.run(steps))
+        watcher = self.watcher  # another thread may take it away
+        if watcher:
+            watcher(steps, outputs["forests"])
+        return self._chain.decisions_in(outputs)
+
+    def flush(self) -> np.ndarray:
+        """Decide what is left and reset. The decisions' times may lie past the last sample."""
+        last_decisions = self.push(flush_padding(self._model, self._queue.last))
+        self._queue = new_queue(self._step_samples, self._n_streams)
+        self._fused = None
+        return in_order([last_decisions, self._chain.flush()])
 
     def can_continue(self, old: "Pipeline") -> bool:
         """Whether old's frames, steps and votes mean the same here."""
-        same_frames = self._model.features == old._model.features
-        same_steps = self._step_samples == old._step_samples
-        return same_frames and same_steps and self.decoder.can_continue(old.decoder)
+        return (
+            self._model.features == old._model.features
+            and self._step_samples == old._step_samples
+            and self._model.decoder.kind == old._model.decoder.kind
+            and self._model.decoder.timing() == old._model.decoder.timing()
+        )
 
     def take_over(self, old: "Pipeline", recent: np.ndarray) -> None:
         """Go on from where old is, which is then fit only to be flushed.
 
         Another model's nets fill their context from recent, the last samples that old was given.
         """
-        if self._model.front is old._model.front and self._net_backend is old._net_backend:
-            self.rows, old.rows = old.rows, self.rows
+        stages = self._chain.stages
+        old_stages = old._chain.stages
+        same_backend = type(self._backends.nets) is type(old._backends.nets)
+        if self._model.frontend is old._model.frontend and same_backend:
+            exchanged = {"spectrum", "features", "nets"}
         else:
-            n_whole = recent.shape[1] - recent.shape[1] % self._step_samples
-            if n_whole:
-                self.rows.push(np.ascontiguousarray(recent[:, -n_whole:]))
-            self.rows.features, old.rows.features = old.rows.features, self.rows.features
-        for ours, theirs in zip(self._queue, old._queue, strict=True):
-            ours[:] = theirs
-        classes = {
-            c: old._model.labels.index(label)
-            for c, label in enumerate(self._model.labels)
-            if label in self.labels and label in old._model.labels
+            exchanged = {"spectrum", "features"}
+            self._fill_context(recent)
+        for name in exchanged & stages.keys():
+            stages[name], old_stages[name] = old_stages[name], stages[name]
+        for array, old_array in zip(self._queue, old._queue, strict=True):
+            array[:] = old_array
+
+        labels = {
+            self._model.all_labels.index(label): old._model.all_labels.index(label)
+            for label in self.labels
+            if label in old._model.all_labels
         }
-        self.decoder.take_over(old.decoder, classes)
-        self.patterns.take_over(old.patterns)
-        self._bundle = old._bundle = None
+        for name, stage in stages.items():
+            if isinstance(stage, DecidingStage):
+                stage.take_over(old_stages[name], labels)
+        self._fused = None
+        old._fused = None
 
-    def _make_bundle(self) -> object:
-        features: Any = self.rows.features
-        stages: Any = (
-            features.mel,
-            features,
-            *self.rows.parts,
-            self.forests,
-            self.decoder,
-            self.patterns,
-        )
-        return bundle((self._queue, *(stage.state for stage in stages)))
-
-    def flush(self) -> np.ndarray:
-        """Decide what is left and reset. The decisions' times may lie past the last sample."""
-        last = self.push(np.repeat(self._last, self._flush_samples, axis=1))
-        self.rows.reset()
-        self._n_waiting[0] = self._last[:] = 0
-        self._bundle = None
-        return _in_order([last, self.decoder.flush(), self.patterns.flush()])
-
-
-def _in_order(decisions: Sequence[np.ndarray]) -> np.ndarray:
-    if not any(map(len, decisions)):
-        return NO_DECISIONS
-    joined = np.concatenate(decisions)
-    return joined[np.argsort(joined["decided"], kind="stable")]
+    def _fill_context(self, recent: np.ndarray) -> None:
+        n_left_over = recent.shape[1] % self._step_samples
+        block = np.ascontiguousarray(recent[:, n_left_over:], np.float32)
+        steps = take_steps(new_queue(self._step_samples, self._n_streams), block)
+        if steps.size:
+            for name, _ in self._chain.run(steps):
+                if name == "nets":
+                    break

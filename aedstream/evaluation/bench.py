@@ -14,8 +14,8 @@ from msgspec.structs import replace
 from ..daemon.config import Config
 from ..daemon.outputs import Outputs
 from ..daemon.supervisor import Daemon
+from ..detector.builder import Chain
 from ..detector.detector import Detector
-from ..detector.features import FeatureExtractor
 from ..messages.events import Event
 from ..messages.subscription import subscribe
 from ..messages.wire import Message
@@ -26,27 +26,34 @@ from ..sources.playback import Playback
 _SETTLE_S = 1.0
 
 
-def time_stages(detector: Detector, samples: np.ndarray) -> dict[str, float]:
-    """Microseconds a step in each stage, one step at a time and back to back."""
-    pipeline, size = detector.warm_up().pipeline, detector.model.step_samples
-    features, totals = pipeline.rows.features, defaultdict[str, float](float)
-    stages: dict[str, Callable[..., object]] = {
-        "features": features.push,
-        "nets": pipeline.rows.push_frames,
-        "forests": pipeline.forests.push,
-        "votes": pipeline.decoder.push,
-    }
-    if isinstance(features, FeatureExtractor):
-        stages["patterns"] = lambda _: pipeline.patterns.push(features.power)
-    steps = samples[: samples.size - samples.size % size].reshape(-1, 1, size)
+def _single_steps(samples: np.ndarray, step_samples: int) -> np.ndarray:
+    n_steps = samples.size // step_samples
+    return samples[: n_steps * step_samples].reshape(n_steps, step_samples)
+
+
+def time_steps(detector: Detector, samples: np.ndarray) -> float:
+    """Microseconds a step, pushed one at a time as the daemon does, and back to back."""
+    steps = _single_steps(samples, detector.model.step_samples)
+    began = time.perf_counter()
     for step in steps:
-        value = step
-        for name, stage in stages.items():
-            began = time.perf_counter()
-            value = stage(value)
-            totals[name] += time.perf_counter() - began
-    pipeline.flush()
-    return {name: 1e6 * total / len(steps) for name, total in totals.items()}
+        detector.push(step)
+    elapsed_s = time.perf_counter() - began
+    detector.flush()
+    return 1e6 * elapsed_s / len(steps)
+
+
+def time_stages(chain: Chain, samples: np.ndarray, step_samples: int) -> dict[str, float]:
+    """Microseconds a step in each stage. Called apart like this, they cost more than when fused."""
+    steps = _single_steps(samples, step_samples)
+    totals_s: defaultdict[str, float] = defaultdict(float)
+    chain.push(steps[:1])  # loads the kernels
+    for step in steps:
+        began = time.perf_counter()
+        for name, _ in chain.run(step[None]):
+            ended = time.perf_counter()
+            totals_s[name] += ended - began
+            began = ended
+    return {name: 1e6 * total_s / len(steps) for name, total_s in totals_s.items()}
 
 
 @dataclass(frozen=True)

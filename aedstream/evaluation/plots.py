@@ -8,10 +8,10 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..detector.features import MelPower
-from ..detector.forests import Ballots
+from ..detector.spectrum import MelSpectrum
 from ..errors import AedstreamError
 from ..labels.spans import Span
+from ..model.forests import ForestScores
 from ..model.model import Model
 
 # Longer recordings are drawn at a coarser step, so that memory stays fixed.
@@ -37,12 +37,12 @@ class Trace:
 
     def __init__(self, model: Model) -> None:
         self._model, self._spec = model, model.features.for_display()
-        self._mel, self._n_hops = MelPower(self._spec), 0
+        self._mel, self._n_hops = MelSpectrum(self._spec), 0
         self._column_frames, self._n_frames = 1, 0
         self._power = np.zeros((_MAX_COLUMNS, 64), np.float32)
         self._votes = np.zeros((_MAX_COLUMNS, 2, len(model.labels)))
 
-    def __call__(self, samples: np.ndarray, ballots: Ballots) -> None:
+    def __call__(self, samples: np.ndarray, ballots: ForestScores) -> None:
         model, first = self._model, self._n_frames
         self._n_frames += samples.shape[1] // model.features.hop_samples
         while self._n_frames >= self._column_frames * _MAX_COLUMNS:
@@ -57,21 +57,15 @@ class Trace:
         )
         self._n_hops += len(power)
 
-        spec = model.votes
-        steps, classes = np.nonzero(ballots.probability[0] >= np.array(spec.floors, np.float32))
-        now = first + (steps + 1) * model.step_frames - spec.lag_frames
-        for side, (edges, cast) in enumerate(
-            ((spec.onset_edges, ballots.onset), (spec.offset_edges, ballots.offset))
-        ):
-            if cast.shape[3]:
-                ages = np.array(edges[:-1]) * (-1 if side and spec.decoder == "xia" else 1)
-                weights = (
-                    cast[0, steps, classes, :-1] * ballots.probability[0, steps, classes, None]
-                )
-                if side and spec.decoder == "votes":
-                    weights[:, ages < 8] = 0  # these say only that the sound goes on
-                columns = ((now[:, None] - ages) // self._column_frames).clip(0, _MAX_COLUMNS - 1)
-                np.add.at(self._votes, (columns, np.array(side), classes[:, None]), weights)
+        probability = ballots.probability[0]
+        steps, classes = np.nonzero(probability >= np.array(model.decoder.vote_floors, np.float32))
+        now = first + (steps + 1) * model.step_frames
+        for side, ages in enumerate(model.decoder.vote_ages()):
+            distributions = (ballots.onset, ballots.offset)[side][0, steps, classes]
+            weights = distributions[:, list(ages)] * probability[steps, classes, None]
+            frames = now[:, None] - np.array(list(ages.values()), int)
+            columns = (frames // self._column_frames).clip(0, _MAX_COLUMNS - 1)
+            np.add.at(self._votes, (columns, np.array(side), classes[:, None]), weights)
 
     def draw(self, title: str, spans: Sequence[Span]) -> Figure:
         n_columns = max(1, self._n_frames // self._column_frames)

@@ -9,11 +9,11 @@ from typing import Any
 from tqdm import tqdm
 
 from ..detector.detector import Detector
-from ..detector.features import FeatureSpec
 from ..errors import AedstreamError
 from ..labels.dataset import BACKGROUND, Recording, respell
 from ..labels.energy import GAP_FRAMES, find_sounding, find_spans, mark_clips
 from ..labels.spans import Span, label_key, spans_of
+from ..model.features import FeatureSpec
 from ..sources.files import probe, read_blocks, read_clip
 from .metrics import Scorer
 

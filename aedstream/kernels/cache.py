@@ -2,7 +2,7 @@
 
 numba's own cache looks at a kernel's file alone, yet the machine code holds every kernel that it
 calls. Here each cached file is named for the content of all the files that use numba or this
-module. A constant that a kernel reads must therefore be defined in such a file.
+module, and of kernels/ and model/. A constant that a kernel reads must be defined in one of those.
 """
 
 import atexit
@@ -24,6 +24,7 @@ from numba.core import caching, config
 log = logging.getLogger(__name__)
 Function = TypeVar("Function", bound=Callable[..., Any])
 _KERNEL_IMPORTS = (b"from numba", b"import inline_kernel", b"import kernel")
+_FOLDERS_OF_CONSTANTS = ("kernels", "model")
 
 
 def kernel(function: Function) -> Function:
@@ -42,7 +43,8 @@ def source_stamp() -> str:
     digest = hashlib.sha256()
     for path in sorted(Path(str(files("aedstream"))).rglob("*.py")):
         source = path.read_bytes()
-        if any(marker in source for marker in _KERNEL_IMPORTS):
+        has_kernels = any(marker in source for marker in _KERNEL_IMPORTS)
+        if has_kernels or path.parent.name in _FOLDERS_OF_CONSTANTS:
             digest.update(source)
     return digest.hexdigest()[:16]
 

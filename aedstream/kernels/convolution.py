@@ -1,41 +1,64 @@
-"""Runs a net on the CPU, in one numba kernel for all layers and streams."""
+"""The kernel that runs a net on the CPU, for all layers and streams. numba_net.py prepares for it.
 
-from typing import Any, Protocol
+Each layer's input is a ring of time slots. A slot is (band, channel), with zero bands at both
+edges. An output *row* is all the channels at one stream, time and band. Rows are computed in
+*tiles* of 4 rows by 2 vectors of channels, whose sums all stay in registers.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .cache import inline_kernel, kernel
-from .layers import Layer, Net, frames_per_step
-from .sharing import shared
 from .simd import LANES, load, load_pair, maximum, multiply_add, splat, store
 
-# Steps that pass through the layers together: enough to reuse weights, few enough to stay in cache.
-_CHUNK_STEPS = 16
-# Until a block this long arrives, steps go singly, which needs a fifth of the memory.
-LONG_BLOCK_STEPS = 4
-_NONE, _RELU, _SIGMOID = range(3)
-_TILE_ROWS, _TILE_CHANNELS = 4, 2 * LANES
-# A layer's input is a ring of time slots, each (band, channel) with zero bands at both edges.
-_RING = np.dtype(
+ACTIVATIONS = ("none", "relu", "sigmoid")
+_RELU = ACTIVATIONS.index("relu")
+_SIGMOID = ACTIVATIONS.index("sigmoid")
+_TILE_ROWS = 4
+TILE_CHANNELS = 2 * LANES
+RING = np.dtype(
     [
-        (name, np.int64)
-        for name in ("start", "mask", "slot_size", "margin", "bands", "channels", "rows")
+        ("start", np.int64),  # within one stream's part of NetState.memory
+        ("mask", np.int64),  # the number of slots, a power of two, less one
+        ("slot_size", np.int64),
+        ("margin", np.int64),  # the zeros at each edge of a slot
+        ("bands", np.int64),
+        ("channels", np.int64),
+        ("slots_per_step", np.int64),
     ]
 )
-_LAYER = np.dtype(
+LAYER = np.dtype(
     [
-        (name, np.int64)
-        for name in (
-            "weights", "biases", "taps", "patch", "time_stride", "band_stride", "dilation",
-            "history", "activation", "residual",
-        )
+        ("first_weight", np.int64),  # counted in pairs, as load_pair does
+        ("first_bias", np.int64),
+        ("taps", np.int64),  # the kernel's length in time
+        ("tap_size", np.int64),  # the values that each tap reads, which lie side by side
+        ("time_stride", np.int64),
+        ("band_stride", np.int64),
+        ("dilation", np.int64),
+        ("history", np.int64),
+        ("activation", np.int64),
+        ("residual", np.int64),
     ]
-)  # fmt: skip
+)
 
 
-class NetExecutor(Protocol):
-    def push(self, frames: np.ndarray) -> np.ndarray: ...
-    def reset(self) -> None: ...
+class NetState(NamedTuple):
+    """rings has the input of each layer, and then the output of the last.
+
+    memory holds every stream's rings, and n_steps_done (1,) says how far they have been filled.
+    Both are carried forward in place. chunk_steps steps pass through the layers together.
+    """
+
+    layers: np.ndarray
+    weights: np.ndarray
+    biases: np.ndarray
+    rings: np.ndarray
+    chunk_steps: int
+    n_outputs: int
+    memory: np.ndarray
+    n_steps_done: np.ndarray
 
 
 @inline_kernel
@@ -44,15 +67,58 @@ def _slot(ring: Any, time: int) -> int:
 
 
 @inline_kernel
-def _finish(
-    layer: Any, state: np.ndarray, a: Any, b: Any, source: int, target: int, n_channels: int
+def _store_sums(
+    layer: Any, memory: np.ndarray, low: Any, high: Any, source: int, target: int, n_channels: int
 ) -> None:
-    """Store one row of a tile, of which n_channels exist."""
+    """Store one row of a tile, of which n_channels exist. source is the row's own input."""
     if layer.activation == _RELU:
-        a, b = maximum(a, splat(0.0)), maximum(b, splat(0.0))
-    store(state, target, a + load(state, source) if layer.residual else a)
+        low = maximum(low, splat(0.0))
+        high = maximum(high, splat(0.0))
+    if layer.residual:
+        low = low + load(memory, source)
+    store(memory, target, low)
     if n_channels > LANES:
-        store(state, target + LANES, b + load(state, source + LANES) if layer.residual else b)
+        if layer.residual:
+            high = high + load(memory, source + LANES)
+        store(memory, target + LANES, high)
+
+
+@inline_kernel
+def _locate_rows(
+    layer: Any,
+    ring_in: Any,
+    ring_out: Any,
+    n_streams: int,
+    stream_size: int,
+    first_step: int,
+    n_steps: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return where in memory each row reads, (row, tap), and where it is written, (row,).
+
+    _TILE_ROWS copies of the last row follow, to fill a short last tile.
+    """
+    first_time = first_step * ring_out.slots_per_step
+    n_times = n_steps * ring_out.slots_per_step
+    n_rows = n_streams * n_times * ring_out.bands
+    sources = np.empty((n_rows + _TILE_ROWS, layer.taps), np.uint64)
+    targets = np.empty(n_rows + _TILE_ROWS, np.int64)
+    row = 0
+    for stream in range(n_streams):
+        stream_start = stream * stream_size
+        for time in range(first_time, first_time + n_times):
+            oldest = time * layer.time_stride - layer.history
+            first_target = stream_start + _slot(ring_out, time) + ring_out.margin
+            for band in range(ring_out.bands):
+                band_start = stream_start + band * layer.band_stride * ring_in.channels
+                for tap in range(layer.taps):
+                    sources[row, tap] = band_start + _slot(ring_in, oldest + tap * layer.dilation)
+                targets[row] = first_target + band * ring_out.channels
+                row += 1
+    for row in range(n_rows, n_rows + _TILE_ROWS):
+        targets[row] = targets[n_rows - 1]
+        for tap in range(layer.taps):
+            sources[row, tap] = sources[n_rows - 1, tap]
+    return sources, targets
 
 
 @kernel
@@ -62,231 +128,126 @@ def _convolve(
     ring_out: Any,
     weights: np.ndarray,
     biases: np.ndarray,
-    state: np.ndarray,
-    stream_size: int,
+    memory: np.ndarray,
+    n_streams: int,
     first_step: int,
     n_steps: int,
 ) -> None:
-    """Compute n_steps of one layer for every stream, from ring_in into ring_out, within state.
+    """Compute n_steps of one layer for every stream, from ring_in into ring_out.
 
     Every output is summed in the same order wherever it falls in a tile, so results do not depend
-    on how the input was cut.
+    on how the input was cut. The sums are spelt out, since only scalars stay in registers.
     """
-    n_times = n_steps * ring_out.rows
-    n_rows = state.size // stream_size * n_times * ring_out.bands
-    sources = np.empty((n_rows + _TILE_ROWS, layer.taps), np.uint64)
-    targets = np.empty(n_rows + _TILE_ROWS, np.int64)
-    row = 0
-    for base in range(0, state.size, stream_size):
-        for time in range(first_step * ring_out.rows, first_step * ring_out.rows + n_times):
-            oldest = time * layer.time_stride - layer.history
-            for band in range(ring_out.bands):
-                offset = base + band * layer.band_stride * ring_in.channels
-                for tap in range(layer.taps):
-                    sources[row, tap] = offset + _slot(ring_in, oldest + tap * layer.dilation)
-                targets[row] = (
-                    base + _slot(ring_out, time) + ring_out.margin + band * ring_out.channels
-                )
-                row += 1
-    for row in range(n_rows, n_rows + _TILE_ROWS):  # a short last tile repeats its last row
-        targets[row] = targets[n_rows - 1]
-        for tap in range(layer.taps):
-            sources[row, tap] = sources[n_rows - 1, tap]
+    stream_size = memory.size // n_streams
+    sources, targets = _locate_rows(
+        layer, ring_in, ring_out, n_streams, stream_size, first_step, n_steps
+    )
+    n_rows = targets.size - _TILE_ROWS
+    n_channels = ring_out.channels
+    tile_weights = layer.taps * layer.tap_size * LANES
+    newest_tap = layer.taps - 1
 
-    n_channels, tile_size = ring_out.channels, layer.taps * layer.patch * LANES
-    channel = 0
-    # A lone row takes three tiles at once, so that enough sums are in flight.
-    while n_rows == 1 and channel + 3 * _TILE_CHANNELS <= n_channels:
-        bias, at = layer.biases + channel, layer.weights + channel // _TILE_CHANNELS * tile_size
-        a0, b0 = load_pair(biases, bias // 2)
-        a1, b1 = load_pair(biases, bias // 2 + LANES)
-        a2, b2 = load_pair(biases, bias // 2 + 2 * LANES)
+    # A lone row takes three tiles of channels at once, so that enough sums are in flight.
+    n_done = 0
+    while n_rows == 1 and n_done + 3 * TILE_CHANNELS <= n_channels:
+        bias_at = (layer.first_bias + n_done) // 2
+        weight_at = layer.first_weight + n_done // TILE_CHANNELS * tile_weights
+        low0, high0 = load_pair(biases, bias_at)
+        low1, high1 = load_pair(biases, bias_at + LANES)
+        low2, high2 = load_pair(biases, bias_at + 2 * LANES)
         for tap in range(layer.taps):
-            s0 = sources[0, tap]
-            for k in range(np.uint64(layer.patch)):
-                x = splat(state[s0 + k])
-                wa, wb = load_pair(weights, at)
-                a0, b0 = multiply_add(x, wa, a0), multiply_add(x, wb, b0)
-                wa, wb = load_pair(weights, at + tile_size)
-                a1, b1 = multiply_add(x, wa, a1), multiply_add(x, wb, b1)
-                wa, wb = load_pair(weights, at + 2 * tile_size)
-                a2, b2 = multiply_add(x, wa, a2), multiply_add(x, wb, b2)
-                at += LANES
-        for a, b in ((a0, b0), (a1, b1), (a2, b2)):
-            source = np.int64(sources[0, layer.taps - 1]) + ring_in.margin + channel
-            _finish(layer, state, a, b, source, targets[0] + channel, _TILE_CHANNELS)
-            channel += _TILE_CHANNELS
+            source0 = sources[0, tap]
+            for k in range(np.uint64(layer.tap_size)):
+                value = splat(memory[source0 + k])
+                low_weight, high_weight = load_pair(weights, weight_at)
+                low0 = multiply_add(value, low_weight, low0)
+                high0 = multiply_add(value, high_weight, high0)
+                low_weight, high_weight = load_pair(weights, weight_at + tile_weights)
+                low1 = multiply_add(value, low_weight, low1)
+                high1 = multiply_add(value, high_weight, high1)
+                low_weight, high_weight = load_pair(weights, weight_at + 2 * tile_weights)
+                low2 = multiply_add(value, low_weight, low2)
+                high2 = multiply_add(value, high_weight, high2)
+                weight_at += LANES
+        for low, high in ((low0, high0), (low1, high1), (low2, high2)):
+            source = np.int64(sources[0, newest_tap]) + ring_in.margin + n_done
+            _store_sums(layer, memory, low, high, source, targets[0] + n_done, TILE_CHANNELS)
+            n_done += TILE_CHANNELS
 
-    for first in range(channel, n_channels, _TILE_CHANNELS):
+    for channel in range(n_done, n_channels, TILE_CHANNELS):
         for row in range(0, n_rows, _TILE_ROWS):
-            a0, b0 = a1, b1 = a2, b2 = a3, b3 = load_pair(biases, (layer.biases + first) // 2)
-            at = layer.weights + first // _TILE_CHANNELS * tile_size
+            low_bias, high_bias = load_pair(biases, (layer.first_bias + channel) // 2)
+            low0 = low1 = low2 = low3 = low_bias
+            high0 = high1 = high2 = high3 = high_bias
+            weight_at = layer.first_weight + channel // TILE_CHANNELS * tile_weights
             for tap in range(layer.taps):
-                s0, s1 = sources[row, tap], sources[row + 1, tap]
-                s2, s3 = sources[row + 2, tap], sources[row + 3, tap]
-                for k in range(np.uint64(layer.patch)):
-                    wa, wb = load_pair(weights, at)
-                    at += LANES
-                    x = splat(state[s0 + k])
-                    a0, b0 = multiply_add(x, wa, a0), multiply_add(x, wb, b0)
-                    x = splat(state[s1 + k])
-                    a1, b1 = multiply_add(x, wa, a1), multiply_add(x, wb, b1)
-                    x = splat(state[s2 + k])
-                    a2, b2 = multiply_add(x, wa, a2), multiply_add(x, wb, b2)
-                    x = splat(state[s3 + k])
-                    a3, b3 = multiply_add(x, wa, a3), multiply_add(x, wb, b3)
-            for i, (a, b) in enumerate(((a0, b0), (a1, b1), (a2, b2), (a3, b3))):
-                source = np.int64(sources[row + i, layer.taps - 1]) + ring_in.margin + first
-                _finish(layer, state, a, b, source, targets[row + i] + first, n_channels - first)
+                source0 = sources[row, tap]
+                source1 = sources[row + 1, tap]
+                source2 = sources[row + 2, tap]
+                source3 = sources[row + 3, tap]
+                for k in range(np.uint64(layer.tap_size)):
+                    low_weight, high_weight = load_pair(weights, weight_at)
+                    weight_at += LANES
+                    value = splat(memory[source0 + k])
+                    low0 = multiply_add(value, low_weight, low0)
+                    high0 = multiply_add(value, high_weight, high0)
+                    value = splat(memory[source1 + k])
+                    low1 = multiply_add(value, low_weight, low1)
+                    high1 = multiply_add(value, high_weight, high1)
+                    value = splat(memory[source2 + k])
+                    low2 = multiply_add(value, low_weight, low2)
+                    high2 = multiply_add(value, high_weight, high2)
+                    value = splat(memory[source3 + k])
+                    low3 = multiply_add(value, low_weight, low3)
+                    high3 = multiply_add(value, high_weight, high3)
+            sums = (low0, high0), (low1, high1), (low2, high2), (low3, high3)
+            for i, (low, high) in enumerate(sums):
+                source = np.int64(sources[row + i, newest_tap]) + ring_in.margin + channel
+                target = targets[row + i] + channel
+                _store_sums(layer, memory, low, high, source, target, n_channels - channel)
 
-    for row in range(n_rows if layer.activation == _SIGMOID else 0):
-        for at in range(targets[row], targets[row] + n_channels):
-            state[at] = 1 / (1 + np.exp(-state[at]))
+    if layer.activation == _SIGMOID:
+        for row in range(n_rows):
+            for at in range(targets[row], targets[row] + n_channels):
+                memory[at] = 1 / (1 + np.exp(-memory[at]))
 
 
 @kernel
-def advance_net(net: Any, input_frames: np.ndarray) -> np.ndarray:
-    """Turn (n_streams, n_frames, n_bands, n_channels) into (n_streams, n_steps, n_outputs).
-
-    state (n_streams * stream size,) holds every layer's history, and is carried forward in place.
-    """
-    layers, weights, biases, rings, chunk_steps, n_outputs, state, clock = net
-    n_streams, n_frames, n_bands, n_channels = input_frames.shape
-    frames = input_frames.reshape(n_streams, n_frames, n_bands * n_channels)
-    out = np.empty((n_streams, n_frames // rings[0].rows, n_outputs), np.float32)
-    first_step, clock[0] = clock[0], clock[0] + out.shape[1]
-    stream_size = state.size // frames.shape[0]
-    for done in range(0, out.shape[1], chunk_steps):
-        n_steps = min(chunk_steps, out.shape[1] - done)
-        for stream in range(frames.shape[0]):
-            ring = rings[0]
-            for frame in range(done * ring.rows, (done + n_steps) * ring.rows):
-                slot = state[
-                    stream * stream_size
-                    + _slot(ring, first_step * ring.rows + frame)
-                    + ring.margin :
-                ]
-                for i in range(frames.shape[2]):
-                    slot[i] = frames[stream, frame, i]
-        for i in range(layers.size):
+def advance_net(state: NetState, frames: np.ndarray) -> np.ndarray:
+    """Turn (n_streams, n_frames, n_bands, n_channels) into (n_streams, n_steps, n_outputs)."""
+    memory = state.memory
+    rings = state.rings
+    n_streams, n_frames, n_bands, n_channels = frames.shape
+    flat_frames = frames.reshape(n_streams, n_frames, n_bands * n_channels)
+    step_frames = rings[0].slots_per_step
+    n_steps = n_frames // step_frames
+    stream_size = memory.size // n_streams
+    first_step = state.n_steps_done[0]
+    state.n_steps_done[0] += n_steps
+    out = np.empty((n_streams, n_steps, state.n_outputs), np.float32)
+    for first in range(0, n_steps, state.chunk_steps):
+        end = min(first + state.chunk_steps, n_steps)
+        for stream in range(n_streams):
+            for frame in range(first * step_frames, end * step_frames):
+                slot_start = _slot(rings[0], first_step * step_frames + frame)
+                slot = memory[stream * stream_size + slot_start + rings[0].margin :]
+                for i in range(n_bands * n_channels):
+                    slot[i] = flat_frames[stream, frame, i]
+        for number in range(state.layers.size):
             _convolve(
-                layers[i],
-                rings[i],
-                rings[i + 1],
-                weights,
-                biases,
-                state,
-                stream_size,
-                first_step + done,
-                n_steps,
+                state.layers[number],
+                rings[number],
+                rings[number + 1],
+                state.weights,
+                state.biases,
+                memory,
+                n_streams,
+                first_step + first,
+                end - first,
             )
-        for stream in range(frames.shape[0]):
-            for step in range(done, done + n_steps):
-                slot = state[stream * stream_size + _slot(rings[-1], first_step + step) :]
-                for i in range(out.shape[2]):
+        for stream in range(n_streams):
+            for step in range(first, end):
+                slot = memory[stream * stream_size + _slot(rings[-1], first_step + step) :]
+                for i in range(state.n_outputs):
                     out[stream, step, i] = slot[i]
     return out
-
-
-def _round_up(count: int, multiple: int) -> int:
-    return -(-count // multiple) * multiple
-
-
-def _aligned_zeros(size: int, dtype: Any = np.float32) -> np.ndarray:
-    """A vector load that straddles two cache lines costs double."""
-    spare = np.zeros(size + 16, dtype)
-    return spare[-spare.ctypes.data % 64 // 4 :][:size]
-
-
-@shared
-def _pack(net: Net) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the layers, each tile of output channels' weights in reading order, and the biases."""
-    layers, channels = [], net.weights[0].shape[3]
-    weights: list[np.ndarray] = []
-    biases: list[np.ndarray] = []
-    for layer, weight, bias in zip(net.layers, net.weights, net.biases, strict=True):
-        starts = sum(part.size for part in weights) // 2, sum(part.size for part in biases)
-        sizes = layer.kernel[0], layer.kernel[1] * channels, *layer.stride, layer.dilation
-        activation = ("none", "relu", "sigmoid").index(layer.activation)
-        layers.append((*starts, *sizes, layer.history, activation, layer.residual))
-        spare = (0, -len(bias) % _TILE_CHANNELS)
-        padded = np.pad(weight, [spare, (0, 0), (0, 0), (0, channels - weight.shape[3])])
-        tiles = padded.reshape(len(padded) // _TILE_CHANNELS, _TILE_CHANNELS, -1)
-        weights.append(tiles.transpose(0, 2, 1).ravel())
-        biases.append(np.pad(bias, spare))
-        channels = _round_up(layer.channels, LANES)
-    packed = np.concatenate(weights)
-    pairs = packed.view(np.uint32).reshape(-1, 2, LANES)
-    if not (pairs << 16).any():
-        packed = (pairs[:, 0] | pairs[:, 1] >> 16).ravel()
-    aligned = _aligned_zeros(packed.size, packed.dtype)
-    aligned[:] = packed
-    return np.array(layers, _LAYER), aligned, np.concatenate(biases)
-
-
-@shared
-def _plan_rings(net: Net, n_bands: int, chunk_steps: int) -> tuple[np.ndarray, int]:
-    """Return the ring before each layer and the one after the last, and their total size."""
-    rings, size = [], 0
-    channels, n_rows = net.weights[0].shape[3], frames_per_step(net.layers)
-    for layer in (*net.layers, Layer(0)):
-        n_slots = 1 << (layer.history + chunk_steps * n_rows - 1).bit_length()
-        slot_size, margin = (n_bands + 2 * layer.pad_bands) * channels, layer.pad_bands * channels
-        rings.append((size, n_slots - 1, slot_size, margin, n_bands, channels, n_rows))
-        size += _round_up(n_slots * slot_size, 16)
-        channels, n_bands = _round_up(layer.channels, LANES), layer.bands_out(n_bands)
-        n_rows //= layer.stride[0]
-    return np.array(rings, _RING), size
-
-
-class NumbaNet:
-    """Turns feature frames into bottlenecks, with no look-ahead."""
-
-    def __init__(self, net: Net, n_bands: int, n_streams: int = 1) -> None:
-        self._net, self._tables = net, _pack(net)
-        self._n_outputs, self._step_frames = net.n_outputs, frames_per_step(net.layers)
-        self._shape = n_streams, n_bands, net.weights[0].shape[3]
-        self._clock = np.zeros(1, np.int64)
-        self.reset()
-
-    def push(self, frames: np.ndarray) -> np.ndarray:
-        """Turn whole steps of frames into (n_streams, n_steps, n_outputs)."""
-        n_streams, n_frames, n_bands, channels = frames.shape
-        if (n_streams, n_bands, channels) != self._shape or n_frames % self._step_frames:
-            raise ValueError(f"frames {frames.shape} are not whole steps of {self._shape}")
-        n_steps = n_frames // self._step_frames
-        if self._chunk_steps == 1 and n_steps >= LONG_BLOCK_STEPS:
-            self._widen()
-        return advance_net(self.state, np.ascontiguousarray(frames))
-
-    def reset(self) -> None:
-        self._clock[0] = 0
-        self._allocate(1)
-
-    def _allocate(self, chunk_steps: int) -> None:
-        self._chunk_steps = chunk_steps
-        self._rings, size = _plan_rings(self._net, self._shape[1], chunk_steps)
-        self._state = _aligned_zeros(self._shape[0] * size)
-        self.state = (
-            *self._tables,
-            self._rings,
-            chunk_steps,
-            self._n_outputs,
-            self._state,
-            self._clock,
-        )
-
-    def _widen(self) -> None:
-        narrow = self._slots()
-        self._allocate(_CHUNK_STEPS)
-        for old, new, n_rows in zip(narrow, self._slots(), self._rings["rows"], strict=True):
-            times = self._clock[0] * n_rows - 1 - np.arange(old.shape[1])
-            new[:, times % new.shape[1]] = old[:, times % old.shape[1]]
-
-    def _slots(self) -> list[np.ndarray]:
-        """A view of each ring, shaped (stream, slot, value)."""
-        streams = self._state.reshape(self._shape[0], -1)
-        return [
-            streams[:, start : start + (mask + 1) * size].reshape(len(streams), -1, size)
-            for start, mask, size, *_ in self._rings.tolist()
-        ]

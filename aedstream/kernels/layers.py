@@ -51,10 +51,12 @@ class Net:
 
     def multiply_adds(self, n_bands: int) -> int:
         """The cost of one step."""
-        total, n_rows = 0, frames_per_step(self.layers)
+        total = 0
+        n_times = frames_per_step(self.layers)
         for layer, weight in zip(self.layers, self.weights, strict=True):
-            n_rows, n_bands = n_rows // layer.stride[0], layer.bands_out(n_bands)
-            total += n_rows * n_bands * weight.size
+            n_times //= layer.stride[0]
+            n_bands = layer.bands_out(n_bands)
+            total += n_times * n_bands * weight.size
         return total
 
 

@@ -1,4 +1,7 @@
-"""The .aed file: a magic string, a format version, a SHA-256 of the rest, and a NumPy archive."""
+"""The .aed file: a magic string, a format version, a SHA-256 of the rest, and a NumPy archive.
+
+The archive has a JSON header, and the arrays of each layer and each forest, numbered in order.
+"""
 
 import hashlib
 import io
@@ -7,63 +10,116 @@ import os
 import struct
 import zipfile
 import zlib
-from collections.abc import Mapping
-from dataclasses import asdict
-from itertools import count, islice
+from collections.abc import Iterator, Mapping, Sequence
+from importlib.resources import files
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import msgspec
 import numpy as np
 
-from ..detector.decoder import VoteSpec
-from ..detector.features import FeatureSpec
-from ..detector.forests import Forest, Forests
-from ..detector.nets import Front
-from ..detector.patterns import Pattern
 from ..errors import AedstreamError
 from ..kernels.layers import Layer, Net
+from ..kernels.trees import Forest
 from ..safe_files import write_file
+from .decoders import DecoderSpec
+from .features import FeatureSpec
+from .forests import Forests
+from .frontend import FrontendSpec
+from .kinds import any_kind_of
 from .model import Model
+from .old_formats import upgrade
+from .patterns import PatternSpec
+from .spec import to_plain
 
 FORMAT_VERSION = 3
 MAX_BYTES = 1 << 30
-BUILT_IN = Path(__file__).with_name("built_in") / "default.aed"
+BUILT_IN = Path(str(files(__package__) / "built_in" / "default.aed"))
 _MAGIC = b"aedstream model\n"
 _PREFIX = struct.Struct(f"<{len(_MAGIC)}sI32s")
-_FOREST_ARRAYS = ("feature", "threshold", "child", "leaves")
+# All that reading an archive with a good checksum and bad contents has been seen to raise.
+_DAMAGE = (
+    AttributeError,
+    EOFError,
+    LookupError,
+    MemoryError,
+    OverflowError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+    msgspec.DecodeError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+Arrays = Mapping[str, np.ndarray]
+
+if TYPE_CHECKING:
+    _AnyFeatures = FeatureSpec
+    _AnyDecoder = DecoderSpec
+    _AnyPattern = PatternSpec
+else:
+    _AnyFeatures = any_kind_of(FeatureSpec)
+    _AnyDecoder = any_kind_of(DecoderSpec)
+    _AnyPattern = any_kind_of(PatternSpec)
 
 
-def _outline(forest: Forest) -> dict[str, Any]:
-    earlier = [_outline(part) for part in forest.earlier]
-    return {"n_trees": forest.n_trees, "shifts": forest.shifts, "earlier": earlier}
+class _ForestOutline(msgspec.Struct):
+    """A forest without its arrays."""
+
+    n_trees: int
+    shifts: tuple[int, ...]
+    earlier: tuple["_ForestOutline", ...]
+
+
+class _Header(msgspec.Struct):
+    labels: tuple[str, ...]
+    about: dict[str, str]
+    features: _AnyFeatures
+    context_frames: int
+    nets: list[tuple[Layer, ...]]
+    forests: list[_ForestOutline]
+    exclusive: bool
+    decoder: _AnyDecoder
+    patterns: tuple[_AnyPattern, ...]
 
 
 def save_model(model: Model, path: str | os.PathLike[str]) -> None:
     """Write atomically: a reader, or a crash, finds the old file or the new one."""
-    nets = model.front.nets
-    header = {
-        "labels": model.labels,
-        "about": dict(model.about),
-        "features": asdict(model.features),
-        "context_frames": model.front.context_frames,
-        "nets": [[asdict(layer) for layer in net.layers] for net in nets],
-        "forests": [_outline(forest) for forest in model.forests.in_order()],
-        "exclusive": model.forests.exclusive,
-        "votes": asdict(model.votes),
-        "patterns": [asdict(pattern) for pattern in model.patterns],
-    }
-    arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
-    pairs = (pair for net in nets for pair in zip(net.weights, net.biases, strict=True))
-    for i, (weight, bias) in enumerate(pairs):
-        arrays |= {f"weight{i}": weight, f"bias{i}": bias}
-    for i, forest in enumerate(model.forests.every()):
-        arrays |= {f"{name}{i}": getattr(forest, name) for name in _FOREST_ARRAYS}
+    header = _Header(
+        labels=model.labels,
+        about=dict(model.about),
+        features=model.features,
+        context_frames=model.frontend.context_frames,
+        nets=[net.layers for net in model.frontend.nets],
+        forests=[_outline(forest) for forest in model.forests.in_order()],
+        exclusive=model.forests.exclusive,
+        decoder=model.decoder,
+        patterns=model.patterns,
+    )
+    text = json.dumps(to_plain(header))
+    arrays: dict[str, Any] = {"header": np.frombuffer(text.encode(), np.uint8)}
+    layer_numbers = count()
+    for net in model.frontend.nets:
+        for weight, bias in zip(net.weights, net.biases, strict=True):
+            number = next(layer_numbers)
+            arrays[f"weight{number}"] = weight
+            arrays[f"bias{number}"] = bias
+    for number, forest in enumerate(model.forests.every()):
+        arrays[f"feature{number}"] = forest.feature
+        arrays[f"threshold{number}"] = forest.threshold
+        arrays[f"child{number}"] = forest.child
+        arrays[f"leaves{number}"] = forest.leaves
     archive = io.BytesIO()
     np.savez_compressed(archive, allow_pickle=False, **arrays)
     payload = archive.getvalue()
-    write_file(
-        path, _PREFIX.pack(_MAGIC, FORMAT_VERSION, hashlib.sha256(payload).digest()) + payload
-    )
+    prefix = _PREFIX.pack(_MAGIC, FORMAT_VERSION, hashlib.sha256(payload).digest())
+    write_file(path, prefix + payload)
+
+
+def _outline(forest: Forest) -> _ForestOutline:
+    earlier = tuple(_outline(part) for part in forest.earlier)
+    return _ForestOutline(forest.n_trees, forest.shifts, earlier)
 
 
 def load_model(path: str | os.PathLike[str] | None = None) -> Model:
@@ -74,24 +130,18 @@ def load_model(path: str | os.PathLike[str] | None = None) -> Model:
         with np.load(io.BytesIO(payload), allow_pickle=False) as arrays:
             if sum(member.file_size for member in arrays.zip.infolist()) > MAX_BYTES:
                 raise ValueError(f"it unpacks to over {MAX_BYTES >> 20} MB")
-            header = json.loads(arrays["header"].tobytes())
-            if version == 1:
-                _from_format_1(header)
-            if version <= 2:
-                _from_format_2(header)
-            return _assemble(header, arrays)
+            fields = upgrade(json.loads(arrays["header"].tobytes()), version)
+            return _assemble(msgspec.convert(fields, _Header), arrays)
     except OSError as error:
         raise AedstreamError(f"{path}: {error.strerror}; give the path of a .aed model") from None
-    except (
-        ValueError, TypeError, LookupError, AttributeError, EOFError, MemoryError, RuntimeError,
-        OverflowError, zipfile.BadZipFile, zlib.error,
-    ) as error:  # fmt: skip
+    except _DAMAGE as error:
         raise AedstreamError(
             f"{path}: the model is damaged ({error}); copy or install it again"
         ) from None
 
 
 def _read_payload(path: Path) -> tuple[int, bytes]:
+    """Return the format's version, and the archive."""
     with path.open("rb") as file:
         prefix = file.read(_PREFIX.size)
         if not prefix.startswith(_MAGIC):
@@ -110,54 +160,43 @@ def _read_payload(path: Path) -> tuple[int, bytes]:
     return version, payload
 
 
-def _with_tuples(fields: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()
-    }
+def _assemble(header: _Header, arrays: Arrays) -> Model:
+    layer_numbers = count()
+    nets = tuple(_read_net(layers, arrays, layer_numbers) for layers in header.nets)
+    forest_numbers = count()
+    background, *others = (_read_forest(part, arrays, forest_numbers) for part in header.forests)
+    n_classes = len(header.labels)
+    first_onset = 1 if header.exclusive else n_classes
+    first_offset = first_onset + n_classes
+    forests = Forests(
+        background=background,
+        category=tuple(others[:first_onset]),
+        onset=tuple(others[first_onset:first_offset]),
+        offset=tuple(others[first_offset:]),
+        exclusive=header.exclusive,
+    )
+    frontend = FrontendSpec(header.features, nets, header.context_frames)
+    return Model(header.labels, frontend, forests, header.decoder, header.patterns, header.about)
 
 
-def _from_format_1(header: dict[str, Any]) -> None:
-    layers = header.pop("layers")
-    for layer in layers:
-        layer["activation"] = "relu" if layer.pop("relu") else "none"
-    for forest in header["forests"]:
-        forest |= {"shifts": [0], "earlier": []}
-    header |= {"nets": [layers], "context_frames": 0, "exclusive": False}
+def _read_net(layers: Sequence[Layer], arrays: Arrays, numbers: Iterator[int]) -> Net:
+    layer_numbers = [next(numbers) for _ in layers]
+    weights = tuple(arrays[f"weight{number}"] for number in layer_numbers)
+    biases = tuple(arrays[f"bias{number}"] for number in layer_numbers)
+    return Net(tuple(layers), weights, biases)
 
 
-def _from_format_2(header: dict[str, Any]) -> None:
-    votes = header["votes"]
-    votes["floors"] = [votes.pop("floor")] * len(header["labels"])
-
-
-def _assemble(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Model:
-    layer_numbers, forest_numbers = count(), count()
-
-    def read_net(outlines: list[Any]) -> Net:
-        numbers = list(islice(layer_numbers, len(outlines)))
-        return Net(
-            tuple(Layer(**_with_tuples(fields)) for fields in outlines),
-            *(tuple(arrays[f"{name}{i}"] for i in numbers) for name in ("weight", "bias")),
-        )
-
-    def read_forest(outline: Mapping[str, Any]) -> Forest:
-        earlier = tuple(read_forest(part | {"earlier": []}) for part in outline["earlier"])
-        number = next(forest_numbers)
-        feature, threshold, child, leaves = (arrays[f"{name}{number}"] for name in _FOREST_ARRAYS)
-        shifts = tuple(outline["shifts"])
-        return Forest(outline["n_trees"], feature, threshold, child, leaves, earlier, shifts)
-
-    background, *others = map(read_forest, header["forests"])
-    n = len(header["labels"])
-    split = 1 if header["exclusive"] else n
-    groups = others[:split], others[split : split + n], others[split + n :]
-    category, onset, offset = map(tuple, groups)
-    nets = tuple(map(read_net, header["nets"]))
-    return Model(
-        labels=tuple(header["labels"]),
-        front=Front(FeatureSpec(**header["features"]), nets, header["context_frames"]),
-        forests=Forests(background, category, onset, offset, header["exclusive"]),
-        votes=VoteSpec(**_with_tuples(header["votes"])),
-        patterns=tuple(Pattern(**fields) for fields in header["patterns"]),
-        about=header["about"],
+def _read_forest(outline: _ForestOutline, arrays: Arrays, numbers: Iterator[int]) -> Forest:
+    if any(part.earlier for part in outline.earlier):
+        raise ValueError("invalid cascade")
+    earlier = tuple(_read_forest(part, arrays, numbers) for part in outline.earlier)
+    number = next(numbers)
+    return Forest(
+        n_trees=outline.n_trees,
+        feature=arrays[f"feature{number}"],
+        threshold=arrays[f"threshold{number}"],
+        child=arrays[f"child{number}"],
+        leaves=arrays[f"leaves{number}"],
+        earlier=earlier,
+        shifts=outline.shifts,
     )

@@ -9,11 +9,11 @@ import hashlib
 import json
 import logging
 import re
-from dataclasses import astuple
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import astuple
 
 from .. import safe_files
 from ..errors import AedstreamError
@@ -36,9 +36,9 @@ _REMEMBERED = 100 * _KEPT_MODELS
 def fingerprint(model: Model) -> str:
     """Stands for what a model detects, whatever the path, the date and the format of its file."""
     patterns = [astuple(pattern) for pattern in model.patterns]
-    digest = hashlib.sha256(json.dumps([model.labels, model.votes.thresholds, patterns]).encode())
+    digest = hashlib.sha256(json.dumps([model.labels, model.decoder.thresholds, patterns]).encode())
     arrays: list[np.ndarray] = []
-    for net in model.front.nets:
+    for net in model.frontend.nets:
         arrays += [*net.weights, *net.biases]
     for forest in model.forests.every():
         arrays += [forest.feature, forest.threshold, forest.child, forest.leaves]
@@ -55,11 +55,13 @@ def is_made_from(retrained: Model, base: Model) -> bool:
     """Retraining only adds labels, nets, outputs and branches, so all of the base is inside."""
     if retrained.labels != base.labels + taught_labels(retrained):
         return False
-    if retrained.votes.thresholds[: len(base.labels)] != base.votes.thresholds:
+    if retrained.decoder.thresholds[: len(base.labels)] != base.decoder.thresholds:
         return False
-    if retrained.patterns != base.patterns or len(retrained.front.nets) < len(base.front.nets):
+    if retrained.patterns != base.patterns or len(retrained.frontend.nets) < len(
+        base.frontend.nets
+    ):
         return False
-    for old_net, new_net in zip(base.front.nets, retrained.front.nets, strict=False):
+    for old_net, new_net in zip(base.frontend.nets, retrained.frontend.nets, strict=False):
         for old, new in zip(old_net.weights, new_net.weights, strict=False):
             if not np.array_equal(old, new[: len(old)]):
                 return False

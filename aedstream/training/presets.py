@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from ..backends import require
-from ..detector.features import FeatureSpec
 from ..errors import AedstreamError
 from ..labels.dataset import BACKGROUND, DENIAL, Recording, respell
+from ..model.features import FeatureSpec, RelativeMelSpec
 from ..model.file import load_model
 from ..model.model import Model
 from ..settings_file import Settings
@@ -53,14 +53,14 @@ def train(
         merge.check_base(base, built_in)
     recordings = respell(recordings, [*known, *(DENIAL + label for label in known)])
     recordings, denials = _set_denials_aside(recordings, known)
-    negatives = load_negatives(built_in.front.nets[0])
+    negatives = load_negatives(built_in.frontend.nets[0])
     model, verdicts = base, []
     if not denials or any(r.spans or r.label not in (None, BACKGROUND) for r in recordings):
         material = _gather_audible(recordings, built_in.features, seed)
         if isinstance(settings, Finetune):
             from .teach.finetune import tune
 
-            new = tune(material, settings, seed, (built_in.front.nets[0], negatives))
+            new = tune(material, settings, seed, (built_in.frontend.nets[0], negatives))
         else:
             new = teach(built_in, Lessons(built_in, negatives, material, seed), seed)
         model, verdicts = merge.merge(base, new.model) if base else new.model, [*new.verdicts]
@@ -115,7 +115,13 @@ def _gather_for_scratch(recordings: Sequence[Recording], settings: Scratch, seed
 
     def spec_at(step_ms: float) -> FeatureSpec:
         hop = int(np.clip(round(step_ms * rate_hz / 1000 / _FRAMES_PER_STEP), 8, 5000))
-        return FeatureSpec(rate_hz, _HOPS_PER_WINDOW * hop, hop, low_hz=low_hz, high_hz=high_hz)
+        return RelativeMelSpec(
+            sample_rate_hz=rate_hz,
+            window_samples=_HOPS_PER_WINDOW * hop,
+            hop_samples=hop,
+            low_hz=low_hz,
+            high_hz=high_hz,
+        )
 
     step_ms = settings.step_ms or _USUAL_STEP_MS
     material = _gather_audible(recordings, spec_at(step_ms), seed, 0)

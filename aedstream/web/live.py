@@ -11,11 +11,11 @@ import numpy as np
 from aiohttp import web
 
 from ..daemon.supervisor import Daemon
-from ..detector.decoder import logit
 from ..detector.detector import Detector
-from ..detector.features import MelPower
-from ..detector.forests import Ballots
+from ..detector.spectrum import MelSpectrum, silent_power
 from ..messages import wire
+from ..model.decoders import logit
+from ..model.forests import ForestScores
 
 _FRAME_S, _MAX_PAGES, _QUEUE_UPDATES = 0.1, 50, 300
 _MAX_PICTURES, _COLUMN_S = 16, 0.04
@@ -28,30 +28,25 @@ class _Tap:
 
     def __init__(self, detector: Detector) -> None:
         self.detector, self._spec = detector, detector.model.features.for_display()
-        self._mel = MelPower(self._spec)
+        self._mel = MelSpectrum(self._spec)
         self._hops = max(1, round(_COLUMN_S * self._spec.frame_rate_hz))
         self._power = np.empty((0, self._spec.n_bands), np.float32)
         self._seen: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=500)
 
-    def __call__(self, samples: np.ndarray, _ballots: Ballots) -> None:
-        self._seen.append((samples, self.detector.pipeline.decoder.tracks[0].copy()))
+    def __call__(self, samples: np.ndarray, _ballots: ForestScores) -> None:
+        self._seen.append((samples, self.detector.evidence()))
 
     def drain(self) -> dict[str, Any] | None:
         """Spectra are bytes of half a decibel, and a score is 1 at its label's threshold."""
         if not (seen := [self._seen.popleft() for _ in range(len(self._seen))]):
             return None
-        samples, tracks = zip(*seen, strict=True)
+        samples, evidences = zip(*seen, strict=True)
         power = np.concatenate([self._power, self._mel.push(np.concatenate(samples, axis=1))[0]])
         whole = len(power) - len(power) % self._hops
         self._power, power = power[whole:], power[:whole].reshape(-1, self._hops, power.shape[1])
-        levels = (20 * np.log10(power.mean(axis=1) / self._mel.silence + 1)).clip(0, 255)
-        evidence = np.max(
-            [own["evidence"] for own in tracks],
-            axis=0,
-            initial=0,
-            where=[own["awake"] | own["open"] for own in tracks],
-        )
-        thresholds = logit(self.detector.pipeline.decoder.rules["threshold"])
+        levels = (20 * np.log10(power.mean(axis=1) / silent_power(self._spec) + 1)).clip(0, 255)
+        evidence = np.max(evidences, axis=0)
+        thresholds = logit(self.detector.thresholds())
         scores = ((logit(evidence) - _LOWEST_LOG_ODDS) / (thresholds - _LOWEST_LOG_ODDS)).clip(0)
         return {
             "clock": self.detector.clock_s,
@@ -128,10 +123,10 @@ class LiveFeed:
 
     def _attach(self, detectors: dict[str, Detector]) -> None:
         for tap in self._taps.values():
-            tap.detector.pipeline.watcher = None
+            tap.detector.watch(None)
         self._taps = {name: _Tap(detector) for name, detector in detectors.items()}
         for tap in self._taps.values():
-            tap.detector.pipeline.watcher = tap
+            tap.detector.watch(tap)
 
     async def close(self, _app: web.Application) -> None:
         await asyncio.gather(*(socket.close() for socket in list(self._pages)))

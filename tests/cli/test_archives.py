@@ -11,8 +11,10 @@ from distributed import LocalCluster
 from sklearn.ensemble import RandomForestClassifier
 
 from aedstream.backends import native_forests
-from aedstream.detector.forests import Forests, predict
+from aedstream.detector.builder import STAGE_NAMES
+from aedstream.kernels.tree_tables import predict
 from aedstream.model.file import save_model
+from aedstream.model.forests import Forests
 from aedstream.training.fit.tree_layout import compile_forest
 from tests.helpers import RATE_HZ, assert_one_line_error, need, run, write_audio
 
@@ -61,13 +63,13 @@ def test_native_forests_give_the_same_events(model, scene_file, tmp_path):
     need(shutil.which("gcc"), "gcc")
     c, whole = model.labels.index("knock"), model.forests
     one = {
-        name: (getattr(model.votes, name)[c],)
+        name: (getattr(model.decoder, name)[c],)
         for name in ("thresholds", "rates", "intercepts", "floors")
     }
     forests = Forests(
         whole.background, *((own[c],) for own in (whole.category, whole.onset, whole.offset))
     )
-    small = replace(model, labels=("knock",), forests=forests, votes=replace(model.votes, **one))
+    small = replace(model, labels=("knock",), forests=forests, decoder=model.decoder.replace(**one))
     save_model(small, path := tmp_path / "a.aed")
     options = {"env": os.environ | {"XDG_CACHE_HOME": str(tmp_path)}}
     command = "detect", scene_file, "--model", path, "--forests"
@@ -99,6 +101,7 @@ def test_bench_reports_each_stage_and_delay():
     figures = json.loads(
         run("bench", "--seconds", "0.5", "--streams", "3", "--format", "json").stdout
     )
-    assert list(figures["stage_us"]) == ["features", "nets", "forests", "votes", "patterns"]
+    assert list(figures["stage_us"]) == list(STAGE_NAMES)
+    assert figures["step_us"] > 0
     assert 0 < figures["compute_ms"]["p50"] <= figures["compute_ms"]["p99"]
     assert (figures["block_ms"], figures["trials"][0]["streams"]) == (40, 3)

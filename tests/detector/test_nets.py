@@ -14,12 +14,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aedstream import AedstreamError, Detector
+from aedstream.backends import Backends
 from aedstream.backends.torch_net import Convolutions, TorchNet
-from aedstream.detector.features import FeatureExtractor
-from aedstream.detector.pipeline import Pipeline, Tuning
-from aedstream.kernels.convolution import NumbaNet
+from aedstream.detector.builder import build
+from aedstream.detector.pipeline import Pipeline
 from aedstream.kernels.layers import Layer, Net, frames_per_step, round_weights
-from tests.helpers import agreement
+from aedstream.kernels.numba_net import NumbaNet
+from tests.helpers import TINY_MODEL, agreement
 
 
 @st.composite
@@ -74,17 +75,19 @@ def test_any_net_agrees_with_torch_however_its_input_is_cut(case, cuts):
     )
 
 
-def test_the_built_in_net_agrees_with_torch(model, scene):
-    frames = FeatureExtractor(model.features).push(scene[None])
-    expected = TorchNet(model.front.nets[0], "cpu").push(frames)
+def test_the_built_in_net_agrees_with_torch(built_in, scene):
+    frames = build(built_in, stop_after="features").push(scene[None])
+    expected = TorchNet(built_in.frontend.nets[0], "cpu").push(frames)
     np.testing.assert_allclose(
-        NumbaNet(model.front.nets[0], model.features.n_bands).push(frames), expected, atol=1e-3
+        NumbaNet(built_in.frontend.nets[0], built_in.features.n_bands).push(frames),
+        expected,
+        atol=1e-3,
     )
 
 
 def test_the_torch_path_makes_the_same_decisions(model, scene):
     numba, in_torch = (
-        Pipeline(model, Tuning(), nets=nets).push(scene[None])
+        Pipeline(model, backends=Backends(nets)).push(scene[None])
         for nets in (None, partial(TorchNet, device="cpu"))
     )
     keys = ["label", "is_end", "onset", "decided"]
@@ -92,10 +95,13 @@ def test_the_torch_path_makes_the_same_decisions(model, scene):
     assert numba[keys].tolist() == in_torch[keys].tolist()
 
 
-def test_weights_packed_in_half_the_memory_give_the_same_outputs(model, scene):
-    net, frames = model.front.nets[0], FeatureExtractor(model.features).push(scene[None])
+def test_weights_packed_in_half_the_memory_give_the_same_outputs(built_in, scene):
+    net, frames = (
+        built_in.frontend.nets[0],
+        build(built_in, stop_after="features").push(scene[None]),
+    )
     rounded = Net(net.layers, tuple(map(round_weights, net.weights)), net.biases)
-    executor = NumbaNet(rounded, model.features.n_bands)
+    executor = NumbaNet(rounded, built_in.features.n_bands)
     singly = [executor.push(step) for step in np.split(frames, frames.shape[1] // 4, axis=1)]
     executor.reset()
     np.testing.assert_array_equal(np.concatenate(singly, axis=1), executor.push(frames))
@@ -105,9 +111,9 @@ def test_weights_packed_in_half_the_memory_give_the_same_outputs(model, scene):
 
 
 def test_threads_that_share_a_torch_net_are_batched_and_stay_apart(model, scene):
-    net = model.front.nets[0]
+    net = model.frontend.nets[0]
     streams = [
-        FeatureExtractor(model.features).push(np.roll(scene, 9000 * n)[None]) for n in range(6)
+        build(model, stop_after="features").push(np.roll(scene, 9000 * n)[None]) for n in range(6)
     ]
 
     executors, sizes, rows = [TorchNet(net, "cpu") for _ in streams], [], []
@@ -129,10 +135,10 @@ def test_threads_that_share_a_torch_net_are_batched_and_stay_apart(model, scene)
 
 def test_streams_in_one_batch_are_independent(model, scene):
     streams = np.stack([scene, np.roll(scene, 30000)])
-    together = Pipeline(model, Tuning(), n_streams=2).push(streams)
+    together = Pipeline(model, n_streams=2).push(streams)
     keys = ["label", "is_end", "onset", "decided", "confidence"]
     for index, stream in enumerate(streams):
-        alone = Pipeline(model, Tuning()).push(stream[None])
+        alone = Pipeline(model).push(stream[None])
         assert together[together["stream"] == index][keys].tolist() == alone[keys].tolist()
 
 
@@ -146,9 +152,9 @@ def test_cuda_finds_the_same_events_or_says_why_not(model, scene, scene_events):
 
 
 def test_a_processor_without_wide_vectors_finds_the_same_events(scene_file, scene_events, tmp_path):
-    code = "import sys, aedstream; print(*sorted(e.label for e in aedstream.detect(sys.argv[1])))"
+    code = "import sys, aedstream; print(*sorted(e.label for e in aedstream.detect(*sys.argv[1:])))"
     env = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
     labels = subprocess.check_output(
-        [sys.executable, "-c", code, scene_file], env=env, text=True
+        [sys.executable, "-c", code, scene_file, TINY_MODEL], env=env, text=True
     ).split()
     assert labels == sorted(event.label for event in scene_events if event.phase == "end")

@@ -1,21 +1,30 @@
-"""The accumulator, on the ballots of a perfect forest and of a mad one."""
-
-from dataclasses import replace
+"""The decoder, on the scores of a perfect forest and of a mad one."""
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aedstream.detector.decoder import VoteSpec
-from aedstream.detector.forests import Ballots
-from aedstream.detector.votes import VoteAccumulator
+from aedstream.detector.votes import VoteDecoder
+from aedstream.model.decoders import VoteSpec
+from aedstream.model.forests import ForestScores
 from aedstream.training.data.scenes import Scene
 from aedstream.training.data.targets import OFFSET_EDGES, ONSET_EDGES, make_targets
 
 SPEC = VoteSpec(
-    tuple(ONSET_EDGES), tuple(OFFSET_EDGES), (0.7, 0.7), (0.4, 0.4), (0.0, 0.0), (0.25, 0.25)
+    onset_edges=tuple(ONSET_EDGES),
+    offset_edges=tuple(OFFSET_EDGES),
+    thresholds=(0.7, 0.7),
+    rates=(0.4, 0.4),
+    intercepts=(0.0, 0.0),
+    floors=(0.25, 0.25),
 )
+
+
+def new_decoder(gap, spec=SPEC):
+    decoder = VoteDecoder(spec, step_frames=4)
+    decoder.gap_frames[:] = gap
+    return decoder
 
 
 def perfect(n_frames, *spans):
@@ -30,12 +39,12 @@ def perfect(n_frames, *spans):
             (OFFSET_EDGES, targets.offset_class),
         )
     )
-    return Ballots(targets.active.astype(np.float32), onset, offset)
+    return ForestScores(targets.active.astype(np.float32), onset, offset)
 
 
-def ends(ballots, gap=30):
-    accumulator = VoteAccumulator(SPEC, 4, np.array([gap, gap]))
-    decisions = np.concatenate([accumulator.push(ballots), accumulator.flush()])
+def ends(scores, gap=30):
+    decoder = new_decoder(gap)
+    decisions = np.concatenate([decoder.push(scores), decoder.flush()])
     return np.array(decisions[decisions["is_end"]][["label", "onset", "offset"]].tolist())
 
 
@@ -50,7 +59,7 @@ def ends(ballots, gap=30):
     ],
     ids=["first frames", "plain", "overlap", "0.4 s apart", "15 minutes"],
 )
-def test_perfect_ballots_give_the_true_boundaries(spans):
+def test_perfect_scores_give_the_true_boundaries(spans):
     np.testing.assert_allclose(ends(perfect(100_000, *spans)), spans, atol=1)
 
 
@@ -64,41 +73,41 @@ def test_gaps_under_the_merge_gap_join():
 
 
 def test_a_late_recognition_still_gives_the_true_onset():
-    ballots = perfect(600, (0, 100, 300))
-    ballots.probability[0, : 150 // 4] = 0
-    np.testing.assert_allclose(ends(ballots), [(0, 100, 300)], atol=1)
+    scores = perfect(600, (0, 100, 300))
+    scores.probability[0, : 150 // 4] = 0
+    np.testing.assert_allclose(ends(scores), [(0, 100, 300)], atol=1)
 
 
 def test_a_lapse_of_belief_does_not_split_a_sound():
-    ballots = perfect(800, (0, 100, 600))
-    ballots.probability[0, 70:82] = 0
-    assert len(ends(ballots)) == 1
+    scores = perfect(800, (0, 100, 600))
+    scores.probability[0, 70:82] = 0
+    assert len(ends(scores)) == 1
 
 
 @given(st.integers(0, 10_000), st.sampled_from([0.3, 0.7, 0.99]))
 def test_no_start_comes_within_the_steps_that_were_said_to_be_spare(seed, threshold):
-    rng, ballots = (
+    rng, scores = (
         np.random.default_rng(seed),
         perfect(2000, *((0, t, t + 40) for t in range(9, 1900, 150))),
     )
-    ballots.probability[:] *= rng.choice([0, 0.6, 1, 1, 1, 1], ballots.probability.shape)
-    accumulator, safe_until = (
-        VoteAccumulator(replace(SPEC, thresholds=(threshold,) * 2), 4, np.array([30, 30])),
+    scores.probability[:] *= rng.choice([0, 0.6, 1, 1, 1, 1], scores.probability.shape)
+    decoder, safe_until = (
+        new_decoder(30, SPEC.replace(thresholds=(threshold,) * 2)),
         0,
     )
     for step in range(500):
-        decisions = accumulator.push(
-            Ballots(*(array[:, step : step + 1].copy() for array in ballots))
+        decisions = decoder.push(
+            ForestScores(*(array[:, step : step + 1].copy() for array in scores))
         )
         assert step >= safe_until or decisions["is_end"].all()
-        safe_until = max(safe_until, step + 1 + accumulator.spare_steps)
+        safe_until = max(safe_until, step + 1 + decoder.spare_steps)
     assert safe_until > 500
 
 
 def test_one_stray_step_raises_nothing():
-    ballots = perfect(400, (0, 100, 104))
-    ballots.probability[0, 26:] = 0
-    assert not ends(ballots).size
+    scores = perfect(400, (0, 100, 104))
+    scores.probability[0, 26:] = 0
+    assert not ends(scores).size
 
 
 @given(
@@ -106,21 +115,21 @@ def test_one_stray_step_raises_nothing():
     st.lists(st.integers(0, 500), max_size=6),
     st.sampled_from([0, 5, 30, 200]),
 )
-def test_any_ballots_give_ordered_pairs_however_they_are_cut(seed, cuts, gap):
+def test_any_scores_give_ordered_pairs_however_they_are_cut(seed, cuts, gap):
     rng = np.random.default_rng(seed)
     onset, offset = (
         rng.dirichlet(np.full(e.size, 0.03), (1, 500, 2)).astype(np.float32)
         for e in (ONSET_EDGES, OFFSET_EDGES)
     )
-    ballots = Ballots(
+    scores = ForestScores(
         np.repeat(rng.random((1, 50, 2), np.float32) ** 0.5, 10, axis=1), onset, offset
     )
-    accumulator = VoteAccumulator(SPEC, 4, np.array([gap, gap]))
-    whole = np.concatenate([accumulator.push(ballots), accumulator.flush()])
-    pieces = zip(*(np.split(array, sorted(cuts), axis=1) for array in ballots), strict=True)
+    decoder = new_decoder(gap)
+    whole = np.concatenate([decoder.push(scores), decoder.flush()])
+    pieces = zip(*(np.split(array, sorted(cuts), axis=1) for array in scores), strict=True)
     assert (
         np.concatenate(
-            [*(accumulator.push(Ballots(*piece)) for piece in pieces), accumulator.flush()]
+            [*(decoder.push(ForestScores(*piece)) for piece in pieces), decoder.flush()]
         ).tolist()
         == whole.tolist()
     )

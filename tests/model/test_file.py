@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from aedstream import AedstreamError, Detector, load_model
 from aedstream.model.file import BUILT_IN, FORMAT_VERSION, save_model
-from tests.helpers import essence
+from tests.helpers import TINY_MODEL, essence
 
 PAYLOAD_AT = 52
 
@@ -82,8 +82,8 @@ def test_labels_must_differ(model):
 
 
 def rewrite(path, change):
-    """The built-in model with its header changed, under a good checksum."""
-    whole, archive = BUILT_IN.read_bytes(), io.BytesIO()
+    """Change a model's header, under a good checksum."""
+    whole, archive = path.read_bytes(), io.BytesIO()
     arrays = dict(np.load(io.BytesIO(whole[PAYLOAD_AT:])))
     change(header := json.loads(arrays["header"].tobytes()))
     np.savez(archive, **arrays | {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)})
@@ -92,7 +92,7 @@ def rewrite(path, change):
     return path
 
 
-@settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", 60)))
+@settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", 200)))
 @given(
     st.data(), st.sampled_from([None, -1, 0, 1, 3, 10**4, 10**12, 0.5, "xia", "yu", [], {}, True])
 )
@@ -104,7 +104,13 @@ def test_a_mangled_header_is_refused_or_runs(tmp_path_factory, scene, data, valu
         else:
             node[key] = value
 
-    path = rewrite(tmp_path_factory.getbasetemp() / "mangled.aed", mangle)
+    path = tmp_path_factory.getbasetemp() / "mangled.aed"
+    released = TINY_MODEL.with_stem(data.draw(st.sampled_from(["format_1", "tiny", "xia", "yu"])))
+    if data.draw(st.booleans()):
+        save_model(load_model(released), path)
+    else:
+        path.write_bytes(released.read_bytes())
+    rewrite(path, mangle)
     with suppress(AedstreamError):
         detector = Detector(path)
         events = detector.push(scene[12_000:32_000]) + detector.flush()

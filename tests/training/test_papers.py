@@ -8,13 +8,15 @@ import torch
 from scipy import signal
 
 from aedstream import Detector, load_model
-from aedstream.detector.decoder import VoteSpec
-from aedstream.detector.features import FeatureSpec
-from aedstream.detector.forests import Ballots, ForestRunner, predict
-from aedstream.detector.nets import RowMaker, make_extractor
+from aedstream.detector.builder import build
 from aedstream.detector.papers.decoders import XiaDecoder, YuDecoder
+from aedstream.kernels.tree_tables import predict
 from aedstream.labels.dataset import read_dataset
+from aedstream.model.features import RelativeMelSpec
 from aedstream.model.file import save_model
+from aedstream.model.forests import ForestScores
+from aedstream.model.frontend import FrontendSpec
+from aedstream.model.papers import XiaDecoderSpec, YuDecoderSpec
 from aedstream.training.data.audio import gather
 from aedstream.training.papers import xia, yu
 from aedstream.training.papers.belief import pretrain
@@ -36,7 +38,7 @@ def data(tmp_path_factory):
 @pytest.fixture(scope="module")
 def corpus(data):
     return Corpus(
-        gather(read_dataset(data), FeatureSpec(), 0), Paper(minutes=5, snr_db=(10, 35)), 0
+        gather(read_dataset(data), RelativeMelSpec(), 0), Paper(minutes=5, snr_db=(10, 35)), 0
     )
 
 
@@ -56,14 +58,13 @@ def assert_it_streams_and_survives_its_file(model, path):
 def test_xia_agrees_with_scikit_learn_and_torch(corpus, tmp_path, preset, more):
     system = xia.XiaSystem(corpus, choose_settings(preset, **SMALL_XIA, **more), 0)
     model = corpus.finish(system.model()).model
-    rows = RowMaker(model.front).push(SAMPLES[None])[0, 6:]
-    n_context = 60 * model.front.context_frames
+    rows = build(model, stop_after="nets").push(SAMPLES[None])[0, 6:]
+    n_context = 60 * model.frontend.context_frames
     if networks := getattr(system, "networks", None):
         expected = torch.cat([net(torch.from_numpy(rows[:, :n_context])) for net in networks], 1)
         np.testing.assert_allclose(rows[:, n_context:], expected, atol=1e-3)
-    ballots = ForestRunner(model.forests, [0, 1], gate=0.5, floors=[0.01, 0.01]).push(
-        rows[None].copy()
-    )
+    at_half = replace(model, decoder=model.decoder.replace(gate=0.5))
+    ballots = build(at_half, start_from="forests", stop_after="forests").push(rows[None])
     background, category = (f.predict_proba(rows[:, system.acoustic]) for f in system.forests[:2])
     wins = (background[:, 1:] >= 0.5) & (category == category.max(axis=1, keepdims=True))
     np.testing.assert_allclose(ballots.probability[0], category * wins, atol=1e-4)
@@ -136,7 +137,7 @@ def test_a_preset_takes_settings_and_labelled_recordings_and_runs_live(tmp_path,
     )
     assert result.returncode == 0, result.stderr
     loaded = load_model(model)
-    assert (loaded.forests.background.n_trees, loaded.front.n_columns) == (7, 180)
+    assert (loaded.forests.background.n_trees, loaded.frontend.n_columns) == (7, 180)
     assert listen("--input", path, "--model", model)[1].until(phase="end")["label"] == "Türglocke"
 
 
@@ -162,7 +163,11 @@ def test_xias_sixty_values_agree_with_scipy():
     ]
     expected = np.hstack([column.mean(axis=0) for column in columns])
     assert expected.size == 60
-    np.testing.assert_allclose(make_extractor(spec).push(frame[None]).ravel(), expected, atol=1e-3)
+    np.testing.assert_allclose(
+        build(FrontendSpec(spec), stop_after="features").push(frame[None]).ravel(),
+        expected,
+        atol=1e-3,
+    )
 
 
 def test_pretraining_learns_the_hidden_causes_of_its_input():
@@ -175,14 +180,23 @@ def test_pretraining_learns_the_hidden_causes_of_its_input():
 
 
 def decide(kind, spec, *ballots):
-    decoder = kind(spec, 1, np.array([3]))
-    decisions = decoder.push(Ballots(*(np.float32(part)[None, :, None] for part in ballots)))
+    decoder = kind(spec, step_frames=1)
+    decoder.gap_frames[:] = 3
+    decisions = decoder.push(ForestScores(*(np.float32(part)[None, :, None] for part in ballots)))
     return decisions[["is_end", "onset", "offset"]].tolist()[1:]
 
 
 def test_xias_votes_find_the_boundaries_from_the_middle_of_an_event():
     edges, frames = tuple(range(30)), np.arange(100) - 3
-    spec = VoteSpec(edges, edges, (0.9,), (0.1,), (0,), (0.25,), decoder="xia", lag_frames=3)
+    spec = XiaDecoderSpec(
+        onset_edges=edges,
+        offset_edges=edges,
+        thresholds=(0.9,),
+        rates=(0.1,),
+        intercepts=(0,),
+        floors=(0.25,),
+        lag_frames=3,
+    )
     onset, offset = (np.eye(30)[distance.clip(0, 29)] for distance in (frames - 20, 39 - frames))
     assert decide(XiaDecoder, spec, (frames > 25) & (frames < 38), onset, offset) == [
         (True, 20, 40)
@@ -193,8 +207,8 @@ def test_xias_votes_find_the_boundaries_from_the_middle_of_an_event():
 def test_yus_decoder_marks_the_centres_of_windows_with_over_twenty_active_frames(
     n_active, expected
 ):
-    spec = VoteSpec(
-        (), (), (0.5,), (0.5,), (0,), (0.25,), decoder="yu", window_frames=50, min_active_frames=20
+    spec = YuDecoderSpec(
+        thresholds=(0.5,), intercepts=(0,), lag_frames=0, window_frames=50, min_active_frames=20
     )
     active = np.isin(np.arange(300), 100 + np.arange(n_active))
     assert decide(YuDecoder, spec, active, *np.empty((2, 300, 0))) == expected

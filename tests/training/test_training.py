@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from aedstream.detector.features import FeatureSpec
 from aedstream.labels.energy import find_sounding, find_spans, hop_power, mark_clips
+from aedstream.model.features import RelativeMelSpec
 from aedstream.sources import synthesis
 from aedstream.training.data.sounds import alter
 from aedstream.training.fit import calibration
 
-SPEC = FeatureSpec()
+SPEC = RelativeMelSpec()
 
 
 @pytest.mark.parametrize("speed", [0.7, 1, 1.3])

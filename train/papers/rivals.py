@@ -11,7 +11,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from torch import nn
 
-from aedstream.detector.forests import Ballots, Forest, ForestBackend
+from aedstream.backends import ForestBackend
+from aedstream.kernels.trees import Forest
+from aedstream.model.forests import ForestScores
 from aedstream.model.model import Model
 from aedstream.training.fit.tree_layout import compile_forest, constant
 from aedstream.training.papers.xia import XiaSystem
@@ -27,8 +29,8 @@ class _Executor:
     def __init__(self, vote: Callable[[np.ndarray], Sequence[np.ndarray]]) -> None:
         self._vote = vote
 
-    def push(self, rows: np.ndarray) -> Ballots:
-        return Ballots(*(part.astype(np.float32)[None] for part in self._vote(rows[0])))
+    def push(self, rows: np.ndarray) -> ForestScores:
+        return ForestScores(*(part.astype(np.float32)[None] for part in self._vote(rows[0])))
 
 
 def _xia_backend(system: XiaSystem, fitted: Sequence[Any]) -> ForestBackend:

@@ -13,10 +13,11 @@ import torch
 from msgspec.structs import replace
 
 from aedstream import Detector
-from aedstream.detector.features import FeatureSpec
-from aedstream.detector.forests import ForestBackend, ForestRunner, Forests
-from aedstream.detector.pipeline import Pipeline, Tuning
+from aedstream.backends import Backends, ForestBackend
+from aedstream.detector.pipeline import Pipeline
+from aedstream.kernels.tree_tables import Predictor
 from aedstream.labels.dataset import read_dataset
+from aedstream.model.features import RelativeMelSpec
 from aedstream.model.file import save_model
 from aedstream.model.model import Model
 from aedstream.safe_files import write_file
@@ -59,19 +60,19 @@ class Runs:
         return json.loads(path.read_text())
 
     def _make_corpus(self, seed: int) -> Corpus:
-        return Corpus(gather(self._recordings, FeatureSpec(), seed), Paper(), seed)
+        return Corpus(gather(self._recordings, RelativeMelSpec(), seed), Paper(), seed)
 
     def _figures(self, found: Found) -> Result:
         figures = self._test.score(found)
         return {key: figures[key] for key in _KEPT}
 
-    def _score(self, model: Model, began: float, backend: ForestBackend = ForestRunner) -> Result:
+    def _score(self, model: Model, began: float, backend: ForestBackend | None = None) -> Result:
         result: Result = {"training_s": time.process_time() - began}
-        pipeline, found = Pipeline(model, Tuning(), forests=backend), {}
+        pipeline, found = Pipeline(model, backends=Backends(forests=backend)), {}
         for path, samples in self._test.audio.items():
             decisions = np.concatenate([pipeline.push(samples[None]), pipeline.flush()])
-            found[path] = spans_from(decisions, model)
-        if backend is ForestRunner:
+            found[path] = spans_from(decisions, model, samples.size / peer.RATE_HZ)
+        if backend is None:
             detector = Detector(model).warm_up()
             samples = next(iter(self._test.audio.values()))[: _TIMED_S * peer.RATE_HZ]
             began = time.process_time()
@@ -93,7 +94,7 @@ class Runs:
         system = XiaSystem(corpus, settings, seed)
         if rival is rivals.support_vectors:  # its forests only give the model a shape
             system.settings = replace(settings, trees=1)
-        backend = rival(system) if rival else ForestRunner
+        backend = rival(system) if rival else None
         result = self._score(corpus.finish(system.model(), backend).model, began, backend)
         shares = np.mean([forest.feature_importances_ for forest in system.forests[2:]], axis=0)
         return result | {"importance": shares.tolist()}
@@ -102,16 +103,16 @@ class Runs:
         """The paper picks this size by how well the network itself names held-out frames."""
         corpus, settings = self._corpus(seed), Xia(network="global", bottleneck=size)
         system = XiaSystem(corpus, settings, seed)
-        frames, (network,) = Frames(corpus, system.front.features, [0]), system.networks
+        frames, (network,) = Frames(corpus, system.frontend.features, [0]), system.networks
         events = np.flatnonzero(frames.active.any(axis=1))
-        rows = torch.from_numpy(frames.around(events, system.front.context_frames))
+        rows = torch.from_numpy(frames.around(events, system.frontend.context_frames))
         named = network.heads[0](network(rows).sigmoid()).argmax(dim=1).numpy()
         return {"accuracy": float(frames.active[events, named].mean())}
 
     def yu(self, kind: str, seed: int) -> Result:
         began, corpus = time.process_time(), self._corpus(seed)
         system = YuSystem(corpus, Yu(), seed)
-        backend: ForestBackend = ForestRunner
+        backend: ForestBackend | None = None
         if kind == "cascade":
             model = system.model(self._work / "cascades")
         elif kind == "forest":
@@ -128,10 +129,10 @@ class Runs:
         fitted = new_forest(Yu(), Yu().trees, seed, completely_random=False).fit(rows, answers)
         fitted.n_jobs = 1
         tables = compile_forest(fitted, np.arange(rows.shape[1]), np.array([True]))
-        runner, result = ForestRunner(Forests(tables, (tables,)), [], gate=2, floors=[2]), {}
+        runner, result = Predictor(tables), {}
         for name, judge in (
             ("scikit-learn", fitted.predict_proba),
-            ("tables", lambda row: runner.push(row[None])),
+            ("tables", runner.predict),
         ):
             judge(rows[:1])
             began = time.process_time()

@@ -5,10 +5,10 @@ from itertools import islice
 
 import numpy as np
 
-from ...detector.features import FeatureSpec
 from ...errors import AedstreamError
-from ...kernels.fft import Spectrum
+from ...kernels.fft import band_power, plan_fft
 from ...labels.dataset import Recording
+from ...model.features import FeatureSpec
 from ...sources.files import probe, read_blocks
 from .audio import Material
 
@@ -31,8 +31,10 @@ def _pitch_above(recording: Recording, label: str, high_hz: float) -> float | No
             break
     size = min(16384, 1 << round(np.log2(_WINDOW_S * rate_hz)))
     band = np.minimum(np.arange(size // 2 + 1) * 2 * _N_BANDS // size, _N_BANDS - 1)
-    spectrum = Spectrum(size, size // 2, np.eye(_N_BANDS, dtype=np.float32)[band].T.copy())
-    power = spectrum.measure(np.concatenate([np.zeros(0, np.float32), *blocks])[None])[0] + 1e-12
+    spectrum = plan_fft(size, size // 2, np.eye(_N_BANDS, dtype=np.float32)[band].T.copy())
+    power = (
+        band_power(spectrum, np.concatenate([np.zeros(0, np.float32), *blocks])[None])[0] + 1e-12
+    )
     times_s, within = first_s + (1 + np.arange(len(power))) * size / 2 / rate_hz, []
     for span in spans:
         within += np.flatnonzero((span.onset_s <= times_s) & (times_s <= span.offset_s)).tolist()

@@ -11,10 +11,10 @@ import numpy as np
 from scipy import signal
 from tqdm import tqdm
 
-from ...detector.features import SILENCE_RMS, FeatureSpec
 from ...errors import AedstreamError
 from ...labels.dataset import BACKGROUND, Recording
 from ...labels.energy import GAP_FRAMES, find_sounding, find_spans, hop_power, mark_clips
+from ...model.features import SILENCE_RMS, FeatureSpec
 from ...sources.files import read_blocks, read_clip
 
 log = logging.getLogger(__name__)

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import ndimage
 from tqdm import tqdm
 
-from ...detector.features import SILENCE_RMS
 from ...labels.energy import GAP_FRAMES, find_sounding, find_spans, hop_power
+from ...model.features import SILENCE_RMS
 from . import synthetic
 from .audio import Material, Take
 from .negatives import is_akin

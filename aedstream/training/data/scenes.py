@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from ...detector.features import FeatureExtractor, FeatureSpec
+from ...detector.builder import build
 from ...labels.energy import hop_power
+from ...model.features import FeatureSpec
+from ...model.frontend import FrontendSpec
 from .sounds import Sound, random_response
 
 # A class that every sound but the background belongs to.
@@ -167,8 +169,10 @@ def hear(
     rng: np.random.Generator, scenes: Sequence[Scene], spec: FeatureSpec, narrow_share: float = 0
 ) -> np.ndarray:
     """Features of scenes of one length through random microphones, some of them band-limited."""
-    extractor = FeatureExtractor(spec, len(scenes))
-    power = extractor.mel.push(np.stack([scene.samples for scene in scenes]))
+    frontend = FrontendSpec(spec)
+    to_power = build(frontend, stop_after="spectrum", n_streams=len(scenes))
+    to_frames = build(frontend, start_from="features", stop_after="features", n_streams=len(scenes))
+    power = to_power.push(np.stack([scene.samples for scene in scenes]))
     centres_hz, bands = spec.band_edges_hz()[1:-1], np.arange(spec.n_bands)
     for stream in power:
         if rng.random() < 0.65:
@@ -184,4 +188,4 @@ def hear(
         if rng.random() < 0.25:
             gain /= 1 + (rng.uniform(80, 400) / centres_hz) ** 4
         stream *= gain
-    return extractor.relative_levels(power)
+    return to_frames.push(power)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft
 
-from ...detector.features import FeatureSpec
 from ...labels.energy import GAP_FRAMES, find_spans, hop_power
+from ...model.features import FeatureSpec
 
 _LONGEST_FRAMES, _TAIL_FRAMES = 500, 50
 _MARGIN_FRAMES = 3

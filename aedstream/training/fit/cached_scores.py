@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...detector.forests import Ballots, ForestBackend, ForestRunner
-from ...detector.nets import Front, RowMaker
-from ...detector.pipeline import Tuning, make_decoder
+from ...backends import Backends, ForestBackend
+from ...detector.builder import build
+from ...detector.options import DetectionOptions
+from ...detector.steps import whole_recording
 from ...evaluation.metrics import Scorer
 from ...labels.energy import GAP_FRAMES, find_spans
 from ...labels.spans import Span
+from ...model.forests import ForestScores
 from ...model.model import Model
 from ..data.scenes import Scene
 
@@ -25,19 +27,19 @@ class Heard:
     hop_s: float
 
 
-def hear_plainly(front: Front, scenes: Iterable[Scene]) -> Iterator[Heard]:
-    maker, spec = RowMaker(front), front.features
+def hear_plainly(model: Model, scenes: Iterable[Scene]) -> Iterator[Heard]:
+    frontend = build(model, stop_after="nets")
     for scene in scenes:
-        maker.reset()
-        whole = scene.samples.size - scene.samples.size % (front.step_frames * spec.hop_samples)
-        hop_s = scene.samples.size / len(scene.sounding) / spec.sample_rate_hz
-        yield Heard(maker.push(scene.samples[None, :whole])[0], scene.sounding, scene.unsure, hop_s)
+        frontend.reset()
+        rows = frontend.push(whole_recording(model, scene.samples))[0]
+        hop_s = scene.samples.size / len(scene.sounding) / model.features.sample_rate_hz
+        yield Heard(rows, scene.sounding, scene.unsure, hop_s)
 
 
-def spans_from(decisions: np.ndarray, model: Model) -> list[Span]:
+def spans_from(decisions: np.ndarray, model: Model, duration_s: float) -> list[Span]:
     started_s, spans, frame_s = dict[int, float](), [], 1 / model.features.frame_rate_hz
     for _, c, is_end, *frames, confidence in decisions.tolist():
-        onset_s, offset_s, decided_s = (frame * frame_s for frame in frames)
+        onset_s, offset_s, decided_s = (min(frame * frame_s, duration_s) for frame in frames)
         if is_end:
             spans.append(
                 Span(onset_s, offset_s, model.labels[c], started_s[c], decided_s, confidence)
@@ -47,28 +49,29 @@ def spans_from(decisions: np.ndarray, model: Model) -> list[Span]:
 
 
 class _Packed:
-    """Ballots without the room for the many votes that were not cast."""
+    """ForestScores without the room for the many votes that were not cast."""
 
-    def __init__(self, ballots: Ballots, floors: Sequence[float]) -> None:
+    def __init__(self, ballots: ForestScores, floors: Sequence[float]) -> None:
         self._probability = ballots.probability
         self._cast = np.nonzero(ballots.probability >= np.array(floors, np.float32))
         self._votes = ballots.onset[self._cast], ballots.offset[self._cast]
 
-    def open(self) -> Ballots:
+    def open(self) -> ForestScores:
         sides = [
             np.empty((*self._probability.shape, own.shape[1]), np.float32) for own in self._votes
         ]
         for side, own in zip(sides, self._votes, strict=True):
             side[self._cast] = own
-        return Ballots(self._probability, *sides)
+        return ForestScores(self._probability, *sides)
 
 
 class Rehearsal:
     def __init__(
-        self, model: Model, scenes: Iterable[Heard], backend: ForestBackend = ForestRunner
+        self, model: Model, scenes: Iterable[Heard], backend: ForestBackend | None = None
     ) -> None:
-        classes = range(len(model.labels))
-        forests = backend(model.forests, classes, gate=model.votes.gate, floors=model.votes.floors)
+        forests = build(
+            model, start_from="forests", stop_after="forests", backends=Backends(forests=backend)
+        )
         self.hours = 0.0
         self.takes: list[tuple[_Packed, list[Span], Heard]] = []
         for heard in scenes:
@@ -77,11 +80,11 @@ class Rehearsal:
                 for label, sounding in zip(model.labels, heard.sounding.T, strict=False)
                 for first, last in find_spans(sounding, GAP_FRAMES).tolist()
             ]
-            ballots = _Packed(forests.push(heard.rows[None]), model.votes.floors)
+            ballots = _Packed(forests.push(heard.rows[None]), model.decoder.vote_floors)
             self.takes.append((ballots, reference, replace(heard, rows=np.empty(0))))
             self.hours += len(heard.sounding) * heard.hop_s / 3600
 
-    def score(self, model: Model, tuning: Tuning) -> Scorer:
+    def score(self, model: Model, tuning: DetectionOptions) -> Scorer:
         """The scenes are laid end to end, with time between, and scored as one."""
         scorer, start_s = Scorer(), 0.0
         joined: tuple[list[Span], list[Span]] = [], []
@@ -92,12 +95,16 @@ class Rehearsal:
         scorer.add(*joined, duration_s=3600 * self.hours)
         return scorer
 
-    def vote(self, model: Model, tuning: Tuning) -> Iterator[tuple[list[Span], list[Span]]]:
+    def vote(
+        self, model: Model, tuning: DetectionOptions
+    ) -> Iterator[tuple[list[Span], list[Span]]]:
         """Yield each scene's true and found spans, less any that may be unlabelled truths."""
-        decoder = make_decoder(model, tuning)
+        decoder = build(model, tuning, start_from="decoder")
         for ballots, reference, heard in self.takes:
             found = spans_from(
-                np.concatenate([decoder.push(ballots.open()), decoder.flush()]), model
+                np.concatenate([decoder.push(ballots.open()), decoder.flush()]),
+                model,
+                len(heard.sounding) * heard.hop_s,
             )
             hops = (round((span.started_s or 0) / heard.hop_s) - 1 for span in found)
             yield (

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import ndimage
 from sklearn.linear_model import LogisticRegression
 
-from ...detector.decoder import logistic, logit
-from ...detector.pipeline import Tuning
+from ...detector.options import DetectionOptions
+from ...model.decoders import logistic, logit
 from ...model.model import Model
 from .cached_scores import Rehearsal
 
@@ -20,14 +20,16 @@ _KEPT_RECALL = 0.35
 
 def with_thresholds(model: Model, log_odds: np.ndarray | float) -> Model:
     thresholds = logistic(np.broadcast_to(log_odds, len(model.labels)))
-    return replace(model, votes=replace(model.votes, thresholds=tuple(thresholds.tolist())))
+    return replace(model, decoder=model.decoder.replace(thresholds=tuple(thresholds.tolist())))
 
 
 def sweep(model: Model, rehearsal: Rehearsal, *keys: str) -> np.ndarray:
     """Some of Scorer's figures, shaped (key, label, GRID)."""
     rows = []
     for log_odds in GRID:
-        figures = rehearsal.score(with_thresholds(model, log_odds), Tuning()).figures()["labels"]
+        figures = rehearsal.score(with_thresholds(model, log_odds), DetectionOptions()).figures()[
+            "labels"
+        ]
         rows.append([[figures.get(x, {}).get(key) or 0 for key in keys] for x in model.labels])
     return np.array(rows, float).T
 
@@ -49,9 +51,9 @@ def share_false_alarms(per_hour: np.ndarray, budget_per_hour: float) -> np.ndarr
 def fit_confidence(model: Model, rehearsal: Rehearsal) -> Model:
     """Make confidence the chance that an event overlaps a true sound of its label."""
     n_labels = len(model.labels)
-    raw = replace(model, votes=replace(model.votes, slope=1.0, intercepts=(0.0,) * n_labels))
+    raw = replace(model, decoder=model.decoder.replace(slope=1.0, intercepts=(0.0,) * n_labels))
     evidence, classes, right = [], [], []
-    for reference, estimate in rehearsal.vote(with_thresholds(raw, GRID[0]), Tuning()):
+    for reference, estimate in rehearsal.vote(with_thresholds(raw, GRID[0]), DetectionOptions()):
         for found in estimate:
             evidence.append(found.confidence or 0.0)
             classes.append(model.labels.index(found.label))
@@ -68,8 +70,8 @@ def fit_confidence(model: Model, rehearsal: Rehearsal) -> Model:
     shared = float(fitted.intercept_[0])
     return replace(
         model,
-        votes=replace(
-            model.votes, slope=slope, intercepts=tuple(shared + own for own in intercepts)
+        decoder=model.decoder.replace(
+            slope=slope, intercepts=tuple(shared + own for own in intercepts)
         ),
     )
 

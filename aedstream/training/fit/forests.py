@@ -7,13 +7,14 @@ import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 from tqdm import tqdm
 
-from ...detector.decoder import VOTE_FLOOR, VoteSpec, logistic
-from ...detector.features import FeatureSpec
-from ...detector.forests import Forest, Forests
-from ...detector.nets import Front
-from ...kernels.convolution import NumbaNet
+from ...detector.builder import build
 from ...kernels.layers import Net, frames_per_step
+from ...kernels.trees import Forest
 from ...labels.energy import GAP_FRAMES
+from ...model.decoders import VOTE_FLOOR, VoteSpec, logistic
+from ...model.features import FeatureSpec
+from ...model.forests import Forests
+from ...model.frontend import FrontendSpec
 from ...model.model import Model
 from ..data.scenes import ANY, Mixer, SceneSpec, hear, mask_bands
 from ..data.targets import OFFSET_EDGES, ONSET_EDGES, Targets, make_targets
@@ -31,14 +32,13 @@ def category_columns(n_labels: int) -> np.ndarray:
 
 
 def uncalibrated_votes(n_labels: int, spec: FeatureSpec) -> VoteSpec:
-    edges = tuple(ONSET_EDGES.tolist()), tuple(OFFSET_EDGES.tolist())
-    thresholds, rates, intercepts = ((value,) * n_labels for value in (0.5, _EVIDENCE_RATE, 0.0))
     return VoteSpec(
-        *edges,
-        thresholds,
-        rates,
-        intercepts,
-        (VOTE_FLOOR,) * n_labels,
+        onset_edges=tuple(ONSET_EDGES.tolist()),
+        offset_edges=tuple(OFFSET_EDGES.tolist()),
+        thresholds=(0.5,) * n_labels,
+        rates=(_EVIDENCE_RATE,) * n_labels,
+        intercepts=(0.0,) * n_labels,
+        floors=(VOTE_FLOOR,) * n_labels,
         merge_gap_s=GAP_FRAMES / spec.frame_rate_hz,
     )
 
@@ -127,7 +127,9 @@ def add_forests(
 ) -> Model:
     """The net knows these sounds, so most have bands blanked to make it err as on strangers."""
     rng, spec = np.random.default_rng(seed), mixer.spec
-    executor, rows, targets = NumbaNet(net, spec.n_bands), [], []
+    frontend = FrontendSpec(spec, (net,))
+    executor = build(frontend, start_from="nets")
+    rows, targets = [], []
     labels = tuple(label for label in mixer.labels if label != ANY)
     for _ in range(n_scenes):
         scenes = [mixer.mix(rng, replace(plan, n_frames=2000))]
@@ -138,4 +140,4 @@ def add_forests(
         targets.append(make_targets(scenes, frames_per_step(net.layers)))
     columns = category_columns(len(labels))
     forests = fit_forests(np.concatenate(rows), Targets.join(targets), columns, seed, effort)
-    return Model(labels, Front(spec, (net,)), forests, uncalibrated_votes(len(labels), spec))
+    return Model(labels, frontend, forests, uncalibrated_votes(len(labels), spec))

@@ -8,8 +8,8 @@ from torch import nn
 from torch.nn import functional
 
 from ...backends.torch_net import Convolutions
-from ...detector.features import N_CHANNELS
 from ...kernels.layers import Layer, Net, frames_per_step, round_weights
+from ...model.features import N_CHANNELS
 from ..data.targets import OFFSET_EDGES, ONSET_EDGES, Targets
 from .forests import CATEGORY_SIZE, GLOBAL_SIZE
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ...detector.pipeline import Tuning
+from ...detector.options import DetectionOptions
 from ...model.model import Model
 from ..data.augment import Bank
 from .cached_scores import Rehearsal
@@ -43,7 +43,11 @@ def judge(
     everyday: Mapping[str, tuple[float, Sequence[str]]] | None = None,
 ) -> list[Verdict]:
     """everyday gives each label's false alarms an hour on other sounds, and those sounds' names."""
-    figures, material, verdicts = held_out.score(model, Tuning()).figures(), bank.material, []
+    figures, material, verdicts = (
+        held_out.score(model, DetectionOptions()).figures(),
+        bank.material,
+        [],
+    )
     for c, label in enumerate(material.labels):
         row = figures["confusion"].get(label, {})
         own, n_files = figures["labels"].get(label, {}), material.n_files(c)

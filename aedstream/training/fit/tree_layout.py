@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import treelite
 
-from ...detector.forests import LEAF_SCALE, Forest
+from ...kernels.trees import LEAF_SCALE, Forest
 
 
 def _round_down(thresholds: np.ndarray) -> np.ndarray:

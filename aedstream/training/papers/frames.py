@@ -5,12 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...detector.features import FeatureSpec
-from ...detector.forests import ForestBackend, ForestRunner
-from ...detector.nets import make_extractor
-from ...detector.pipeline import Tuning
+from ...backends import ForestBackend
+from ...detector.builder import build
+from ...detector.options import DetectionOptions
 from ...labels.energy import GAP_FRAMES, find_spans
+from ...model.features import FeatureSpec, RelativeMelSpec
+from ...model.frontend import FrontendSpec
 from ...model.model import Model
+from ...model.papers import YuDecoderSpec
 from ..data.audio import Material
 from ..data.augment import N_FOLDS, Bank
 from ..data.scenes import Scene, SceneSpec
@@ -26,7 +28,12 @@ _GATES, _LOG_ODDS = (0.5, 0.65, 0.8), (-1, 2.6)
 def marking_spec(spec: FeatureSpec) -> FeatureSpec:
     """The 10 ms hops in which sounds are found and mixed, whatever a system's own frames."""
     hop = spec.sample_rate_hz // 100
-    return FeatureSpec(spec.sample_rate_hz, 3 * hop, hop, high_hz=spec.high_hz)
+    return RelativeMelSpec(
+        sample_rate_hz=spec.sample_rate_hz,
+        window_samples=3 * hop,
+        hop_samples=hop,
+        high_hz=spec.high_hz,
+    )
 
 
 def with_floor(spec: FeatureSpec, settings: Paper) -> FeatureSpec:
@@ -34,7 +41,7 @@ def with_floor(spec: FeatureSpec, settings: Paper) -> FeatureSpec:
     rise, fall = (
         -np.expm1(-1 / spec.frame_rate_hz / np.array([8, 0.3])) * settings.follow_noise_floor
     )
-    return replace(spec, floor_rise=float(rise), floor_fall=float(fall))
+    return spec.replace(floor_rise=float(rise), floor_fall=float(fall))
 
 
 class Corpus:
@@ -64,16 +71,18 @@ class Corpus:
         rng, mixer = np.random.default_rng([self._seed, fold]), self.bank.mixer([fold])
         yield from (mixer.mix(rng, self._plan) for _ in range(self._n_mixed))
 
-    def finish(self, model: Model, backend: ForestBackend = ForestRunner) -> Trained:
+    def finish(self, model: Model, backend: ForestBackend | None = None) -> Trained:
         """Set the gate and one threshold, which the papers leave open, for the least ER."""
         best = None
         # Yu's forests are so unsure that a small step of threshold matters, and the gate does not.
-        is_yu = model.votes.decoder == "yu"
-        for gate in _GATES if backend is ForestRunner and not is_yu else _GATES[:1]:
-            gated = replace(model, votes=replace(model.votes, gate=gate))
-            rehearsal = Rehearsal(gated, hear_plainly(model.front, self.scenes(0)), backend)
+        is_yu = isinstance(model.decoder, YuDecoderSpec)
+        for gate in _GATES if backend is None and not is_yu else _GATES[:1]:
+            gated = replace(model, decoder=model.decoder.replace(gate=gate))
+            rehearsal = Rehearsal(gated, hear_plainly(model, self.scenes(0)), backend)
             for level in np.arange(*_LOG_ODDS, 1 / 16 if is_yu else 1 / 4):
-                scorer = rehearsal.score(calibration.with_thresholds(gated, level), Tuning())
+                scorer = rehearsal.score(
+                    calibration.with_thresholds(gated, level), DetectionOptions()
+                )
                 error_rate = scorer.figures()["segment_er"] or 0
                 if not best or error_rate < best[0]:
                     best = error_rate, gated, rehearsal, level
@@ -117,7 +126,11 @@ def _label_frames(
     scene: Scene, fold: int, spec: FeatureSpec, marked: FeatureSpec
 ) -> tuple[np.ndarray, ...]:
     n = scene.samples.size // spec.hop_samples
-    values = make_extractor(spec).push(scene.samples[None, : n * spec.hop_samples]).reshape(n, -1)
+    values = (
+        build(FrontendSpec(spec), stop_after="features")
+        .push(scene.samples[None, : n * spec.hop_samples])
+        .reshape(n, -1)
+    )
     frames, shape = np.arange(n), (n, scene.sounding.shape[1])
     active, before, after = np.zeros(shape, bool), *np.zeros((2, *shape), np.float32)
     for c, sounding in enumerate(scene.sounding.T):

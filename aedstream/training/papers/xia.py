@@ -10,13 +10,13 @@ from sklearn.ensemble import RandomForestClassifier
 from tqdm import trange
 
 from ...backends import require
-from ...detector.decoder import VoteSpec
-from ...detector.features import FeatureSpec
-from ...detector.forests import Forests
-from ...detector.nets import Front
 from ...errors import AedstreamError
 from ...kernels.layers import Layer, Net
+from ...model.features import FeatureSpec
+from ...model.forests import Forests
+from ...model.frontend import FrontendSpec
 from ...model.model import Model
+from ...model.papers import XiaDecoderSpec, XiaFeatureSpec
 from ..fit.tree_layout import compile_forest
 from ..settings import Xia
 from .frames import Corpus, Frames, draw, with_floor
@@ -34,11 +34,15 @@ def features_of(settings: Xia) -> FeatureSpec:
     )
     if not overlap < window <= frame - 2 * (window - overlap) or window > 4096:
         raise AedstreamError("a frame must hold three sub-frames, each longer than their overlap")
-    band_hz = 0.0, settings.sample_rate_hz / 2
-    spec = FeatureSpec(
-        settings.sample_rate_hz, window, frame, _N_BANDS, *band_hz, kind="xia",
+    spec = XiaFeatureSpec(
+        sample_rate_hz=settings.sample_rate_hz,
+        window_samples=window,
+        hop_samples=frame,
+        n_bands=_N_BANDS,
+        low_hz=0.0,
+        high_hz=settings.sample_rate_hz / 2,
         sub_hop_samples=window - overlap,
-    )  # fmt: skip
+    )
     return with_floor(spec, settings)
 
 
@@ -71,7 +75,7 @@ class XiaSystem:
         self.acoustic = settings.context_frames * n_values + np.arange(n_values)
         self.rows = [window[self.classes == c] for c in range(len(self.labels))]
         self.localising = [np.arange(window.shape[1])] * len(self.labels)
-        self.front = Front(spec, self._fit_nets(window), self._n_frames)
+        self.frontend = FrontendSpec(spec, self._fit_nets(window), self._n_frames)
 
     def _fit_nets(self, window: np.ndarray) -> tuple[Net, ...]:
         """Also replaces each class's rows and localising with what its forests are to read."""
@@ -163,8 +167,14 @@ class XiaSystem:
             tuple(tables[n:]),
             exclusive=True,
         )
-        votes = VoteSpec(
-            self.edges, self.edges, (0.5,) * n, (_FORGETTING,) * n, (0.0,) * n, gate=_GATE,
-            floors=(_FLOOR,) * n, decoder="xia", lag_frames=self.settings.context_frames,
-        )  # fmt: skip
-        return Model(self.labels, self.front, forests, votes)
+        votes = XiaDecoderSpec(
+            onset_edges=self.edges,
+            offset_edges=self.edges,
+            thresholds=(0.5,) * n,
+            rates=(_FORGETTING,) * n,
+            intercepts=(0.0,) * n,
+            gate=_GATE,
+            floors=(_FLOOR,) * n,
+            lag_frames=self.settings.context_frames,
+        )
+        return Model(self.labels, self.frontend, forests, votes)

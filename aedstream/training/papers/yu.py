@@ -8,13 +8,15 @@ import numpy as np
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from tqdm import trange
 
-from ...detector.decoder import VOTE_FLOOR, VoteSpec
-from ...detector.features import FeatureSpec
-from ...detector.forests import Forest, Forests, predict
-from ...detector.nets import Front
 from ...errors import AedstreamError
+from ...kernels.tree_tables import predict
+from ...kernels.trees import Forest
+from ...model.features import FeatureSpec
 from ...model.file import load_model, save_model
+from ...model.forests import Forests
+from ...model.frontend import FrontendSpec
 from ...model.model import Model
+from ...model.papers import YuDecoderSpec, YuFeatureSpec
 from ..fit.tree_layout import compile_forest, constant, pool
 from ..settings import Yu
 from .frames import Corpus, Frames, draw, with_floor
@@ -30,7 +32,14 @@ def features_of(settings: Yu) -> FeatureSpec:
         raise AedstreamError("frame_ms must be at least hop_ms, and hold 16 to 16384 samples")
     if max(settings.scan_frames, default=0) > settings.stacked_frames:
         raise AedstreamError("scan_frames cannot exceed stacked_frames")
-    spec = FeatureSpec(rate_hz, window, hop, settings.bands, 0.0, rate_hz / 2, kind="yu")
+    spec = YuFeatureSpec(
+        sample_rate_hz=rate_hz,
+        window_samples=window,
+        hop_samples=hop,
+        n_bands=settings.bands,
+        low_hz=0.0,
+        high_hz=rate_hz / 2,
+    )
     return with_floor(spec, settings)
 
 
@@ -122,8 +131,8 @@ class YuSystem:
 
     def __init__(self, corpus: Corpus, settings: Yu, seed: int) -> None:
         self.settings, self.labels, self._seed = settings, corpus.material.labels, seed
-        self.front = Front(features_of(settings), (), settings.stacked_frames)
-        self.frames = Frames(corpus, self.front.features)
+        self.frontend = FrontendSpec(features_of(settings), (), settings.stacked_frames)
+        self.frames = Frames(corpus, self.frontend.features)
 
     def problem(self, index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return rows, answers and folds. Half of a class's negatives are other classes."""
@@ -144,13 +153,16 @@ class YuSystem:
 
     def assemble(self, forests: list[Forest]) -> Model:
         settings, n = self.settings, len(forests) - 1
-        window_frames = max(1, round(settings.window_s * self.front.features.frame_rate_hz))
-        votes = VoteSpec(
-            (), (), (0.5,) * n, (0.5,) * n, (0.0,) * n, (VOTE_FLOOR,) * n, gate=0.5, decoder="yu",
-            lag_frames=settings.stacked_frames // 2, window_frames=window_frames,
+        window_frames = max(1, round(settings.window_s * self.frontend.features.frame_rate_hz))
+        votes = YuDecoderSpec(
+            thresholds=(0.5,) * n,
+            intercepts=(0.0,) * n,
+            gate=0.5,
+            lag_frames=settings.stacked_frames // 2,
+            window_frames=window_frames,
             min_active_frames=settings.min_active_frames,
-        )  # fmt: skip
-        return Model(self.labels[:n], self.front, Forests(forests[0], tuple(forests[1:])), votes)
+        )
+        return Model(self.labels[:n], self.frontend, Forests(forests[0], tuple(forests[1:])), votes)
 
     def model(self, work: Path) -> Model:
         """Each finished cascade is kept in the folder work, so that another run can resume."""

@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 from tqdm import tqdm
 
-from ...kernels.convolution import NumbaNet
+from ...detector.builder import build
 from ...kernels.layers import Net, round_weights
+from ...model.frontend import FrontendSpec
 from ...model.model import Model
 from ..data.audio import Material
 from ..data.augment import N_FOLDS, Bank
@@ -35,9 +36,12 @@ class Lessons:
     """The built-in trunk's outputs on scenes of the user's sounds, and then on negatives."""
 
     def __init__(self, base: Model, negatives: Negatives, material: Material, seed: int) -> None:
-        rng, spec, net = np.random.default_rng(seed), base.features, base.front.nets[0]
+        rng, spec, net = np.random.default_rng(seed), base.features, base.frontend.nets[0]
         self.bank = Bank(material, rng, _SOUNDS_PER_LABEL, strength=1.3)
-        executor, n_labels = NumbaNet(net.trunk(), spec.n_bands), len(material.labels)
+        executor, n_labels = (
+            build(FrontendSpec(spec, (net.trunk(),)), start_from="nets"),
+            len(material.labels),
+        )
         mixers = [self.bank.mixer([fold]) for fold in range(N_FOLDS)]
         self.scenes: list[Heard] = []
         targets, folds = [], []

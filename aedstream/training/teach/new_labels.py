@@ -10,9 +10,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...detector.decoder import logistic
-from ...detector.forests import predict
-from ...detector.nets import Front
+from ...kernels.tree_tables import predict
+from ...model.decoders import logistic
+from ...model.frontend import FrontendSpec
 from ...model.model import Model
 from ..data.negatives import is_akin
 from ..fit import calibration
@@ -89,7 +89,7 @@ class _Mistakes:
 
 def teach(base: Model, lessons: Lessons, seed: int) -> Trained:
     """The model that results has the new labels alone, on base's trunk."""
-    labels, net = lessons.bank.material.labels, base.front.nets[0]
+    labels, net = lessons.bank.material.labels, base.frontend.nets[0]
     (weight, bias, logits), twins = _fit_outputs(lessons)
     # The built-in net's last category is any sound at all, so its boundaries suit new ones.
     any_weight, any_bias = net.weights[-1][-CATEGORY_SIZE:, 0, 0], net.biases[-1][-CATEGORY_SIZE:]
@@ -98,10 +98,9 @@ def teach(base: Model, lessons: Lessons, seed: int) -> Trained:
     net = with_outputs(net, np.r_[any_weight, weight], np.r_[any_bias, bias])
     model = Model(
         labels,
-        Front(base.features, (net,)),
+        FrontendSpec(base.features, (net,)),
         fit_forests(rows, lessons.targets, columns, seed, effort=0.1, wary=True),
-        replace(
-            uncalibrated_votes(len(labels), base.features),
+        uncalibrated_votes(len(labels), base.features).replace(
             floors=(_FLOOR,) * len(labels),
             rates=(_RATE,) * len(labels),
         ),
@@ -118,7 +117,7 @@ def teach(base: Model, lessons: Lessons, seed: int) -> Trained:
     model = calibration.calibrate(model, held_out, mistakes.lowest_thresholds())
     expected = {
         label: (
-            mistakes.per_hour(c, model.votes.thresholds[c]),
+            mistakes.per_hour(c, model.decoder.thresholds[c]),
             [f"({kind})" for kind in twins[c] + mistakes.look_alikes(c)],
         )
         for c, label in enumerate(labels)

@@ -1,0 +1,110 @@
+"""Makes a model's stages and joins them. Live audio, files, training and benchmarks all use this.
+
+samples ─ spectrum ─ features ─ nets ─ forests ─ decoder ─┬─ decisions
+              └──────────────── patterns ─────────────────┘
+"""
+
+from collections.abc import Iterator
+from pkgutil import resolve_name
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from ..backends import DEFAULT_BACKENDS, Backends
+from ..model.frontend import FrontendSpec
+from ..model.kinds import STAGES
+from ..model.model import Model
+from ..model.patterns import BeepPattern
+from ..model.spec import Spec
+from .forests import ForestStage
+from .nets import Nets
+from .options import DEFAULT_OPTIONS, DetectionOptions
+from .spectrum import MelSpectrum
+from .stage import DecidingStage, Stage, in_order
+
+StageName = Literal["spectrum", "features", "nets", "forests", "decoder", "patterns"]
+STAGE_NAMES: tuple[StageName, ...] = get_args(StageName)
+
+
+class Chain:
+    """Stages by name, in the order in which they run. It takes whole steps."""
+
+    def __init__(self, stages: dict[str, Stage]) -> None:
+        self.stages = stages
+        self._input_name = next(iter(stages.values())).reads
+        self._deciding = {
+            name: stage for name, stage in stages.items() if isinstance(stage, DecidingStage)
+        }
+
+    def run(self, block: Any) -> Iterator[tuple[str, Any]]:
+        """Run each stage in turn, and yield its name and its output."""
+        outputs = {self._input_name: block}
+        for name, stage in self.stages.items():
+            outputs[name] = stage.push(outputs[stage.reads])
+            yield name, outputs[name]
+
+    def push(self, block: Any) -> Any:
+        """Return the decisions, or the last stage's output if the chain stops short of them."""
+        outputs = dict(self.run(block))
+        if self._deciding:
+            return self.decisions_in(outputs)
+        return list(outputs.values())[-1]
+
+    def decisions_in(self, outputs: dict[str, Any]) -> np.ndarray:
+        return in_order([outputs[name] for name in self._deciding])
+
+    def flush(self) -> np.ndarray:
+        """End every open event, and reset."""
+        ends = in_order([stage.flush() for stage in self._deciding.values()])
+        self.reset()
+        return ends
+
+    def reset(self) -> None:
+        for stage in self.stages.values():
+            stage.reset()
+
+
+def build(
+    model: Model | FrontendSpec,
+    options: DetectionOptions = DEFAULT_OPTIONS,
+    *,
+    start_from: StageName = "spectrum",
+    stop_after: StageName = "patterns",
+    n_streams: int = 1,
+    backends: Backends = DEFAULT_BACKENDS,
+) -> Chain:
+    """Make the stages from start_from to stop_after. A frontend alone has none after its nets."""
+    frontend = model.frontend if isinstance(model, Model) else model
+    names = STAGE_NAMES[STAGE_NAMES.index(start_from) : STAGE_NAMES.index(stop_after) + 1]
+    features_class = _stage_class(type(frontend.features))
+    uses_spectrum = features_class.reads == "spectrum"
+
+    stages: dict[str, Stage] = {}
+    if "spectrum" in names and uses_spectrum:
+        stages["spectrum"] = MelSpectrum(frontend.features, n_streams)
+    if "features" in names:
+        stages["features"] = features_class(frontend.features, n_streams)
+    if "nets" in names:
+        stages["nets"] = Nets(frontend, n_streams, backends.nets)
+    if not isinstance(model, Model):
+        return Chain(stages)
+
+    labels = options.chosen_labels(model)
+    if "forests" in names:
+        classes = [c for c, label in enumerate(model.labels) if label in labels]
+        stages["forests"] = ForestStage(model, classes, backends.forests)
+    if "decoder" in names:
+        decoder = _stage_class(type(model.decoder))(model.decoder, model.step_frames, n_streams)
+        decoder.thresholds[:] = options.thresholds(model)
+        decoder.gap_frames[:] = options.gap_frames(model)
+        stages["decoder"] = decoder
+    if "patterns" in names and "spectrum" in stages:
+        # Even with nothing to match it keeps time, for a model that takes over from this one.
+        kind = type(model.patterns[0]) if model.patterns else BeepPattern
+        patterns = [pattern for pattern in model.patterns if pattern.label in labels]
+        stages["patterns"] = _stage_class(kind)(model, patterns, n_streams)
+    return Chain(stages)
+
+
+def _stage_class(kind: type[Spec]) -> Any:
+    return resolve_name(STAGES[kind])
