@@ -92,7 +92,7 @@ import os, sys, time
 from pathlib import Path
 from dataclasses import replace
 from datetime import UTC, datetime
-from aedstream.events import Event
+from aedstream.messages.events import Event
 from aedstream.store.clips import Clip
 from aedstream.store.writer import Entry, StateChange, Writer
 
