@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
+from ..text_tables import print_table
 from . import options
-from .tables import print_table
 
 log = logging.getLogger(__name__)
 _AUDIO_S, _LIMIT_MS, _MAX_TRIES = 120, 50, 5

@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from ..labels.spans import label_key
+from ..text_tables import print_table
 from . import options
-from .tables import print_table
 
 log = logging.getLogger(__name__)
 _COLUMNS = {
