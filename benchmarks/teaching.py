@@ -19,7 +19,7 @@ from aedstream.labels.spans import Span
 from aedstream.model.model import Model
 from aedstream.sources.files import read_audio, write_clip
 from aedstream.training.data.audio import gather
-from aedstream.training.data.augment import Bank
+from aedstream.training.data.augment import AugmentedSounds
 from aedstream.training.data.scenes import Mixer, Scene, SceneSpec
 from aedstream.training.data.sounds import Sound
 from train.bank import SPEC, BankMaker
@@ -91,7 +91,7 @@ def fit_peer(
 ) -> LogisticRegression:
     """It gets our augmentation, and negatives from the clips that our own bank was made from."""
     rng = np.random.default_rng(seed)
-    bank = Bank(gather(read_dataset(folder), SPEC, seed), rng, 100)
+    bank = AugmentedSounds(gather(read_dataset(folder), SPEC, seed), rng, 100)
     own = [sound for sound in bank.mixer().sounds if sound.label in UNTAUGHT]
     mixer = Mixer([*own, *everyday], UNTAUGHT, SPEC)
     scenes: list[Scene] = [mixer.mix(rng, _PEER_LESSON) for _ in range(60)]

@@ -22,7 +22,7 @@ from aedstream.training.fit.nets import DEFAULT_TRUNK, BottleneckNet
 from .bank import SPEC, BankMaker, consult
 from .corpus import LABELS, Clip, read_clips, split
 from .credits import write_credits
-from .distillation import Pupil
+from .distillation import DistillationLoss
 from .fit_model import calibrate, collect_negatives
 from .signals import PATTERNS
 from .storage import load_bank, save_bank
@@ -71,7 +71,7 @@ class Recipe:
             torch.manual_seed(0)
             module = BottleneckNet(DEFAULT_TRUNK, len(mixer.labels), dropout=0.2)
             lessons = [lesson for _, part in parts for lesson in part]
-            pupil = Pupil(lessons, sounds)
+            distillation = DistillationLoss(lessons, sounds)
             if start_from:
                 saved = torch.load(self._work / f"{start_from}.pt", "cpu", weights_only=True)
                 # The labels and recordings to be told apart differ between the stages.
@@ -80,9 +80,9 @@ class Recipe:
                     for key, value in saved["modules"].items()
                     if "namer" not in key and "prints" not in key
                 }
-                torch.nn.ModuleList([module, pupil]).load_state_dict(kept, strict=False)
+                torch.nn.ModuleList([module, distillation]).load_state_dict(kept, strict=False)
             schedule = replace(schedule, n_steps=self.scaled(schedule.n_steps), scene=_SCENE)
-            fit_net(module, pupil, mixer, schedule, self._work / f"{name}.pt")
+            fit_net(module, distillation, mixer, schedule, self._work / f"{name}.pt")
             net, plan = module.export(), replace(_SCENE, target_share=0.6)
             negatives = collect_negatives(net, sounds, self.scaled(950))
             save_negatives(negatives, net, self._work / f"{name}-negatives.npz")

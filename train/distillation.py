@@ -10,7 +10,7 @@ from torch.nn import functional
 from aedstream.training.data.scenes import Scene
 from aedstream.training.data.sounds import Sound
 from aedstream.training.fit.forests import GLOBAL_SIZE
-from aedstream.training.fit.net_training import Coach
+from aedstream.training.fit.net_training import AuxiliaryLoss
 from aedstream.training.fit.nets import DEFAULT_TRUNK, BottleneckNet, Outputs
 
 from .bank import LESSON_HOP_FRAMES
@@ -44,7 +44,7 @@ class _Recogniser(nn.Module):
         )
 
 
-class Pupil(Coach):
+class DistillationLoss(AuxiliaryLoss):
     """Predicts the loudest sound's label, its recording, and YAMNet's view of it heard alone."""
 
     def __init__(self, lessons: Sequence[np.ndarray], sounds: Sequence[Sound]) -> None:

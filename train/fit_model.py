@@ -13,11 +13,11 @@ from aedstream.model.decoders import logistic
 from aedstream.model.frontend import FrontendSpec
 from aedstream.model.model import Model
 from aedstream.training.data.negatives import Negatives
-from aedstream.training.data.scenes import Mixer, SceneSpec, hear
+from aedstream.training.data.scenes import Mixer, SceneSpec, imitate_microphones
 from aedstream.training.data.sounds import Sound
 from aedstream.training.data.targets import make_targets
 from aedstream.training.fit import calibration
-from aedstream.training.fit.cached_scores import Rehearsal, hear_plainly
+from aedstream.training.fit.cached_scores import CachedScores, rows_of_scenes
 
 from .bank import SPEC
 from .corpus import LABELS
@@ -43,10 +43,10 @@ def calibrate(
     Neither model has heard the held-out distractors, so they measure final's own false alarms.
     Only trial has not heard the held-out targets, so it stands in wherever recall matters.
     """
-    home = Rehearsal(trial, hear_plainly(trial, home_scenes(plain, minutes)))
+    home = CachedScores(trial, rows_of_scenes(trial, home_scenes(plain, minutes)))
     trial = calibration.fit_confidence(trial, home)
     scenes = noisy_scenes([*plain, *varied], 3 * minutes)
-    noisy = Rehearsal(final, hear_plainly(final, scenes))
+    noisy = CachedScores(final, rows_of_scenes(final, scenes))
     per_hour = calibration.sweep(final, noisy, "estimated_events")[0] / noisy.hours
     budgeted = np.array(LABELS) != "speech"
     log_odds = np.full(len(LABELS), _SPEECH_THRESHOLD)
@@ -75,7 +75,7 @@ def collect_negatives(net: Net, sounds: Sequence[Sound], n_scenes: int) -> Negat
     for _ in range(n_scenes):
         scene = mixer.mix(rng, _BUSY)
         trunk.reset()
-        rows = trunk.push(hear(rng, [scene], SPEC, _BUSY.narrow_share))[0]
+        rows = trunk.push(imitate_microphones(rng, [scene], SPEC, _BUSY.narrow_share))[0]
         step_frames = _BUSY.n_frames // len(rows)
         steps = rng.choice(len(rows), _ROWS_PER_SCENE, replace=False)
         kinds = names[scene.loudest[(steps + 1) * step_frames - 1]]

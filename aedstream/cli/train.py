@@ -11,7 +11,7 @@ from . import options
 from .tables import print_table
 
 if TYPE_CHECKING:
-    from ..training.fit.report import Verdict
+    from ..training.fit.report import LabelReport
 
 log = logging.getLogger(__name__)
 _PRESETS = ("scratch", "xia-bs", "xia-es", "xia-cs-g", "xia-cs-e", "yu-deep-forest")
@@ -85,7 +85,7 @@ def command(
     shutil.rmtree(work, ignore_errors=True)
     print_table(
         ["label", "events", "files", "recall", "false alarms/h", "confused with", "advice"],
-        [_row(verdict) for verdict in trained.verdicts],
+        [_row(verdict) for verdict in trained.reports],
         "<>>>><<",
     )
     if base is None:
@@ -96,7 +96,7 @@ def command(
     log.info("wrote %s; try `aedstream listen --model %s`", output, output)
 
 
-def _row(verdict: "Verdict") -> list[str]:
+def _row(verdict: "LabelReport") -> list[str]:
     return [
         verdict.label,
         str(verdict.n_events),

@@ -15,12 +15,12 @@ from ..model.model import Model
 from ..settings_file import Settings
 from ..sources.files import probe
 from .data import audibility
-from .data.audio import Material, gather, list_labels
+from .data.audio import TrainingAudio, gather, list_labels
 from .data.negatives import load_negatives
 from .fit.report import Trained
 from .settings import Finetune, Paper, Scratch, Xia, Yu
 from .teach import merge
-from .teach.embeddings import Lessons
+from .teach.embeddings import EmbeddingSet
 from .teach.new_labels import teach
 
 _USUAL_STEP_MS, _FRAMES_PER_STEP, _HOPS_PER_WINDOW = 40, 4, 3
@@ -54,7 +54,7 @@ def train(
     recordings = respell(recordings, [*known, *(DENIAL + label for label in known)])
     recordings, denials = _set_denials_aside(recordings, known)
     negatives = load_negatives(built_in.frontend.nets[0])
-    model, verdicts = base, []
+    model, reports = base, []
     if not denials or any(r.spans or r.label not in (None, BACKGROUND) for r in recordings):
         material = _gather_audible(recordings, built_in.features, seed)
         if isinstance(settings, Finetune):
@@ -62,17 +62,19 @@ def train(
 
             new = tune(material, settings, seed, (built_in.frontend.nets[0], negatives))
         else:
-            new = teach(built_in, Lessons(built_in, negatives, material, seed), seed)
-        model, verdicts = merge.merge(base, new.model) if base else new.model, [*new.verdicts]
+            new = teach(built_in, EmbeddingSet(built_in, negatives, material, seed), seed)
+        model, reports = merge.merge(base, new.model) if base else new.model, [*new.reports]
     assert model
     if denials:
         denied = [label.removeprefix(DENIAL) for label in list_labels(denials)]
         true = [r for r in recordings if r.label in (*denied, BACKGROUND)]
-        lessons = Lessons(built_in, negatives, gather(denials + true, model.features, seed), seed)
+        lessons = EmbeddingSet(
+            built_in, negatives, gather(denials + true, model.features, seed), seed
+        )
         model, more = merge.veto(model, built_in, lessons, denied)
-        verdicts += more
+        reports += more
     about = {"summary": "Trained by aedstream train.", "credits": built_in.about["credits"]}
-    return Trained(replace(model, about=about), verdicts)
+    return Trained(replace(model, about=about), reports)
 
 
 def _set_denials_aside(
@@ -98,14 +100,16 @@ def _set_denials_aside(
 
 def _gather_audible(
     recordings: Sequence[Recording], spec: FeatureSpec, seed: int, shortest_s: float = 0.03
-) -> Material:
+) -> TrainingAudio:
     audibility.check_pitch(recordings, list_labels(recordings), spec)
     material = gather(recordings, spec, seed)
     audibility.check_length(material, shortest_s)
     return material
 
 
-def _gather_for_scratch(recordings: Sequence[Recording], settings: Scratch, seed: int) -> Material:
+def _gather_for_scratch(
+    recordings: Sequence[Recording], settings: Scratch, seed: int
+) -> TrainingAudio:
     """By default: the recordings' own rate, all of their band, and five steps to a short event."""
     rates_hz = (probe(r.path)[0] for r in recordings[:: max(1, len(recordings) // 20)])
     rate_hz = settings.sample_rate_hz or min(384_000, max(rates_hz))
@@ -142,8 +146,8 @@ def _train_paper(
     if isinstance(settings, Xia):
         spec = marking_spec(xia.features_of(settings))
         corpus = Corpus(_gather_audible(recordings, spec, seed), settings, seed)
-        return corpus.finish(xia.XiaSystem(corpus, settings, seed).model())
+        return corpus.calibrate(xia.XiaSystem(corpus, settings, seed).model())
     assert isinstance(settings, Yu)
     spec = marking_spec(yu.features_of(settings))
     corpus = Corpus(_gather_audible(recordings, spec, seed), settings, seed)
-    return corpus.finish(yu.YuSystem(corpus, settings, seed).model(work))
+    return corpus.calibrate(yu.YuSystem(corpus, settings, seed).model(work))

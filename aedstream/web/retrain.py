@@ -43,11 +43,11 @@ def _compare(recordings: Sequence[Recording], current: Model, trained: Trained) 
     for recording in recordings:
         if recording.label and recording.label != BACKGROUND:
             folders[recording.label].append(recording.path)
-    verdicts = {verdict.label: verdict for verdict in trained.verdicts}
+    reports = {verdict.label: verdict for verdict in trained.reports}
     results = []
     for folder, paths in folders.items():
         label = folder.removeprefix(DENIAL)
-        verdict = verdicts.get(folder)
+        verdict = reports.get(folder)
         results.append(
             {
                 "folder": folder,

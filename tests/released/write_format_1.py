@@ -5,13 +5,13 @@ import json
 from pathlib import Path
 
 import numpy as np
+from aedstream.detector.layers import Layer, Net
+from aedstream.detector.model import Model
+from aedstream.detector.model_file import save_model
 
 import aedstream
 from aedstream.detector.features import FeatureSpec
 from aedstream.detector.forests import Forest, Forests
-from aedstream.detector.layers import Layer, Net
-from aedstream.detector.model import Model
-from aedstream.detector.model_file import save_model
 from aedstream.detector.votes import VoteSpec
 
 PAYLOAD_AT = 52

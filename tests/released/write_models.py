@@ -9,16 +9,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from aedstream.detector.layers import Layer
+from aedstream.detector.model_file import save_model
+from aedstream.training.augment import Bank
+from aedstream.training.material import gather
 
 import aedstream
 from aedstream import synthesis
-from aedstream.detector.layers import Layer
-from aedstream.detector.model_file import save_model
 from aedstream.labels.dataset import read_dataset
 from aedstream.sources.files import write_clip
 from aedstream.training import forests, presets, synthetic, tuning
-from aedstream.training.augment import Bank
-from aedstream.training.material import gather
 from aedstream.training.settings import choose_settings
 from tests.helpers import write_audio
 from train import fit_model

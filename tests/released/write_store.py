@@ -11,11 +11,11 @@ from pathlib import Path
 from urllib.request import urlopen
 
 import numpy as np
+from aedstream.detector.model_file import save_model
 
 import aedstream
 from aedstream import synthesis
 from aedstream.detector.forests import Forests
-from aedstream.detector.model_file import save_model
 from aedstream.sources.files import write_clip
 
 RATE_HZ = 16000

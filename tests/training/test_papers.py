@@ -57,7 +57,7 @@ def assert_it_streams_and_survives_its_file(model, path):
 )
 def test_xia_agrees_with_scikit_learn_and_torch(corpus, tmp_path, preset, more):
     system = xia.XiaSystem(corpus, choose_settings(preset, **SMALL_XIA, **more), 0)
-    model = corpus.finish(system.model()).model
+    model = corpus.calibrate(system.model()).model
     rows = build(model, stop_after="nets").push(SAMPLES[None])[0, 6:]
     n_context = 60 * model.frontend.context_frames
     if networks := getattr(system, "networks", None):
@@ -119,7 +119,7 @@ def test_the_deep_forest_resumes_and_streams(corpus, tmp_path, monkeypatch):
     system = yu.YuSystem(corpus, Yu(**SMALL_YU, scan_frames=(20,), scan_trees=4), 0)
     system.model(tmp_path / "work")
     monkeypatch.setattr(yu, "Cascade", None)
-    model = corpus.finish(system.model(tmp_path / "work")).model
+    model = corpus.calibrate(system.model(tmp_path / "work")).model
     assert_it_streams_and_survives_its_file(model, tmp_path / "a.aed")
 
 

@@ -137,7 +137,7 @@ def test_a_long_corpus_is_sampled_within_its_memory_and_keeps_rare_labels(
         "".join(f"{s.onset_s}\t{s.offset_s}\t{s.label}\n" for s in spans)
     )
     kept = audio.gather(read_dataset(tmp_path), built_in.features, 0)
-    assert sum(take.samples.size for take in kept.takes) <= 3_000_000 < samples.size
+    assert sum(take.samples.size for take in kept.excerpts) <= 3_000_000 < samples.size
     assert [len(kept.lengths(c)) > 0 for c in range(len(MAKERS))] == [True, True]
 
 

@@ -95,7 +95,7 @@ class Runs:
         if rival is rivals.support_vectors:  # its forests only give the model a shape
             system.settings = replace(settings, trees=1)
         backend = rival(system) if rival else None
-        result = self._score(corpus.finish(system.model(), backend).model, began, backend)
+        result = self._score(corpus.calibrate(system.model(), backend).model, began, backend)
         shares = np.mean([forest.feature_importances_ for forest in system.forests[2:]], axis=0)
         return result | {"importance": shares.tolist()}
 
@@ -119,7 +119,7 @@ class Runs:
             model = rivals.plain_forests(system, seed)
         else:
             model, backend = rivals.network(system, kind, seed)
-        result = self._score(corpus.finish(model, backend).model, began, backend)
+        result = self._score(corpus.calibrate(model, backend).model, began, backend)
         n_levels = [1 + len(forest.earlier) // 6 for forest in model.forests.in_order()]
         return result | {"levels": n_levels}
 

@@ -10,7 +10,7 @@ from ...kernels.fft import band_power, plan_fft
 from ...labels.dataset import Recording
 from ...model.features import FeatureSpec
 from ...sources.files import probe, read_blocks
-from .audio import Material
+from .audio import TrainingAudio
 
 _N_FILES, _N_BANDS, _WINDOW_S, _LEAD_S, _LOOK_S = 3, 32, 0.02, 2.0, 30.0
 _REMEDY = "train with --preset scratch, which can have another --sample-rate, --band and --step"
@@ -69,7 +69,7 @@ def check_pitch(recordings: Sequence[Recording], labels: Sequence[str], spec: Fe
             )
 
 
-def check_length(material: Material, shortest_s: float) -> None:
+def check_length(material: TrainingAudio, shortest_s: float) -> None:
     for c, label in enumerate(material.labels):
         length_s = np.median(material.lengths(c)) / material.spec.frame_rate_hz
         if length_s < shortest_s - 1e-9:

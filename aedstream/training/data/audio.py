@@ -25,7 +25,7 @@ _MAX_SAMPLES = 600_000_000
 
 
 @dataclass(frozen=True)
-class Take:
+class Excerpt:
     """Up to 30 s of one file: float16 samples, and marks shaped (hop, class).
 
     In a clip, marks come from energy, and what they leave out may still hold the sound faintly.
@@ -38,18 +38,18 @@ class Take:
 
 
 @dataclass(frozen=True)
-class Material:
+class TrainingAudio:
     labels: tuple[str, ...]
     spec: FeatureSpec
-    takes: Sequence[Take]
+    excerpts: Sequence[Excerpt]
 
     def lengths(self, c: int) -> np.ndarray:
         """Of each event of a class, in frames."""
-        spans = [find_spans(take.marks[:, c], GAP_FRAMES) for take in self.takes]
+        spans = [find_spans(take.marks[:, c], GAP_FRAMES) for take in self.excerpts]
         return np.diff(np.concatenate(spans)).ravel()
 
     def n_files(self, c: int) -> int:
-        return len({take.file for take in self.takes if take.marks[:, c].any()})
+        return len({take.file for take in self.excerpts if take.marks[:, c].any()})
 
 
 def list_labels(recordings: Sequence[Recording]) -> tuple[str, ...]:
@@ -111,7 +111,7 @@ def _clip_takes(
         yield samples[at * spec.hop_samples :], marks[at : at + _TAKE_FRAMES]
 
 
-def gather(recordings: Sequence[Recording], spec: FeatureSpec, seed: int) -> Material:
+def gather(recordings: Sequence[Recording], spec: FeatureSpec, seed: int) -> TrainingAudio:
     """Each label, and the background, keeps a random sample of takes within its share of memory."""
     labels, rng = list_labels(recordings), np.random.default_rng(seed)
     if unlabelled := [r.path for r in recordings if r.spans is None and not r.label]:
@@ -120,7 +120,7 @@ def gather(recordings: Sequence[Recording], spec: FeatureSpec, seed: int) -> Mat
             len(unlabelled),
             unlabelled[0],
         )
-    kept: list[list[tuple[float, int, Take]]] = [[] for _ in range(len(labels) + 1)]
+    kept: list[list[tuple[float, int, Excerpt]]] = [[] for _ in range(len(labels) + 1)]
     sizes: Counter[int] = Counter()
     serial = count()
     for file, recording in enumerate(tqdm(recordings, "reading", unit="file", disable=None)):
@@ -133,7 +133,7 @@ def gather(recordings: Sequence[Recording], spec: FeatureSpec, seed: int) -> Mat
             if is_clip and not marks.any():
                 continue
             samples = np.nan_to_num(samples[: len(marks) * spec.hop_samples]).clip(-6e4, 6e4)
-            take = Take(samples.astype(np.float16), marks, file, is_clip)
+            take = Excerpt(samples.astype(np.float16), marks, file, is_clip)
             # A take is charged to the class in it that has had least so far.
             c = min(np.flatnonzero(marks.any(axis=0)).tolist() or [-1], key=sizes.__getitem__)
             heapq.heappush(kept[c], (rng.random(), next(serial), take))
@@ -144,7 +144,7 @@ def gather(recordings: Sequence[Recording], spec: FeatureSpec, seed: int) -> Mat
     clips = [i for i, take in enumerate(takes) if take.is_clip]
     for i, marks in zip(clips, mark_clips([takes[i].marks.max(1) for i in clips]), strict=True):
         takes[i] = replace(takes[i], marks=marks[:, None] & takes[i].marks.any(axis=0))
-    material = Material(labels, spec, takes)
+    material = TrainingAudio(labels, spec, takes)
     for c, label in enumerate(labels):
         if not material.n_files(c):
             raise AedstreamError(f"no sound was found for {label!r}; record it again, louder")

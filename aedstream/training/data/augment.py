@@ -11,7 +11,7 @@ from tqdm import tqdm
 from ...labels.energy import GAP_FRAMES, find_sounding, find_spans, hop_power
 from ...model.features import SILENCE_RMS
 from . import synthetic
-from .audio import Material, Take
+from .audio import Excerpt, TrainingAudio
 from .negatives import is_akin
 from .scenes import Mixer
 from .sounds import Sound, alter, cut
@@ -29,10 +29,10 @@ class _Example:
     group: int
 
 
-def _examples(material: Material, c: int) -> list[_Example]:
+def _examples(material: TrainingAudio, c: int) -> list[_Example]:
     """With too few files to hold one out, each event is a group of its own."""
     by_file, hop, examples = material.n_files(c) >= 3, material.spec.hop_samples, list[_Example]()
-    for take in material.takes:
+    for take in material.excerpts:
         spans = find_spans(take.marks[:, c], GAP_FRAMES)
         if not len(spans):
             continue
@@ -48,7 +48,7 @@ def _examples(material: Material, c: int) -> list[_Example]:
     return examples
 
 
-def _unmarked(take: Take, hop: int) -> Iterator[np.ndarray]:
+def _unmarked(take: Excerpt, hop: int) -> Iterator[np.ndarray]:
     """Stretches that hold none of the labels, and are not digital silence."""
     busy, power = take.marks.any(axis=1), hop_power(take.samples, hop)
     for first, last in find_spans(~ndimage.maximum_filter1d(busy, GAP_FRAMES + 1), 1):
@@ -59,11 +59,11 @@ def _unmarked(take: Take, hop: int) -> Iterator[np.ndarray]:
             yield take.samples[first * hop : last * hop]
 
 
-class Bank:
+class AugmentedSounds:
     """per_label altered copies of each label's examples, with distractors and backgrounds."""
 
     def __init__(
-        self, material: Material, rng: np.random.Generator, per_label: int, strength: float = 1
+        self, material: TrainingAudio, rng: np.random.Generator, per_label: int, strength: float = 1
     ) -> None:
         """strength scales the changes of speed and tone, and how often there is a room."""
         self.material, self._rng, self._strength = material, rng, strength
@@ -74,7 +74,7 @@ class Bank:
             self._add_label(label, _examples(material, c), per_label, first_fold=2 * c)
         stretches = [
             (take.is_clip, samples)
-            for take in material.takes
+            for take in material.excerpts
             for samples in _unmarked(take, self._spec.hop_samples)
         ]
         self._add_distractors([samples for is_clip, samples in stretches if not is_clip], per_label)

@@ -165,7 +165,7 @@ def mask_bands(rng: np.random.Generator, features: np.ndarray, share: float) -> 
             scene[:, first : first + rng.integers(2, 12)] = 0
 
 
-def hear(
+def imitate_microphones(
     rng: np.random.Generator, scenes: Sequence[Scene], spec: FeatureSpec, narrow_share: float = 0
 ) -> np.ndarray:
     """Features of scenes of one length through random microphones, some of them band-limited."""

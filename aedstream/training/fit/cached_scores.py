@@ -18,7 +18,7 @@ from ..data.scenes import Scene
 
 
 @dataclass(frozen=True)
-class Heard:
+class SceneRows:
     """A scene's rows (step, column), and its truth (hop, class) at hop_s."""
 
     rows: np.ndarray
@@ -27,13 +27,13 @@ class Heard:
     hop_s: float
 
 
-def hear_plainly(model: Model, scenes: Iterable[Scene]) -> Iterator[Heard]:
+def rows_of_scenes(model: Model, scenes: Iterable[Scene]) -> Iterator[SceneRows]:
     frontend = build(model, stop_after="nets")
     for scene in scenes:
         frontend.reset()
         rows = frontend.push(whole_recording(model, scene.samples))[0]
         hop_s = scene.samples.size / len(scene.sounding) / model.features.sample_rate_hz
-        yield Heard(rows, scene.sounding, scene.unsure, hop_s)
+        yield SceneRows(rows, scene.sounding, scene.unsure, hop_s)
 
 
 def spans_from(decisions: np.ndarray, model: Model, duration_s: float) -> list[Span]:
@@ -65,15 +65,15 @@ class _Packed:
         return ForestScores(self._probability, *sides)
 
 
-class Rehearsal:
+class CachedScores:
     def __init__(
-        self, model: Model, scenes: Iterable[Heard], backend: ForestBackend | None = None
+        self, model: Model, scenes: Iterable[SceneRows], backend: ForestBackend | None = None
     ) -> None:
         forests = build(
             model, start_from="forests", stop_after="forests", backends=Backends(forests=backend)
         )
         self.hours = 0.0
-        self.takes: list[tuple[_Packed, list[Span], Heard]] = []
+        self.excerpts: list[tuple[_Packed, list[Span], SceneRows]] = []
         for heard in scenes:
             reference = [
                 Span(first * heard.hop_s, last * heard.hop_s, label)
@@ -81,14 +81,14 @@ class Rehearsal:
                 for first, last in find_spans(sounding, GAP_FRAMES).tolist()
             ]
             ballots = _Packed(forests.push(heard.rows[None]), model.decoder.vote_floors)
-            self.takes.append((ballots, reference, replace(heard, rows=np.empty(0))))
+            self.excerpts.append((ballots, reference, replace(heard, rows=np.empty(0))))
             self.hours += len(heard.sounding) * heard.hop_s / 3600
 
     def score(self, model: Model, tuning: DetectionOptions) -> Scorer:
         """The scenes are laid end to end, with time between, and scored as one."""
         scorer, start_s = Scorer(), 0.0
         joined: tuple[list[Span], list[Span]] = [], []
-        for (*_, heard), pair in zip(self.takes, self.vote(model, tuning), strict=True):
+        for (*_, heard), pair in zip(self.excerpts, self.vote(model, tuning), strict=True):
             for spans, own in zip(joined, pair, strict=True):
                 spans += [span.later_by(start_s) for span in own]
             start_s += np.ceil(len(heard.sounding) * heard.hop_s) + 2
@@ -100,7 +100,7 @@ class Rehearsal:
     ) -> Iterator[tuple[list[Span], list[Span]]]:
         """Yield each scene's true and found spans, less any that may be unlabelled truths."""
         decoder = build(model, tuning, start_from="decoder")
-        for ballots, reference, heard in self.takes:
+        for ballots, reference, heard in self.excerpts:
             found = spans_from(
                 np.concatenate([decoder.push(ballots.open()), decoder.flush()]),
                 model,

@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from ...detector.options import DetectionOptions
 from ...model.decoders import logistic, logit
 from ...model.model import Model
-from .cached_scores import Rehearsal
+from .cached_scores import CachedScores
 
 # The thresholds that are tried, in log-odds.
 GRID = np.arange(-0.5, 7.1, 0.5)
@@ -23,7 +23,7 @@ def with_thresholds(model: Model, log_odds: np.ndarray | float) -> Model:
     return replace(model, decoder=model.decoder.replace(thresholds=tuple(thresholds.tolist())))
 
 
-def sweep(model: Model, rehearsal: Rehearsal, *keys: str) -> np.ndarray:
+def sweep(model: Model, rehearsal: CachedScores, *keys: str) -> np.ndarray:
     """Some of Scorer's figures, shaped (key, label, GRID)."""
     rows = []
     for log_odds in GRID:
@@ -48,7 +48,7 @@ def share_false_alarms(per_hour: np.ndarray, budget_per_hour: float) -> np.ndarr
     return np.minimum(crossing(per_hour, budget_per_hour / len(per_hour)), _HIGHEST)
 
 
-def fit_confidence(model: Model, rehearsal: Rehearsal) -> Model:
+def fit_confidence(model: Model, rehearsal: CachedScores) -> Model:
     """Make confidence the chance that an event overlaps a true sound of its label."""
     n_labels = len(model.labels)
     raw = replace(model, decoder=model.decoder.replace(slope=1.0, intercepts=(0.0,) * n_labels))
@@ -76,7 +76,7 @@ def fit_confidence(model: Model, rehearsal: Rehearsal) -> Model:
     )
 
 
-def calibrate(model: Model, held_out: Rehearsal, lowest: np.ndarray | None = None) -> Model:
+def calibrate(model: Model, held_out: CachedScores, lowest: np.ndarray | None = None) -> Model:
     """Give each class the threshold that is best for event F, and a true confidence.
 
     A class has few recordings behind it, so the others' curve counts as much as its own. It is

@@ -16,7 +16,7 @@ from ...model.features import FeatureSpec
 from ...model.forests import Forests
 from ...model.frontend import FrontendSpec
 from ...model.model import Model
-from ..data.scenes import ANY, Mixer, SceneSpec, hear, mask_bands
+from ..data.scenes import ANY, Mixer, SceneSpec, imitate_microphones, mask_bands
 from ..data.targets import OFFSET_EDGES, ONSET_EDGES, Targets, make_targets
 from .tree_layout import compile_forest, constant
 
@@ -60,8 +60,8 @@ _OFFSET = ForestSpec(range(OFFSET_EDGES.size), n_trees=8, max_leaves=96, max_row
 
 
 class _Fitter:
-    def __init__(self, rows: np.ndarray, seed: int, effort: float) -> None:
-        self._rows, self._rng, self._effort = rows, np.random.default_rng(seed), effort
+    def __init__(self, rows: np.ndarray, seed: int, row_fraction: float) -> None:
+        self._rows, self._rng, self._effort = rows, np.random.default_rng(seed), row_fraction
 
     def fit(
         self, spec: ForestSpec, answers: np.ndarray, interest: np.ndarray, columns: np.ndarray
@@ -91,21 +91,21 @@ def fit_forests(
     targets: Targets,
     categories: np.ndarray,
     seed: int = 0,
-    effort: float = 1,
+    row_fraction: float = 1,
     *,
-    wary: bool = False,
+    logit_only: bool = False,
 ) -> Forests:
-    """Fit all forests on a net's output, rows (..., output), with effort times the usual rows.
+    """Fit all forests on a net's output, rows (..., output), with row_fraction of the usual rows.
 
     categories (class, size) lists the columns of each class's bottleneck, its activity logit first.
-    If wary, a category forest reads that logit alone: anything tells a few recordings apart.
+    If logit_only, a category forest reads that logit alone: anything tells a few recordings apart.
     """
     rows = rows.reshape(-1, rows.shape[-1])
     active, recent, unsure, onset_class, offset_class = (
         getattr(targets, name).reshape(len(rows), -1)[:, : len(categories)]
         for name in ("active", "recent", "unsure", "onset_class", "offset_class")
     )
-    fitter, logits = _Fitter(rows, seed, effort), categories[:, 0]
+    fitter, logits = _Fitter(rows, seed, row_fraction), categories[:, 0]
     belief = logistic(rows[:, logits])
     # Most rows are plainly one thing or the other, and teach a forest little.
     doubt = (np.abs(active - belief) + 0.2 * belief + 0.003) * ~unsure
@@ -114,7 +114,7 @@ def fit_forests(
     for c, own in enumerate(tqdm(categories, "forests", unit="label", disable=None)):
         # Its own logit, repeated, is on offer at nearly every split.
         columns = np.r_[own, np.delete(logits, c), [own[0]] * max(8, len(logits) // 2)]
-        columns = own[:1] if wary else columns
+        columns = own[:1] if logit_only else columns
         category.append(fitter.fit(_ACTIVITY, active[:, c], doubt[:, c], columns))
         onset.append(fitter.fit(_ONSET, onset_class[:, c], active[:, c] * 1.0, own))
         late_voters = np.maximum(active[:, c], recent[:, c] * belief[:, c])
@@ -123,7 +123,7 @@ def fit_forests(
 
 
 def add_forests(
-    net: Net, mixer: Mixer, plan: SceneSpec, n_scenes: int, seed: int, effort: float = 1
+    net: Net, mixer: Mixer, plan: SceneSpec, n_scenes: int, seed: int, row_fraction: float = 1
 ) -> Model:
     """The net knows these sounds, so most have bands blanked to make it err as on strangers."""
     rng, spec = np.random.default_rng(seed), mixer.spec
@@ -133,11 +133,11 @@ def add_forests(
     labels = tuple(label for label in mixer.labels if label != ANY)
     for _ in range(n_scenes):
         scenes = [mixer.mix(rng, replace(plan, n_frames=2000))]
-        features = hear(rng, scenes, spec, plan.narrow_share)
+        features = imitate_microphones(rng, scenes, spec, plan.narrow_share)
         mask_bands(rng, features, 0.7)
         executor.reset()
         rows.append(executor.push(features)[0])
         targets.append(make_targets(scenes, frames_per_step(net.layers)))
     columns = category_columns(len(labels))
-    forests = fit_forests(np.concatenate(rows), Targets.join(targets), columns, seed, effort)
+    forests = fit_forests(np.concatenate(rows), Targets.join(targets), columns, seed, row_fraction)
     return Model(labels, frontend, forests, uncalibrated_votes(len(labels), spec))

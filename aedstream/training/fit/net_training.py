@@ -11,7 +11,7 @@ from torch import nn
 from tqdm import trange
 
 from ...safe_files import replacing
-from ..data.scenes import Mixer, Scene, SceneSpec, hear, mask_bands
+from ..data.scenes import Mixer, Scene, SceneSpec, imitate_microphones, mask_bands
 from ..data.targets import Targets, make_targets
 from .nets import BottleneckNet, Outputs
 
@@ -35,7 +35,7 @@ class Schedule:
         return self.learning_rate * min(rise, 1, (1 - step / self.n_steps) / 0.6)
 
 
-class Coach(nn.Module):
+class AuxiliaryLoss(nn.Module):
     """A further loss, which may have weights of its own."""
 
     def forward(
@@ -67,7 +67,7 @@ def _update_hardness(
 
 def fit_net(
     net: BottleneckNet,
-    coach: Coach,
+    coach: AuxiliaryLoss,
     mixer: Mixer,
     schedule: Schedule,
     checkpoint: Path | None = None,
@@ -94,7 +94,7 @@ def fit_net(
     for step in trange(first_step, schedule.n_steps, desc="net", unit="step", disable=None):
         rng = np.random.default_rng([schedule.seed, schedule.n_steps, step])
         scenes = [mixer.mix(rng, schedule.scene) for _ in range(schedule.n_scenes)]
-        features = hear(rng, scenes, mixer.spec, schedule.scene.narrow_share)
+        features = imitate_microphones(rng, scenes, mixer.spec, schedule.scene.narrow_share)
         mask_bands(rng, features, schedule.mask_share)
         targets, frames = (
             make_targets(scenes, net.step_frames),

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from ...detector.options import DetectionOptions
 from ...model.model import Model
-from ..data.augment import Bank
-from .cached_scores import Rehearsal
+from ..data.augment import AugmentedSounds
+from .cached_scores import CachedScores
 
 
 @dataclass(frozen=True)
-class Verdict:
+class LabelReport:
     """recall is None where nothing could be held out."""
 
     label: str
@@ -25,7 +25,7 @@ class Verdict:
 @dataclass(frozen=True)
 class Trained:
     model: Model
-    verdicts: Sequence[Verdict]
+    reports: Sequence[LabelReport]
 
 
 def _advise(n_recordings: int, recall: float | None, rivals: Sequence[str]) -> str:
@@ -36,14 +36,14 @@ def _advise(n_recordings: int, recall: float | None, rivals: Sequence[str]) -> s
     return f"needs more examples, as does {rivals[0]}" if rivals else "needs more examples"
 
 
-def judge(
+def report_labels(
     model: Model,
-    held_out: Rehearsal,
-    bank: Bank,
+    held_out: CachedScores,
+    bank: AugmentedSounds,
     everyday: Mapping[str, tuple[float, Sequence[str]]] | None = None,
-) -> list[Verdict]:
+) -> list[LabelReport]:
     """everyday gives each label's false alarms an hour on other sounds, and those sounds' names."""
-    figures, material, verdicts = (
+    figures, material, reports = (
         held_out.score(model, DetectionOptions()).figures(),
         bank.material,
         [],
@@ -63,5 +63,5 @@ def judge(
         names = tuple(dict.fromkeys([*rivals, *kinds]))[:3]
         advice = _advise(n_files, recall, rivals)
         n_events = len(material.lengths(c))
-        verdicts.append(Verdict(label, n_events, n_files, recall, per_hour, names, advice))
-    return verdicts
+        reports.append(LabelReport(label, n_events, n_files, recall, per_hour, names, advice))
+    return reports

@@ -13,12 +13,12 @@ from ...model.features import FeatureSpec, RelativeMelSpec
 from ...model.frontend import FrontendSpec
 from ...model.model import Model
 from ...model.papers import YuDecoderSpec
-from ..data.audio import Material
-from ..data.augment import N_FOLDS, Bank
+from ..data.audio import TrainingAudio
+from ..data.augment import N_FOLDS, AugmentedSounds
 from ..data.scenes import Scene, SceneSpec
 from ..fit import calibration
-from ..fit.cached_scores import Rehearsal, hear_plainly
-from ..fit.report import Trained, judge
+from ..fit.cached_scores import CachedScores, rows_of_scenes
+from ..fit.report import Trained, report_labels
 from ..settings import Paper
 
 _SCENE_FRAMES, _MAX_SOUNDS = 3000, 2500
@@ -47,12 +47,12 @@ def with_floor(spec: FeatureSpec, settings: Paper) -> FeatureSpec:
 class Corpus:
     """Scenes in folds: labelled recordings as they are, and clips mixed. Fold 0 is held out."""
 
-    def __init__(self, material: Material, settings: Paper, seed: int) -> None:
+    def __init__(self, material: TrainingAudio, settings: Paper, seed: int) -> None:
         self.material, self._seed = material, seed
         n_sounds = min(200, _MAX_SOUNDS // len(material.labels), round(4 * settings.minutes) + 20)
-        self.bank = Bank(material, np.random.default_rng(seed), n_sounds, strength=0.3)
+        self.bank = AugmentedSounds(material, np.random.default_rng(seed), n_sounds, strength=0.3)
         self._plan = SceneSpec(_SCENE_FRAMES, 150, 0.95, 0.15, settings.snr_db, rough=False)
-        real = [take for take in material.takes if not take.is_clip]
+        real = [take for take in material.excerpts if not take.is_clip]
         real *= any(take.marks.any() for take in real)
         by_file = len({take.file for take in real}) >= N_FOLDS
         units = np.unique([take.file for take in real], return_inverse=True)[1]
@@ -60,7 +60,7 @@ class Corpus:
         self._real = [
             (folds[units[i] if by_file else i] % N_FOLDS, take) for i, take in enumerate(real)
         ]
-        mixes = len(real) < 2 * N_FOLDS or any(take.is_clip for take in material.takes)
+        mixes = len(real) < 2 * N_FOLDS or any(take.is_clip for take in material.excerpts)
         self._n_mixed = max(1, round(2 * settings.minutes / N_FOLDS)) * mixes
 
     def scenes(self, fold: int) -> Iterator[Scene]:
@@ -71,14 +71,14 @@ class Corpus:
         rng, mixer = np.random.default_rng([self._seed, fold]), self.bank.mixer([fold])
         yield from (mixer.mix(rng, self._plan) for _ in range(self._n_mixed))
 
-    def finish(self, model: Model, backend: ForestBackend | None = None) -> Trained:
+    def calibrate(self, model: Model, backend: ForestBackend | None = None) -> Trained:
         """Set the gate and one threshold, which the papers leave open, for the least ER."""
         best = None
         # Yu's forests are so unsure that a small step of threshold matters, and the gate does not.
         is_yu = isinstance(model.decoder, YuDecoderSpec)
         for gate in _GATES if backend is None and not is_yu else _GATES[:1]:
             gated = replace(model, decoder=model.decoder.replace(gate=gate))
-            rehearsal = Rehearsal(gated, hear_plainly(model, self.scenes(0)), backend)
+            rehearsal = CachedScores(gated, rows_of_scenes(model, self.scenes(0)), backend)
             for level in np.arange(*_LOG_ODDS, 1 / 16 if is_yu else 1 / 4):
                 scorer = rehearsal.score(
                     calibration.with_thresholds(gated, level), DetectionOptions()
@@ -89,7 +89,7 @@ class Corpus:
         assert best
         _, model, held_out, log_odds = best
         model = calibration.with_thresholds(calibration.fit_confidence(model, held_out), log_odds)
-        return Trained(model, judge(model, held_out, self.bank))
+        return Trained(model, report_labels(model, held_out, self.bank))
 
 
 class Frames:

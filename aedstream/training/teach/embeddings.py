@@ -10,12 +10,12 @@ from ...detector.builder import build
 from ...kernels.layers import Net, round_weights
 from ...model.frontend import FrontendSpec
 from ...model.model import Model
-from ..data.audio import Material
-from ..data.augment import N_FOLDS, Bank
+from ..data.audio import TrainingAudio
+from ..data.augment import N_FOLDS, AugmentedSounds
 from ..data.negatives import Negatives
-from ..data.scenes import SceneSpec, hear
+from ..data.scenes import SceneSpec, imitate_microphones
 from ..data.targets import Targets, make_targets
-from ..fit.cached_scores import Heard
+from ..fit.cached_scores import SceneRows
 from .discriminants import fit_discriminants
 
 _SCENE = SceneSpec(2000, mean_gap_frames=120, target_share=0.75, overlap_share=0.1, snr_db=(3, 32))
@@ -32,25 +32,29 @@ def with_outputs(net: Net, weight: np.ndarray, bias: np.ndarray) -> Net:
     )
 
 
-class Lessons:
+class EmbeddingSet:
     """The built-in trunk's outputs on scenes of the user's sounds, and then on negatives."""
 
-    def __init__(self, base: Model, negatives: Negatives, material: Material, seed: int) -> None:
+    def __init__(
+        self, base: Model, negatives: Negatives, material: TrainingAudio, seed: int
+    ) -> None:
         rng, spec, net = np.random.default_rng(seed), base.features, base.frontend.nets[0]
-        self.bank = Bank(material, rng, _SOUNDS_PER_LABEL, strength=1.3)
+        self.bank = AugmentedSounds(material, rng, _SOUNDS_PER_LABEL, strength=1.3)
         executor, n_labels = (
             build(FrontendSpec(spec, (net.trunk(),)), start_from="nets"),
             len(material.labels),
         )
         mixers = [self.bank.mixer([fold]) for fold in range(N_FOLDS)]
-        self.scenes: list[Heard] = []
+        self.scenes: list[SceneRows] = []
         targets, folds = [], []
         n_scenes = min(_MAX_SCENES, N_FOLDS * _SCENES_PER_LABEL * (n_labels + 1))
         for i in tqdm(range(n_scenes), "listening", unit="scene", disable=None):
             scene = mixers[i % N_FOLDS].mix(rng, _SCENE)
             executor.reset()
-            rows = executor.push(hear(rng, [scene], spec))[0]
-            self.scenes.append(Heard(rows, scene.sounding, scene.unsure, 1 / spec.frame_rate_hz))
+            rows = executor.push(imitate_microphones(rng, [scene], spec))[0]
+            self.scenes.append(
+                SceneRows(rows, scene.sounding, scene.unsure, 1 / spec.frame_rate_hz)
+            )
             targets.append(make_targets([scene], base.step_frames))
             folds += [i % N_FOLDS] * len(rows)
         self.n_own, self.negatives = len(folds), negatives

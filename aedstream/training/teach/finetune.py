@@ -10,16 +10,16 @@ from torch.nn import functional
 from ...backends.torch_net import load_net
 from ...kernels.layers import Net
 from ...model.model import Model
-from ..data.audio import Material
-from ..data.augment import N_FOLDS, Bank
+from ..data.audio import TrainingAudio
+from ..data.augment import N_FOLDS, AugmentedSounds
 from ..data.negatives import Negatives, is_akin
-from ..data.scenes import Mixer, Scene, SceneSpec, hear
+from ..data.scenes import Mixer, Scene, SceneSpec, imitate_microphones
 from ..fit import calibration
-from ..fit.cached_scores import Rehearsal, hear_plainly
+from ..fit.cached_scores import CachedScores, rows_of_scenes
 from ..fit.forests import add_forests
-from ..fit.net_training import Coach, Schedule, fit_net
+from ..fit.net_training import AuxiliaryLoss, Schedule, fit_net
 from ..fit.nets import DEFAULT_TRUNK, BottleneckNet, Outputs
-from ..fit.report import Trained, judge
+from ..fit.report import Trained, report_labels
 from ..settings import Finetune
 
 # This share of the steps leaves a fifth of the recordings out, to set thresholds on.
@@ -27,7 +27,7 @@ _TRIAL_SHARE = 0.6
 _MAX_SOUNDS, _NEGATIVE_ROWS = 12_000, 512
 
 
-class _Anchor(Coach):
+class DriftPenalty(AuxiliaryLoss):
     """Holds the trunk near the built-in one, so that its bank of negatives still applies."""
 
     def __init__(self, net: Net, negatives: Negatives, labels: Sequence[str]) -> None:
@@ -73,33 +73,33 @@ def _inherit(module: BottleneckNet, net: Net, frames: torch.Tensor) -> None:
 
 
 def tune(
-    material: Material, settings: Finetune, seed: int, base: tuple[Net, Negatives] | None
+    material: TrainingAudio, settings: Finetune, seed: int, base: tuple[Net, Negatives] | None
 ) -> Trained:
     rng, labels, spec = np.random.default_rng(seed), material.labels, material.spec
     per_label = int(np.clip(settings.steps // 5, 40, _MAX_SOUNDS // len(labels)))
-    bank = Bank(material, rng, per_label)
+    bank = AugmentedSounds(material, rng, per_label)
     scene = SceneSpec(target_share=0.8, overlap_share=0.3, snr_db=settings.snr_db)
     torch.manual_seed(seed)
-    module, coach = BottleneckNet(DEFAULT_TRUNK, len(labels), dropout=0.2), Coach()
+    module, coach = BottleneckNet(DEFAULT_TRUNK, len(labels), dropout=0.2), AuxiliaryLoss()
     trial, final = bank.mixer(range(1, N_FOLDS)), bank.mixer()
     if base:
-        sample = hear(rng, [final.mix(rng, scene) for _ in range(48)], spec)
+        sample = imitate_microphones(rng, [final.mix(rng, scene) for _ in range(48)], spec)
         _inherit(module, base[0], torch.from_numpy(sample))
-        coach = _Anchor(*base, labels)
+        coach = DriftPenalty(*base, labels)
     n_trial, rate = round(_TRIAL_SHARE * settings.steps), 2e-3 if base else 5e-3
     schedule = Schedule(n_trial, 16, rate, mask_share=0.4, scene=scene, seed=seed)
     n_scenes = int(np.clip(settings.steps // 100, 6, 25)) * min(40, len(labels) + 2)
 
     def fit(mixer: Mixer, n_steps: int, rate: float) -> Model:
         fit_net(module, coach, mixer, replace(schedule, n_steps=n_steps, learning_rate=rate))
-        return add_forests(module.export(), mixer, scene, n_scenes, seed, effort=0.2)
+        return add_forests(module.export(), mixer, scene, n_scenes, seed, row_fraction=0.2)
 
     model = fit(trial, n_trial, rate)
     plain = replace(scene, n_frames=2000, mean_gap_frames=150, overlap_share=0.15, rough=False)
     strangers = bank.mixer([0])
     scenes = (strangers.mix(rng, plain) for _ in range(n_scenes // 2))
-    held_out = Rehearsal(model, hear_plainly(model, scenes))
+    held_out = CachedScores(model, rows_of_scenes(model, scenes))
     model = calibration.calibrate(model, held_out)
-    verdicts = judge(model, held_out, bank)
+    reports = report_labels(model, held_out, bank)
     whole = fit(final, settings.steps - n_trial, 0.6 * rate)
-    return Trained(replace(whole, decoder=model.decoder), verdicts)
+    return Trained(replace(whole, decoder=model.decoder), reports)

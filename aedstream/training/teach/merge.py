@@ -14,9 +14,9 @@ from ...model.decoders import VoteSpec, logit
 from ...model.forests import Forests
 from ...model.model import Model
 from ..data.augment import N_FOLDS
-from ..fit.report import Verdict
+from ..fit.report import LabelReport
 from ..fit.tree_layout import branch, constant, pool
-from .embeddings import Lessons, with_outputs
+from .embeddings import EmbeddingSet, with_outputs
 
 # A veto may cover this share of the moments at which its label truly sounds.
 _VETOED_SHARE = 0.1
@@ -121,10 +121,10 @@ def merge(base: Model, new: Model) -> Model:
 
 
 def veto(
-    base: Model, built_in: Model, lessons: Lessons, denied: Sequence[str]
-) -> tuple[Model, list[Verdict]]:
+    base: Model, built_in: Model, lessons: EmbeddingSet, denied: Sequence[str]
+) -> tuple[Model, list[LabelReport]]:
     """Silence each denied label on whatever is more like lessons' not_LABEL than like itself."""
-    material, active, verdicts = lessons.bank.material, lessons.targets.active, []
+    material, active, reports = lessons.bank.material, lessons.targets.active, []
     folds = np.r_[lessons.folds[: lessons.n_own], np.arange(len(active) - lessons.n_own) % N_FOLDS]
     for label in denied:
         c = material.labels.index(DENIAL + label)
@@ -156,5 +156,5 @@ def veto(
         share = float((logits[false] > threshold).mean()) if lessons.bank.n_groups[c] > 1 else None
         advice = f"silences {label} on sounds like these"
         counts = len(material.lengths(c)), material.n_files(c)
-        verdicts.append(Verdict(DENIAL + label, *counts, share, None, (), advice))
-    return base, verdicts
+        reports.append(LabelReport(DENIAL + label, *counts, share, None, (), advice))
+    return base, reports

@@ -16,10 +16,10 @@ from ...model.frontend import FrontendSpec
 from ...model.model import Model
 from ..data.negatives import is_akin
 from ..fit import calibration
-from ..fit.cached_scores import Rehearsal
+from ..fit.cached_scores import CachedScores
 from ..fit.forests import CATEGORY_SIZE, fit_forests, uncalibrated_votes
-from ..fit.report import Trained, judge
-from .embeddings import Lessons, with_outputs
+from ..fit.report import Trained, report_labels
+from .embeddings import EmbeddingSet, with_outputs
 
 _FALSE_ALARMS_PER_HOUR = 5
 # A false alarm lasts about this many steps, which turns a share of rows into a rate.
@@ -34,7 +34,7 @@ _FLOOR, _RATE = 0.12, 0.35
 _FAMILIAR_SHARE = 0.5
 
 
-def _discriminate(lessons: Lessons, classes: Sequence[int]) -> list[np.ndarray]:
+def _discriminate(lessons: EmbeddingSet, classes: Sequence[int]) -> list[np.ndarray]:
     parts = []
     for at in range(0, len(classes), _LABELS_AT_ONCE):
         some = list(classes[at : at + _LABELS_AT_ONCE])
@@ -44,28 +44,28 @@ def _discriminate(lessons: Lessons, classes: Sequence[int]) -> list[np.ndarray]:
     return [np.concatenate(weights), np.concatenate(biases), np.concatenate(logits, axis=1)]
 
 
-def _fit_outputs(lessons: Lessons) -> tuple[list[np.ndarray], list[list[str]]]:
+def _fit_outputs(lessons: EmbeddingSet) -> tuple[list[np.ndarray], list[list[str]]]:
     """Return _discriminate's results for all classes, and the everyday sounds that each one is."""
     labels, kinds = lessons.bank.material.labels, lessons.negatives.kinds
     names, index, sizes = np.unique(kinds, return_inverse=True, return_counts=True)
     for c, label in enumerate(labels):
         lessons.excuse(c, [name for name in names if is_akin(name, label)])
     weight, bias, logits = _discriminate(lessons, range(len(labels)))
-    twins = []
+    same_sounds = []
     for c in range(len(labels)):
         typical = np.median(logits[lessons.targets.active[:, c], c])
         passing = logits[lessons.n_own :, c] > max(typical, -1)
-        twins.append(names[np.bincount(index, passing) > _SAME_SOUND_SHARE * sizes].tolist())
-        lessons.excuse(c, twins[-1])
-    if again := [c for c, own in enumerate(twins) if own]:
+        same_sounds.append(names[np.bincount(index, passing) > _SAME_SOUND_SHARE * sizes].tolist())
+        lessons.excuse(c, same_sounds[-1])
+    if again := [c for c, own in enumerate(same_sounds) if own]:
         weight[again], bias[again], logits[:, again] = _discriminate(lessons, again)
-    return [weight, bias, logits], twins
+    return [weight, bias, logits], same_sounds
 
 
 class _Mistakes:
     """What a model's forests make of the bank of everyday sounds."""
 
-    def __init__(self, model: Model, lessons: Lessons, rows: np.ndarray) -> None:
+    def __init__(self, model: Model, lessons: EmbeddingSet, rows: np.ndarray) -> None:
         self._kinds = lessons.negatives.kinds
         self._chances = np.column_stack([predict(own, rows) for own in model.forests.category])
         self._chances[lessons.targets.unsure[lessons.n_own :]] = 0
@@ -87,10 +87,10 @@ class _Mistakes:
         return [kind for kind, count in near if count >= 5 and kind not in _NAMELESS]
 
 
-def teach(base: Model, lessons: Lessons, seed: int) -> Trained:
+def teach(base: Model, lessons: EmbeddingSet, seed: int) -> Trained:
     """The model that results has the new labels alone, on base's trunk."""
     labels, net = lessons.bank.material.labels, base.frontend.nets[0]
-    (weight, bias, logits), twins = _fit_outputs(lessons)
+    (weight, bias, logits), same_sounds = _fit_outputs(lessons)
     # The built-in net's last category is any sound at all, so its boundaries suit new ones.
     any_weight, any_bias = net.weights[-1][-CATEGORY_SIZE:, 0, 0], net.biases[-1][-CATEGORY_SIZE:]
     rows = np.column_stack([lessons.rows @ any_weight.T + any_bias, logits])
@@ -99,14 +99,14 @@ def teach(base: Model, lessons: Lessons, seed: int) -> Trained:
     model = Model(
         labels,
         FrontendSpec(base.features, (net,)),
-        fit_forests(rows, lessons.targets, columns, seed, effort=0.1, wary=True),
+        fit_forests(rows, lessons.targets, columns, seed, row_fraction=0.1, logit_only=True),
         uncalibrated_votes(len(labels), base.features).replace(
             floors=(_FLOOR,) * len(labels),
             rates=(_RATE,) * len(labels),
         ),
     )
     pieces = np.split(rows[: lessons.n_own], len(lessons.scenes))
-    held_out = Rehearsal(
+    held_out = CachedScores(
         model, (replace(s, rows=own) for s, own in zip(lessons.scenes, pieces, strict=True))
     )
     # A room's sounds are partly of the bank's kinds, and partly as strange as the held-out ones.
@@ -118,8 +118,8 @@ def teach(base: Model, lessons: Lessons, seed: int) -> Trained:
     expected = {
         label: (
             mistakes.per_hour(c, model.decoder.thresholds[c]),
-            [f"({kind})" for kind in twins[c] + mistakes.look_alikes(c)],
+            [f"({kind})" for kind in same_sounds[c] + mistakes.look_alikes(c)],
         )
         for c, label in enumerate(labels)
     }
-    return Trained(model, judge(model, held_out, lessons.bank, expected))
+    return Trained(model, report_labels(model, held_out, lessons.bank, expected))
