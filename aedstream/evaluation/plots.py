@@ -6,7 +6,9 @@ from typing import Any
 
 import matplotlib as mpl
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.typing import ColorType
 
 from ..detector.spectrum import MelSpectrum
 from ..errors import AedstreamError
@@ -16,7 +18,16 @@ from ..model.model import Model
 
 # Longer recordings are drawn at a coarser step, so that memory stays fixed.
 _MAX_COLUMNS = 4000
+# The spectrogram shows this much below its peak.
+_RANGE_DB = 70
+# Keeps the logarithm of silence finite.
+_POWER_FLOOR = 1e-12
+_TICKED_BANDS = slice(4, None, 11)
+# tab20 alternates dark and light shades. The dark ones are used first.
 _COLOURS = [*mpl.colormaps["tab20"](range(0, 20, 2)), *mpl.colormaps["tab20"](range(1, 20, 2))]
+_GREY = "0.75"
+# A cell with more than this share of the largest count is too dark for black text.
+_DARK_SHARE = 0.4
 mpl.rcParams["text.parse_math"] = False  # labels are text, whatever dollar signs they hold
 
 
@@ -32,102 +43,180 @@ def save(figure: Figure, path: Path) -> None:
         raise AedstreamError(f"{path}: {error.strerror}; choose another place") from None
 
 
+def _join_pairs(columns: np.ndarray, join: np.ufunc) -> None:
+    """Squeeze the columns into the first half of their array, and clear the second."""
+    half = len(columns) // 2
+    columns[:half] = join(columns[::2], columns[1::2])
+    columns[half:] = 0
+
+
 class Trace:
-    """Watches a pipeline, and keeps the peak spectrum and the mean votes of each column."""
+    """Watches a pipeline, and keeps the peak spectrum and the summed votes of each column."""
 
     def __init__(self, model: Model) -> None:
-        self._model, self._spec = model, model.features.for_display()
-        self._mel, self._n_hops = MelSpectrum(self._spec), 0
-        self._column_frames, self._n_frames = 1, 0
-        self._power = np.zeros((_MAX_COLUMNS, 64), np.float32)
-        self._votes = np.zeros((_MAX_COLUMNS, 2, len(model.labels)))
+        self._model = model
+        # The spectrogram has a hop of its own. Frames are always the model's.
+        self._display = model.features.for_display()
+        self._spectrum = MelSpectrum(self._display)
+        self._n_display_hops = 0
+        self._n_frames = 0
+        self._column_frames = 1
+        self._centres_hz = self._display.band_edges_hz()[1:-1]
+        # (column, band)
+        self._power = np.zeros((_MAX_COLUMNS, self._centres_hz.size), np.float32)
+        # (column, class)
+        self._onset_votes = np.zeros((_MAX_COLUMNS, len(model.labels)))
+        self._offset_votes = np.zeros((_MAX_COLUMNS, len(model.labels)))
 
-    def __call__(self, samples: np.ndarray, ballots: ForestScores) -> None:
-        model, first = self._model, self._n_frames
-        self._n_frames += samples.shape[1] // model.features.hop_samples
+    def __call__(self, samples: np.ndarray, scores: ForestScores) -> None:
+        """Take one stream's samples, (1, sample), and the scores that they led to."""
+        first_frame = self._n_frames
+        self._n_frames += samples.shape[1] // self._model.features.hop_samples
         while self._n_frames >= self._column_frames * _MAX_COLUMNS:
-            self._column_frames *= 2
-            for table, join in ((self._power, np.maximum), (self._votes, np.add)):
-                table[: _MAX_COLUMNS // 2] = join(table[::2], table[1::2])
-                table[_MAX_COLUMNS // 2 :] = 0
-        power = self._mel.push(samples)[0]
-        frames = (self._n_hops + np.arange(len(power))) * self._spec.hop_samples
-        np.maximum.at(
-            self._power, frames // model.features.hop_samples // self._column_frames, power
-        )
-        self._n_hops += len(power)
+            self._widen_columns()
+        self._add_spectrum(samples)
+        self._add_votes(scores, first_frame)
 
-        probability = ballots.probability[0]
-        steps, classes = np.nonzero(probability >= np.array(model.decoder.vote_floors, np.float32))
-        now = first + (steps + 1) * model.step_frames
-        for side, ages in enumerate(model.decoder.vote_ages()):
-            distributions = (ballots.onset, ballots.offset)[side][0, steps, classes]
+    def _widen_columns(self) -> None:
+        self._column_frames *= 2
+        _join_pairs(self._power, np.maximum)
+        _join_pairs(self._onset_votes, np.add)
+        _join_pairs(self._offset_votes, np.add)
+
+    def _add_spectrum(self, samples: np.ndarray) -> None:
+        power = self._spectrum.push(samples)[0]  # (hop, band)
+        hops = self._n_display_hops + np.arange(len(power))
+        self._n_display_hops += len(power)
+        frames = hops * self._display.hop_samples // self._model.features.hop_samples
+        np.maximum.at(self._power, frames // self._column_frames, power)
+
+    def _add_votes(self, scores: ForestScores, first_frame: int) -> None:
+        decoder = self._model.decoder
+        probability = scores.probability[0]  # (step, class)
+        # A voter is a step and a class that reach the floor.
+        steps, classes = np.nonzero(probability >= np.array(decoder.vote_floors, np.float32))
+        voted_at = first_frame + (steps + 1) * self._model.step_frames
+
+        def add(votes: np.ndarray, distributions: np.ndarray, ages: Mapping[int, int]) -> None:
+            """distributions is (voter, distance), and ages gives distances in frames."""
             weights = distributions[:, list(ages)] * probability[steps, classes, None]
-            frames = now[:, None] - np.array(list(ages.values()), int)
+            frames = voted_at[:, None] - np.array(list(ages.values()), int)
             columns = (frames // self._column_frames).clip(0, _MAX_COLUMNS - 1)
-            np.add.at(self._votes, (columns, np.array(side), classes[:, None]), weights)
+            np.add.at(votes, (columns, classes[:, None]), weights)
+
+        onset_ages, offset_ages = decoder.vote_ages()
+        add(self._onset_votes, scores.onset[0, steps, classes], onset_ages)
+        add(self._offset_votes, scores.offset[0, steps, classes], offset_ages)
+
+    @property
+    def _n_columns(self) -> int:
+        return max(1, self._n_frames // self._column_frames)
+
+    @property
+    def _column_s(self) -> float:
+        return self._column_frames / self._model.features.frame_rate_hz
 
     def draw(self, title: str, spans: Sequence[Span]) -> Figure:
-        n_columns = max(1, self._n_frames // self._column_frames)
-        column_s = self._column_frames / self._model.features.frame_rate_hz
         labels = list(dict.fromkeys(span.label for span in spans))
-        heights = [3, 1.3, 1.3, 0.4 + 0.25 * len(labels)]
-        figure = Figure((13, sum(heights) + 1), layout="constrained")
-        top, *middle, bottom = figure.subplots(4, sharex=True, height_ratios=heights)
-        level_db = 10 * np.log10(self._power[:n_columns].T + 1e-12)
-        extent = 0, n_columns * column_s, 0, 64
-        top.imshow(
+        colours = {label: _COLOURS[index % len(_COLOURS)] for index, label in enumerate(labels)}
+        heights_inches = [3, 1.3, 1.3, 0.4 + 0.25 * len(labels)]
+        figure = Figure((13, sum(heights_inches) + 1), layout="constrained")
+        spectrogram, onsets, offsets, events = figure.subplots(
+            4, sharex=True, height_ratios=heights_inches
+        )
+        duration_s = self._n_columns * self._column_s
+
+        self._draw_spectrogram(spectrogram, duration_s)
+        spectrogram.set_title(title)
+        self._draw_votes(onsets, self._onset_votes, colours)
+        onsets.set_ylabel("onset votes")
+        onsets.set_title("Grey votes raised no event", loc="right", size=8, color="0.4")
+        self._draw_votes(offsets, self._offset_votes, colours)
+        offsets.set_ylabel("offset votes")
+        _draw_events(events, spans, colours)
+        events.set(xlabel="seconds", xlim=(0, duration_s))
+        return figure
+
+    def _draw_spectrogram(self, axes: Axes, duration_s: float) -> None:
+        level_db = 10 * np.log10(self._power[: self._n_columns].T + _POWER_FLOOR)
+        n_bands = self._centres_hz.size
+        axes.imshow(
             level_db,
             "magma",
             aspect="auto",
             origin="lower",
-            extent=extent,
-            vmin=level_db.max() - 70,
+            extent=(0, duration_s, 0, n_bands),
+            vmin=level_db.max() - _RANGE_DB,
         )
-        centres_khz = self._spec.band_edges_hz()[1:-1] / 1000
-        top.set_yticks(np.arange(4, 64, 11) + 0.5, [f"{khz:.1f}" for khz in centres_khz[4::11]])
-        top.set(title=title, ylabel="kHz")
-        colours = {label: _COLOURS[i % len(_COLOURS)] for i, label in enumerate(labels)}
-        for side, (axes, name) in enumerate(zip(middle, ("onset", "offset"), strict=True)):
-            axes.set_ylabel(f"{name} votes")
-            for label, votes in zip(
-                self._model.labels, self._votes[:n_columns, side].T, strict=True
-            ):
-                style = colours.get(label, "0.75")
-                times_s = np.arange(n_columns) * column_s
-                axes.plot(times_s, votes, color=style, lw=1, zorder=2 + (label in colours))
-        for span in spans:
-            place = labels.index(span.label), span.offset_s - span.onset_s, 0.7, span.onset_s
-            bottom.barh(*place, color=colours[span.label], edgecolor=colours[span.label])
-        middle[0].set_title("Grey votes raised no event", loc="right", size=8, color="0.4")
-        bottom.set_yticks(range(len(labels)), labels)
-        bottom.set(xlabel="seconds", xlim=extent[:2], ylim=(max(1, len(labels)) - 0.5, -0.5))
-        return figure
+        bands = np.arange(n_bands)[_TICKED_BANDS]
+        axes.set_yticks(bands + 0.5, [f"{hz / 1000:.1f}" for hz in self._centres_hz[bands]])
+        axes.set_ylabel("kHz")
+
+    def _draw_votes(self, axes: Axes, votes: np.ndarray, colours: Mapping[str, ColorType]) -> None:
+        """A label that raised no event has no colour, and is drawn behind the others."""
+        times_s = np.arange(self._n_columns) * self._column_s
+        for c, label in enumerate(self._model.labels):
+            colour = colours.get(label, _GREY)
+            zorder = 3 if label in colours else 2
+            axes.plot(times_s, votes[: self._n_columns, c], color=colour, lw=1, zorder=zorder)
+
+
+def _draw_events(axes: Axes, spans: Sequence[Span], colours: Mapping[str, ColorType]) -> None:
+    """A row of bars for each label, from the top down."""
+    labels = list(colours)
+    for span in spans:
+        axes.barh(
+            labels.index(span.label),
+            width=span.offset_s - span.onset_s,
+            height=0.7,
+            left=span.onset_s,
+            color=colours[span.label],
+            edgecolor=colours[span.label],
+        )
+    axes.set_yticks(range(len(labels)), labels)
+    n_rows = max(1, len(labels))
+    axes.set_ylim(n_rows - 0.5, -0.5)
 
 
 def draw_scores(figures: Mapping[str, Any], curve: Sequence[Mapping[str, Any]]) -> Figure:
     """A confusion matrix, and recall against false alarms if there is a curve."""
-    confusion = figures["confusion"]
-    names = [*figures["labels"], ""]
-    counts = np.array([[confusion.get(a, {}).get(b, 0) for b in names] for a in names])
-    side = max(5.5, 2.5 + 0.36 * len(names))
-    figure = Figure((side + 6 * bool(curve), side), layout="constrained")
-    ratios = [side, 5.5][: 1 + bool(curve)]
-    left, *right = figure.subplots(1, len(ratios), squeeze=False, width_ratios=ratios)[0]
-    left.imshow(np.sqrt(counts), "Blues", vmin=0)
+    labels = list(figures["labels"])
+    side_inches = max(5.5, 2.5 + 0.36 * (len(labels) + 1))
+    if curve:
+        figure = Figure((side_inches + 6, side_inches), layout="constrained")
+        matrix_axes, curve_axes = figure.subplots(1, 2, width_ratios=[side_inches, 5.5])
+        _draw_curve(curve_axes, curve)
+    else:
+        figure = Figure((side_inches, side_inches), layout="constrained")
+        matrix_axes = figure.subplots()
+    _draw_confusion(matrix_axes, labels, figures["confusion"])
+    return figure
+
+
+def _draw_confusion(
+    axes: Axes, labels: Sequence[str], confusion: Mapping[str, Mapping[str, int]]
+) -> None:
+    names = [*labels, ""]  # the last stands for no event
+    counts = np.zeros((len(names), len(names)), int)  # (true label, found label)
+    for row, true_label in enumerate(names):
+        found = confusion.get(true_label, {})
+        counts[row] = [found.get(name, 0) for name in names]
+    axes.imshow(np.sqrt(counts), "Blues", vmin=0)
     for (row, column), count in np.ndenumerate(counts):
         if count:
-            colour = "white" if count > 0.4 * counts.max() else "black"
-            left.text(column, row, count, ha="center", va="center", color=colour, size=8)
-    left.set_xticks(range(len(names)), [*names[:-1], "(missed)"], rotation=90)
-    left.set_yticks(range(len(names)), [*names[:-1], "(nothing)"])
-    left.set(title="Events, by overlap", xlabel="found as", ylabel="truly")
-    for axes in right:
-        points = [(p["false_alarms_per_hour"] or 0, p["event_recall"] or 0) for p in curve]
-        axes.plot(*zip(*points, strict=True), "o-", clip_on=False)
-        for point, at in zip(curve, points, strict=True):
-            axes.annotate(f"{point['sensitivity']:g}", at, (6, -12), textcoords="offset points")
-        axes.set(xlabel="false alarms an hour", ylabel="event recall", ylim=(0, 1), xlim=(0, None))
-        axes.set_title("By sensitivity")
-        axes.grid(alpha=0.3)
-    return figure
+            colour = "white" if count > _DARK_SHARE * counts.max() else "black"
+            axes.text(column, row, str(count), ha="center", va="center", color=colour, size=8)
+    axes.set_xticks(range(len(names)), [*labels, "(missed)"], rotation=90)
+    axes.set_yticks(range(len(names)), [*labels, "(nothing)"])
+    axes.set(title="Events, by overlap", xlabel="found as", ylabel="truly")
+
+
+def _draw_curve(axes: Axes, curve: Sequence[Mapping[str, Any]]) -> None:
+    false_alarms = [point["false_alarms_per_hour"] or 0 for point in curve]
+    recalls = [point["event_recall"] or 0 for point in curve]
+    axes.plot(false_alarms, recalls, "o-", clip_on=False)
+    for point, x, y in zip(curve, false_alarms, recalls, strict=True):
+        axes.annotate(f"{point['sensitivity']:g}", (x, y), (6, -12), textcoords="offset points")
+    axes.set(xlabel="false alarms an hour", ylabel="event recall", ylim=(0, 1), xlim=(0, None))
+    axes.set_title("By sensitivity")
+    axes.grid(alpha=0.3)

@@ -1,7 +1,7 @@
 """Scores a model, or another system's labels, against a data set."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,61 +13,70 @@ from ..errors import AedstreamError
 from ..labels.dataset import BACKGROUND, Recording, respell
 from ..labels.energy import GAP_FRAMES, find_sounding, find_spans, mark_clips
 from ..labels.spans import Span, label_key, spans_of
+from ..messages.events import Event
 from ..model.features import FeatureSpec
 from ..sources.files import probe, read_blocks, read_clip
 from .metrics import Scorer
 
 log = logging.getLogger(__name__)
-Found = Mapping[Path, Sequence[Span]]
+SpansByFile = Mapping[Path, Sequence[Span]]
 
 
 def with_spans(recordings: Sequence[Recording], spec: FeatureSpec) -> list[Recording]:
     """Give clips the spans that their energy shows. Audio with no labels has no events."""
-    if unlisted := [r.path for r in recordings if r.spans is None and not r.label]:
+    unlisted = [each for each in recordings if each.spans is None and not each.label]
+    if unlisted:
         log.warning(
             "%d audio files, such as %s, have no labels and count as having no events",
             len(unlisted),
-            unlisted[0].name,
+            unlisted[0].path.name,
         )
-    clips = [r for r in recordings if r.label and r.label != BACKGROUND]
-    soundings = [
-        find_sounding(read_clip(clip.path, spec.sample_rate_hz), spec.hop_samples, steady=False)
-        for clip in clips
-    ]
-    derived = {
-        clip.path: [
-            Span(onset_s, offset_s, clip.label or "")
-            for onset_s, offset_s in (find_spans(marks, GAP_FRAMES) / spec.frame_rate_hz).tolist()
+    clips = [each for each in recordings if each.label and each.label != BACKGROUND]
+    by_energy = _spans_by_energy(clips, spec)
+    return [Recording(each.path, by_energy.get(each.path, each.spans or [])) for each in recordings]
+
+
+def _spans_by_energy(clips: Sequence[Recording], spec: FeatureSpec) -> SpansByFile:
+    soundings = []
+    for clip in clips:
+        samples = read_clip(clip.path, spec.sample_rate_hz)
+        soundings.append(find_sounding(samples, spec.hop_samples, steady=False))
+    spans = {}
+    for clip, sounding in zip(clips, mark_clips(soundings), strict=True):
+        assert clip.label
+        times_s = find_spans(sounding, GAP_FRAMES) / spec.frame_rate_hz  # (event, onset or offset)
+        spans[clip.path] = [
+            Span(onset_s, offset_s, clip.label) for onset_s, offset_s in times_s.tolist()
         ]
-        for clip, marks in zip(clips, mark_clips(soundings), strict=True)
-    }
-    return [Recording(r.path, derived.get(r.path, r.spans or [])) for r in recordings]
+    return spans
 
 
 def hear(
     recordings: Sequence[Recording], detectors: Sequence[Detector]
-) -> tuple[list[Found], dict[Path, float]]:
-    """Return what each detector finds, and each recording's length."""
-    found: list[dict[Path, Sequence[Span]]] = [{} for _ in detectors]
+) -> tuple[list[SpansByFile], dict[Path, float]]:
+    """Return what each detector finds, and each recording's length. Files are decoded once."""
+    found: list[dict[Path, list[Span]]] = [{} for _ in detectors]
     durations_s = {}
     for recording in tqdm(recordings, unit="file", disable=None, leave=False):
-        events: list[list[Any]] = [[] for _ in detectors]
+        events: list[list[Event]] = [[] for _ in detectors]
         for detector in detectors:
             detector.rewind()
         for block in read_blocks(recording.path, detectors[0].sample_rate_hz):
-            for detector, own in zip(detectors, events, strict=True):
-                own += detector.push(block)
-        durations_s[recording.path] = detectors[0].clock_s
-        recording.check_length(detectors[0].clock_s)
-        for detector, own, table in zip(detectors, events, found, strict=True):
-            table[recording.path] = spans_of(own + detector.flush())
+            for index, detector in enumerate(detectors):
+                events[index] += detector.push(block)
+        duration_s = detectors[0].clock_s
+        recording.check_length(duration_s)
+        durations_s[recording.path] = duration_s
+        for index, detector in enumerate(detectors):
+            events[index] += detector.flush()
+            found[index][recording.path] = spans_of(events[index])
     return list(found), durations_s
 
 
 def stated_lengths(recordings: Sequence[Recording]) -> dict[Path, float]:
     """The lengths in the files' headers, or none if any is missing."""
     try:
-        lengths_s = {recording.path: probe(recording.path)[1] for recording in recordings}
+        lengths_s = {recording.path: probe(recording.path).length_s for recording in recordings}
     except AedstreamError:
         return {}
     return lengths_s if all(lengths_s.values()) else {}
@@ -75,20 +84,27 @@ def stated_lengths(recordings: Sequence[Recording]) -> dict[Path, float]:
 
 def score(
     recordings: Sequence[Recording],
-    found: Found,
+    found: SpansByFile,
     durations_s: Mapping[Path, float],
     scorer: Scorer,
     known_labels: Sequence[str] = (),
     only_labels: Sequence[str] | None = None,
 ) -> dict[str, Any]:
     """Labels match whatever their case and spacing, and take their spelling from known_labels."""
-    wanted = only_labels and {label_key(label) for label in only_labels}
+    wanted_keys = {label_key(label) for label in only_labels or ()}
 
-    def kept(spans: Iterable[Span] | None) -> list[Span]:
-        return [span for span in spans or () if not wanted or label_key(span.label) in wanted]
+    def wanted_spans(recording: Recording) -> Sequence[Span]:
+        spans = recording.spans or []
+        if not wanted_keys:
+            return spans
+        return [span for span in spans if label_key(span.label) in wanted_keys]
 
-    guesses = [replace(recording, spans=found.get(recording.path)) for recording in recordings]
-    both = respell([*recordings, *guesses], known_labels)
-    for truth, guess in zip(both, both[len(recordings) :], strict=False):
-        scorer.add(kept(truth.spans), kept(guess.spans), durations_s.get(truth.path, 0))
+    estimates = [replace(recording, spans=found.get(recording.path)) for recording in recordings]
+    # Together, so that both sides get the same spellings.
+    respelled = respell([*recordings, *estimates], known_labels)
+    references = respelled[: len(recordings)]
+    estimates = respelled[len(recordings) :]
+    for reference, estimate in zip(references, estimates, strict=True):
+        duration_s = durations_s.get(reference.path, 0)
+        scorer.add(wanted_spans(reference), wanted_spans(estimate), duration_s)
     return scorer.figures()

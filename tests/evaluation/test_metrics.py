@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import sed_eval
 
-from aedstream.evaluation import metrics
+from aedstream.evaluation import matching
 from aedstream.evaluation.metrics import Scorer
 from aedstream.labels.spans import Span
 
@@ -16,36 +16,45 @@ def rows(spans):
     ]
 
 
+def crowded_spans(rng):
+    """They are on a grid, so that ties and rival matches are common."""
+    onsets_s = rng.uniform(0, 15, rng.integers(5, 50)).round(1).tolist()
+    return [
+        Span(onset_s, round(onset_s + rng.uniform(0.1, 2), 1), str(rng.choice(LABELS)))
+        for onset_s in onsets_s
+    ]
+
+
+def spaced_spans(rng):
+    onsets_s = np.arange(60) + rng.uniform(0, 0.4, 60)
+    return [Span(onset_s, onset_s + 0.5, str(rng.choice(LABELS))) for onset_s in onsets_s]
+
+
+def results(oracle, label):
+    if label:
+        return oracle.results_class_wise_metrics()[label]
+    return oracle.results_overall_metrics()
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_scores_agree_with_sed_eval(seed):
     rng = np.random.default_rng(seed)
     scorer = Scorer()
     segments = sed_eval.sound_event.SegmentBasedMetrics(LABELS, time_resolution=1.0)
-    events, whole = (
-        sed_eval.sound_event.EventBasedMetrics(LABELS, evaluate_offset=offsets, t_collar=0.2)
-        for offsets in (False, True)
-    )
+    events = sed_eval.sound_event.EventBasedMetrics(LABELS, evaluate_offset=False, t_collar=0.2)
+    whole = sed_eval.sound_event.EventBasedMetrics(LABELS, evaluate_offset=True, t_collar=0.2)
     for _ in range(3):
-        # Crowded, and on a grid, so that ties and rival matches are common.
-        reference, estimate = (
-            [
-                Span(onset_s, round(onset_s + rng.uniform(0.1, 2), 1), str(rng.choice(LABELS)))
-                for onset_s in rng.uniform(0, 15, rng.integers(5, 50)).round(1).tolist()
-            ]
-            for _ in range(2)
-        )
+        reference = crowded_spans(rng)
+        estimate = crowded_spans(rng)
         scorer.add(reference, estimate)
         for oracle in (segments, events, whole):
             oracle.evaluate(rows(reference), rows(estimate))
     ours = scorer.figures()
     for label in [None, *LABELS]:
         figures = ours["labels"][label] if label else ours
-        by_segment, by_event, by_whole = (
-            oracle.results_class_wise_metrics()[label]
-            if label
-            else oracle.results_overall_metrics()
-            for oracle in (segments, events, whole)
-        )
+        by_segment = results(segments, label)
+        by_event = results(events, label)
+        by_whole = results(whole, label)
         assert figures["segment_er"] == pytest.approx(by_segment["error_rate"]["error_rate"])
         assert figures["segment_f"] == pytest.approx(by_segment["f_measure"]["f_measure"])
         assert figures["event_f"] == pytest.approx(by_event["f_measure"]["f_measure"])
@@ -89,11 +98,10 @@ def test_the_papers_figures_false_alarms_and_confusions_on_a_worked_example():
 
 def test_event_error_rate_agrees_with_sed_eval():
     rng = np.random.default_rng(0)
-    reference, estimate = (
-        [Span(t, t + 0.5, str(rng.choice(LABELS))) for t in np.arange(60) + rng.uniform(0, 0.4, 60)]
-        for _ in range(2)
-    )
-    scorer, oracle = Scorer(), sed_eval.sound_event.EventBasedMetrics(LABELS, evaluate_offset=False)
+    reference = spaced_spans(rng)
+    estimate = spaced_spans(rng)
+    scorer = Scorer()
+    oracle = sed_eval.sound_event.EventBasedMetrics(LABELS, evaluate_offset=False)
     scorer.add(reference, estimate)
     oracle.evaluate(rows(reference), rows(estimate))
     expected = oracle.results_overall_metrics()["error_rate"]["error_rate"]
@@ -101,12 +109,12 @@ def test_event_error_rate_agrees_with_sed_eval():
 
 
 def test_matching_gives_scipy_the_indices_that_its_older_releases_need(monkeypatch):
-    real_matching = metrics.maximum_bipartite_matching
+    real_matching = matching.maximum_bipartite_matching
 
     def old_matching(graph, perm_type):
         assert graph.indices.dtype == graph.indptr.dtype == np.int32
         return real_matching(graph, perm_type)
 
-    monkeypatch.setattr(metrics, "maximum_bipartite_matching", old_matching)
+    monkeypatch.setattr(matching, "maximum_bipartite_matching", old_matching)
     span = Span(1, 2, "a")
-    assert metrics.match([span], [span], 0.2) == [(span, span)]
+    assert matching.match([span], [span], 0.2) == [(span, span)]
