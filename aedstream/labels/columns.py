@@ -1,28 +1,36 @@
 """Works out from a table's header what each column holds, and in what unit."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 from unicodedata import normalize
 
 from ..errors import AedstreamError
 
-# For each role, the names that its column may have. An earlier group wins over a later one.
+# For each role, the names that its column may have, in groups. An earlier group wins.
 _NAMES = {
-    "file": ("filename file", "beginfile path filepath recording audio audiofile", "beginpath"),
-    "onset": ("onset start starttime", "begin begintime onsettime from", "time"),
-    "offset": ("offset end endtime", "stop stoptime offsettime to"),
-    "length": ("duration length deltatime",),
-    "label": (
-        "eventlabel label",
-        "annotation species class",
-        "event sound category",
-        "commonname",
-        "scientificname speciescode",
-    ),
-    "within_file": ("fileoffset",),
-    "view": ("view",),
-    "segment": ("segmentid",),
+    "file": [
+        {"filename", "file"},
+        {"beginfile", "path", "filepath", "recording", "audio", "audiofile"},
+        {"beginpath"},
+    ],
+    "onset": [
+        {"onset", "start", "starttime"},
+        {"begin", "begintime", "onsettime", "from"},
+        {"time"},
+    ],
+    "offset": [{"offset", "end", "endtime"}, {"stop", "stoptime", "offsettime", "to"}],
+    "length": [{"duration", "length", "deltatime"}],
+    "label": [
+        {"eventlabel", "label"},
+        {"annotation", "species", "class"},
+        {"event", "sound", "category"},
+        {"commonname"},
+        {"scientificname", "speciescode"},
+    ],
+    "within_file": [{"fileoffset"}],
+    "view": [{"view"}],
+    "segment": [{"segmentid"}],
 }
 # Raven's own columns, its measurements, which have units, and a detector's scores.
 _NEVER_A_LABEL = re.compile(
@@ -71,13 +79,43 @@ def _heading(cell: str) -> _Heading:
     return _Heading(re.sub(r"[\W_]", "", text).casefold(), unit_s)
 
 
-def _places(headings: Sequence[_Heading], groups: Sequence[str]) -> list[int]:
+def _places(headings: Sequence[_Heading], groups: Sequence[set[str]]) -> list[int]:
     """Of the same time in several units, take the seconds."""
     for group in groups:
-        found = [place for place, heading in enumerate(headings) if heading.name in group.split()]
+        found = [place for place, heading in enumerate(headings) if heading.name in group]
         if found:
-            return [place for place in found if headings[place].unit_s == 1] or found
+            in_seconds = [place for place in found if headings[place].unit_s == 1]
+            return in_seconds or found
     return []
+
+
+def _could_be_label(cell: str) -> bool:
+    return bool(_heading(cell).name) and not _NEVER_A_LABEL.fullmatch(cell[:_MAX_NAME_CHARS])
+
+
+def _label_place(
+    where: str, cells: Sequence[str], places: Mapping[str, list[int]], label_column: str | None
+) -> int:
+    """places has the columns whose names suit each role."""
+    taken = set()
+    for role in places.keys() - {"label"}:
+        taken.update(places[role])
+    spare = [
+        place for place, cell in enumerate(cells) if place not in taken and _could_be_label(cell)
+    ]
+    found = places["label"]
+    if label_column:
+        wanted = _heading(label_column).name
+        found = [place for place, cell in enumerate(cells) if _heading(cell).name == wanted]
+    elif places["view"] and not found:  # in Raven, people name the column themselves
+        found = spare
+    if len(found) != 1:
+        listed = ", ".join(cells[place] for place in spare[:_MAX_CHOICES])
+        raise AedstreamError(
+            f"{where}: which column holds the label? "
+            f"Pass --label-column with {listed or 'a column that you add'}"
+        )
+    return found[0]
 
 
 def find_columns(where: str, cells: Sequence[str], label_column: str | None) -> dict[str, Column]:
@@ -91,25 +129,7 @@ def find_columns(where: str, cells: Sequence[str], label_column: str | None) -> 
         raise NotLabelsError(
             f"{where}: these labels are for whole clips or frames; give AudioSet's strong labels"
         )
-    taken = {place for role, found in places.items() if role != "label" for place in found}
-    choices = [
-        place
-        for place, cell in enumerate(cells)
-        if names[place]
-        and place not in taken
-        and not _NEVER_A_LABEL.fullmatch(cell[:_MAX_NAME_CHARS])
-    ]
-    if label_column:
-        wanted = _heading(label_column).name
-        places["label"] = [place for place, name in enumerate(names) if name == wanted]
-    elif places["view"] and not places["label"]:  # in Raven, people name their own column
-        places["label"] = choices
-    if len(places["label"]) != 1:
-        listed = ", ".join(cells[place] for place in choices[:_MAX_CHOICES])
-        raise AedstreamError(
-            f"{where}: which column holds the label? "
-            f"Pass --label-column with {listed or 'a column that you add'}"
-        )
+    places["label"] = [_label_place(where, cells, places, label_column)]
     columns = {}
     for role, found in places.items():
         if len(found) > 1:

@@ -9,11 +9,12 @@ from unicodedata import normalize
 from urllib.parse import unquote
 
 from ..errors import AedstreamError
-from ..sources.files import find_audio, find_files, is_audio, probe
+from ..sources.files import find_audio, find_files, is_audio
 from . import audioset
 from .columns import NotLabelsError
 from .file_index import FileIndex, as_path
 from .label_files import MAX_BYTES, Table, read_display_names, read_table, read_text
+from .locating import OVERHANG_S, SpansByFile, locate, locate_all
 from .spans import Span, label_key
 
 log = logging.getLogger(__name__)
@@ -23,12 +24,12 @@ DENIAL = "not_"
 # Either of these holds all of a folder's labels, whatever else lies there.
 _MASTER_TABLES = ("reference.tsv", "meta.txt")
 _LABEL_SUFFIX = re.compile(r"\.(ann|csv|jsonl|label|rttm|tsv|txt)", re.IGNORECASE)
+# What the second column of a split file may call each part.
 _SPLITS = {"train": "train", "training": "train", "test": "test", "evaluate": "test"}
+# A leading dot would hide the folder, and Windows forbids the rest, apart from the escape itself.
+_UNSAFE_IN_FOLDER = re.compile(r'^\.|[%/\\:*?"<>|]')
 # File systems allow 255.
 _MAX_FOLDER_BYTES = 200
-# Label files round their times, and codecs trim a little.
-_OVERHANG_S = 0.5
-Located = dict[Path, list[Span]]
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Recording:
 
     def check_length(self, duration_s: float) -> None:
         for span in self.spans or ():
-            if span.offset_s > duration_s + _OVERHANG_S:
+            if span.offset_s > duration_s + OVERHANG_S:
                 raise AedstreamError(
                     f"{span.where}: {span.offset_s:g} s is past the end of {self.path.name}, "
                     f"which lasts {duration_s:.1f} s; correct that row"
@@ -50,88 +51,21 @@ class Recording:
 
 def folder_for(data: Path, label: str) -> Path:
     """Where a label's clips go. What a folder's name cannot hold is written as in a URL."""
-    name = re.sub(r'^\.|[%/\\:*?"<>|]', lambda found: f"%{ord(found[0]):02X}", label.strip())
-    if not (0 < len(name.encode(errors="replace")) <= _MAX_FOLDER_BYTES and label.isprintable()):
+    name = _UNSAFE_IN_FOLDER.sub(lambda found: f"%{ord(found[0]):02X}", label.strip())
+    n_bytes = len(name.encode(errors="replace"))
+    if not name or n_bytes > _MAX_FOLDER_BYTES or not label.isprintable():
         raise AedstreamError("a label is one short line of text")
     return data / name
 
 
-def _find_clip(segment_id: str, index: FileIndex, folder: Path, where: str) -> Path | None:
-    for stem in [segment_id, *audioset.clip_stems(segment_id)]:
-        if not index.candidates(stem, folder):
-            continue
-        file = index.find(stem, folder, where)
-        may_be_whole = audioset.is_named_for_video(stem, segment_id) and file.is_file()
-        if may_be_whole and probe(file)[1] > audioset.CLIP_S + _OVERHANG_S:
-            raise AedstreamError(
-                f"{where}: {file.name} is longer than the clip {segment_id}; "
-                f"cut out its {audioset.CLIP_S} s"
-            )
-        return file
-    return None
-
-
-def _locate_clips(path: Path, table: Table, index: FileIndex, folder: Path) -> Located:
-    """Nobody has all of AudioSet's clips, since videos vanish."""
-    located: Located = {}
-    missing = []
-    for segment_id, spans in table.items():
-        where = table.first_mentions[segment_id]
-        file = _find_clip(segment_id, index, folder, where)
-        if file is None:
-            missing.append(segment_id)
-        elif file in located:
-            raise AedstreamError(
-                f"{where}: {file.name} could be either of two clips; name it by its segment id"
-            )
-        else:
-            located[file] = spans
-    if missing:
-        log.warning(
-            "%s: %d of its %d clips, such as %s, have no audio and were left out",
-            path, len(missing), len(table), missing[0],
-        )  # fmt: skip
-    return located
-
-
-def _locate(
-    path: Path, table: Table, index: FileIndex, folder: Path, own: Sequence[Path]
-) -> Located:
-    """own holds the recording that the table belongs to if it names none."""
-    if table.is_audioset:
-        return _locate_clips(path, table, index, folder)
-    if not table:
-        return {file: [] for file in own}
-    namesakes = index.named_like(path)
-    is_for_namesake = len(table) == 1 and len(namesakes) == 1
-    located: Located = {}
-    for name, spans in table.items():
-        where = table.first_mentions[name]
-        if not name:
-            if len(own) != 1:
-                raise AedstreamError(
-                    f"{path}: {'several recordings have' if own else 'no recording has'} this "
-                    "name; name it like its audio file, or add a filename column"
-                )
-            file = own[0]
-        elif is_for_namesake and not index.loose_candidates(name, folder):
-            # The two were renamed together, or the writer did not know the recording's name.
-            file = namesakes[0]
-            log.warning("%s: there is no %r, so these labels go to %s", where, name, file.name)
-        else:
-            file = index.find(name, folder, where)
-        located.setdefault(file, []).extend(spans)
-    return located
-
-
 def _read_tables(
-    folder: Path, index: FileIndex, label_column: str | None, but_for: Path | None = None
+    folder: Path, index: FileIndex, label_column: str | None, skipped: Path | None = None
 ) -> dict[Path, Table]:
     tables = {}
     for path in find_files(folder, _LABEL_SUFFIX):
         if path.name == audioset.NAMES_FILE:
             continue
-        if but_for and path.resolve().is_relative_to(but_for.resolve()):
+        if skipped and path.resolve().is_relative_to(skipped.resolve()):
             continue
         try:
             tables[path] = read_table(path, label_column)
@@ -143,30 +77,11 @@ def _read_tables(
     return tables
 
 
-def _locate_all(tables: Mapping[Path, Table], index: FileIndex, folder: Path) -> Located:
-    """A data set may list its events twice: all together, and beside each recording."""
-    located: Located = {}
-    for path, table in tables.items():
-        for file, spans in _locate(path, table, index, folder, index.named_like(path)).items():
-            known = set(located.setdefault(file, []))
-            first_mentions = {span.label: span.where for span in known}
-            for span in spans:
-                if span in known:
-                    continue
-                if span.label in first_mentions:
-                    raise AedstreamError(
-                        f"{span.where}: {first_mentions[span.label]} gives other times for "
-                        f"{span.label!r} in {file.name}; move one of the two files away"
-                    )
-                located[file].append(span)
-    return located
-
-
 def _folder_of(path: Path) -> Path:
     return path if path.is_dir() else path.parent
 
 
-def _with_display_names(located: Located, data: Path, estimate: Path | None) -> Located:
+def _with_display_names(located: SpansByFile, data: Path, estimate: Path | None) -> SpansByFile:
     """Replace AudioSet's machine ids, from the same list in a reference and in its estimate."""
     labels = {span.label for spans in located.values() for span in spans}
     machine_ids = set(filter(audioset.MACHINE_ID.fullmatch, labels))
@@ -181,8 +96,10 @@ def _with_display_names(located: Located, data: Path, estimate: Path | None) -> 
     if unnamed:
         log.warning(
             "labels such as %s have no names; put AudioSet's %s in %s",
-            min(unnamed), audioset.NAMES_FILE, _folder_of(data),
-        )  # fmt: skip
+            min(unnamed),
+            audioset.NAMES_FILE,
+            _folder_of(data),
+        )
     return {
         file: [replace(span, label=names.get(span.label, span.label)) for span in spans]
         for file, spans in located.items()
@@ -193,10 +110,10 @@ def _label_file_of(audio: Path) -> Path:
     beside = list(audio.parent.iterdir())
     index = FileIndex(filter(is_audio, beside))
     tables = [path for path in beside if _LABEL_SUFFIX.fullmatch(path.suffix)]
-    own = [path for path in tables if audio in index.named_like(path)]
-    if len(own) != 1:
+    namesakes = [path for path in tables if audio in index.named_like(path)]
+    if len(namesakes) != 1:
         raise AedstreamError(f"{audio}: give its label file, or a folder for each label")
-    return own[0]
+    return namesakes[0]
 
 
 def _named_files(tables: Iterable[Table], folder: Path) -> list[Path]:
@@ -205,26 +122,27 @@ def _named_files(tables: Iterable[Table], folder: Path) -> list[Path]:
 
 def _read_master(
     master: Path, data: Path, label_column: str | None, *, needs_audio: bool
-) -> tuple[list[Path], Located]:
+) -> tuple[list[Path], SpansByFile]:
     """Return the recordings, and their spans, when one table holds all the labels."""
     folder = master.parent
     files = find_audio(folder)
     table = read_table(master, label_column)
     named = _named_files([table], folder)
     if needs_audio:
-        files = sorted({*files, *(file for file in named if file.is_file())})
+        present = [file for file in named if file.is_file()]
+        files = sorted({*files, *present})
     elif not files:
         files = named
-    own = FileIndex(files).named_like(master)
+    namesakes = FileIndex(files).named_like(master)
     if data.is_file() and not named:
-        if not own and not needs_audio:
-            own = [master]  # it stands in for its recording
-        files = own
-    elif data.is_file() and len(named) == 1 and len(own) == 1:
-        is_elsewhere = set(FileIndex(files).loose_candidates(str(named[0]), folder)) - set(own)
-        if not is_elsewhere:  # the folder's other recordings have label files of their own
-            files = own
-    located = _locate(master, table, FileIndex(files), folder, own)
+        if not namesakes and not needs_audio:
+            namesakes = [master]  # it stands in for its recording
+        files = namesakes
+    elif data.is_file() and len(named) == 1 and len(namesakes) == 1:
+        candidates = FileIndex(files).loose_candidates(str(named[0]), folder)
+        if set(candidates) <= set(namesakes):
+            files = namesakes  # the folder's other recordings have label files of their own
+    located = locate(master, table, FileIndex(files), folder, namesakes)
     if table and not located:
         raise AedstreamError(f"{master}: none of its clips is in {folder}; put the audio there")
     if not located:
@@ -232,7 +150,21 @@ def _read_master(
     return files, located
 
 
-def _recording(file: Path, folder: Path, located: Located) -> Recording:
+def _read_folder(
+    folder: Path, label_column: str | None, estimate: Path | None
+) -> tuple[list[Path], SpansByFile]:
+    """Return the recordings, and their spans from whatever label files the folder holds."""
+    files = find_audio(folder)
+    tables = _read_tables(folder, FileIndex(files), label_column, skipped=estimate)
+    if estimate and not files:
+        files = _named_files(tables.values(), folder)
+    located = locate_all(tables, FileIndex(files), folder)
+    if not located and any(table.is_audioset for table in tables.values()):
+        raise AedstreamError(f"{folder}: no clip is named by its segment id; rename the audio")
+    return files, located
+
+
+def _recording(file: Path, folder: Path, located: SpansByFile) -> Recording:
     if file in located:
         spans = [span for span in located[file] if label_key(span.label) != BACKGROUND]
         return Recording(file, spans)
@@ -261,13 +193,7 @@ def read_dataset(
     if master:
         files, located = _read_master(master, data, label_column, needs_audio=not estimate)
     else:
-        files = find_audio(folder)
-        tables = _read_tables(folder, FileIndex(files), label_column, estimate)
-        if estimate and not files:
-            files = _named_files(tables.values(), folder)
-        located = _locate_all(tables, FileIndex(files), folder)
-        if not located and any(table.is_audioset for table in tables.values()):
-            raise AedstreamError(f"{data}: no clip is named by its segment id; rename the audio")
+        files, located = _read_folder(folder, label_column, estimate)
     located = _with_display_names(located, data, estimate)
     recordings = [_recording(file, folder, located) for file in files]
     if not any(recording.label or recording.spans is not None for recording in recordings):
@@ -285,33 +211,41 @@ def read_estimate(
     files = [recording.path for recording in recordings]
     index = FileIndex(files)
     if path.is_dir():
-        located = _locate_all(_read_tables(path, index, label_column), index, path)
+        located = locate_all(_read_tables(path, index, label_column), index, path)
     else:
-        own = files if len(files) == 1 else index.named_like(path)
-        located = _locate(path, read_table(path, label_column), index, _folder_of(data), own)
+        defaults = files if len(files) == 1 else index.named_like(path)
+        located = locate(path, read_table(path, label_column), index, _folder_of(data), defaults)
     return _with_display_names(located, data, path)
 
 
-def choose(recordings: Sequence[Recording], split: Path, part: str) -> list[Recording]:
-    """Keep the files that begin split's lines. If lines also say train or test, keep part."""
+def _read_split(split: Path, index: FileIndex) -> dict[str | None, set[Path]]:
+    """The files of each part. Under None are those whose lines name no part."""
     try:
         if split.stat().st_size > MAX_BYTES:
             raise AedstreamError(f"{split}: the list is over {MAX_BYTES >> 20} MB")
         lines = read_text(split).splitlines()
     except (OSError, UnicodeDecodeError) as error:
         raise AedstreamError(f"{split}: {error}; give a UTF-8 list of files") from None
-    index = FileIndex(recording.path for recording in recordings)
     files_by_part: dict[str | None, set[Path]] = {}
     for number, line in enumerate(lines, 1):
         cells = [cell.strip(' "') for cell in re.split(r"[\t;,]", line)]
-        name = line.strip() if index.candidates(line.strip(), split.parent) else cells[0]
+        name = cells[0]
+        if index.candidates(line.strip(), split.parent):
+            name = line.strip()  # a file's name may hold a separator
         # Anything before the first file is a title or a header.
         is_file = is_audio(Path(name)) or index.loose_candidates(name, split.parent)
         if name and (files_by_part or is_file):
-            said = _SPLITS.get(cells[1].casefold()) if len(cells) > 1 else None
+            part = _SPLITS.get(cells[1].casefold()) if len(cells) > 1 else None
             file = index.find(name, split.parent, f"{split}, line {number}")
-            files_by_part.setdefault(said, set()).add(file)
-    chosen = files_by_part.get(part if any(files_by_part) else None)
+            files_by_part.setdefault(part, set()).add(file)
+    return files_by_part
+
+
+def choose(recordings: Sequence[Recording], split: Path, part: str) -> list[Recording]:
+    """Keep the files that begin split's lines. If lines also say train or test, keep part."""
+    files_by_part = _read_split(split, FileIndex(recording.path for recording in recordings))
+    names_parts = any(name is not None for name in files_by_part)
+    chosen = files_by_part.get(part if names_parts else None)
     if not chosen:
         raise AedstreamError(f"{split}: it lists no file to {part} on; put one file on each line")
     return [recording for recording in recordings if recording.path in chosen]
@@ -324,11 +258,13 @@ def respell(recordings: Iterable[Recording], known: Sequence[str] = ()) -> list[
     def spell(label: str) -> str:
         return spellings.setdefault(label_key(label), label)
 
-    return [
-        Recording(
-            old.path,
-            old.spans and [replace(span, label=spell(span.label)) for span in old.spans],
-            old.label and spell(old.label),
-        )
-        for old in recordings
-    ]
+    respelled = []
+    for recording in recordings:
+        spans = recording.spans
+        if spans:
+            spans = [replace(span, label=spell(span.label)) for span in spans]
+        label = recording.label
+        if label:
+            label = spell(label)
+        respelled.append(Recording(recording.path, spans, label))
+    return respelled

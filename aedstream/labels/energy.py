@@ -8,13 +8,32 @@ from scipy import ndimage
 
 # Shorter pauses join into one event. It is 0.3 s at the usual hop.
 GAP_FRAMES = 30
+# A sound lasts while it is within this of its clip's peak.
 _RANGE_DB = 30
+_SMOOTHING_HOPS = 3
+# Keeps the logarithm of silence finite.
+_POWER_FLOOR = 1e-12
+# This percentile of a clip's levels is taken for its noise, and a sound must clear it by a margin.
+_NOISE_PERCENTILE = 15
+_ABOVE_NOISE_DB = 9
+# However loud the noise, what is within this of the peak counts as sound.
+_LEAST_RANGE_DB = 12
+# A set of clips was trimmed if the typical one has no more quiet than this at its two ends.
+_TRIMMED_MARGIN_FRAMES = 20
+# Even in such a set, a clip with this much quiet, or a longer one, is searched by energy.
+_WIDE_MARGIN_FRAMES = 150
+_MAX_TRIMMED_FRAMES = 500
 
 
 def hop_power(samples: np.ndarray, hop_samples: int) -> np.ndarray:
     """The variance of each whole hop."""
-    hops = samples[: samples.size // hop_samples * hop_samples].reshape(-1, hop_samples)
+    n_hops = samples.size // hop_samples
+    hops = samples[: n_hops * hop_samples].reshape(n_hops, hop_samples)
     return hops.astype(np.float32, copy=False).var(axis=1)
+
+
+def _decibels(power: np.ndarray) -> np.ndarray:
+    return 10 * np.log10(power + _POWER_FLOOR)
 
 
 def find_sounding(samples: np.ndarray, hop_samples: int, *, steady: bool) -> np.ndarray:
@@ -25,13 +44,14 @@ def find_sounding(samples: np.ndarray, hop_samples: int, *, steady: bool) -> np.
     power = hop_power(samples, hop_samples)
     if not power.size:
         return np.zeros(0, bool)
-    level_db = 10 * np.log10(power + 1e-12)
-    smooth_db = 10 * np.log10(ndimage.uniform_filter1d(power, 3).clip(0) + 1e-12)
-    threshold_db = smooth_db.max() - _RANGE_DB
+    level_db = _decibels(power)
+    smooth_db = _decibels(ndimage.uniform_filter1d(power, _SMOOTHING_HOPS).clip(0))
+    peak_db = smooth_db.max()
+    threshold_db = peak_db - _RANGE_DB
     if not steady:
-        threshold_db = max(
-            threshold_db, min(np.percentile(smooth_db, 15) + 9, smooth_db.max() - 12)
-        )
+        noise_db = np.percentile(smooth_db, _NOISE_PERCENTILE)
+        clear_db = min(noise_db + _ABOVE_NOISE_DB, peak_db - _LEAST_RANGE_DB)
+        threshold_db = max(threshold_db, clear_db)
     return (level_db > threshold_db) & (smooth_db > threshold_db)
 
 
@@ -40,25 +60,39 @@ def find_spans(sounding: np.ndarray, gap_frames: int) -> np.ndarray:
     hops = np.flatnonzero(sounding)
     if not hops.size:
         return np.empty((0, 2), int)
-    breaks = np.flatnonzero(np.diff(hops) > gap_frames)
-    return np.stack([hops[np.r_[0, breaks + 1]], hops[np.r_[breaks, -1]] + 1], axis=1)
+    before_gaps = np.flatnonzero(np.diff(hops) > gap_frames)
+    firsts = np.append(hops[0], hops[before_gaps + 1])
+    lasts = np.append(hops[before_gaps], hops[-1])
+    return np.column_stack([firsts, lasts + 1])
 
 
-def margin_frames(sounding: np.ndarray) -> int:
+def _margin_frames(sounding: np.ndarray) -> int:
     """How many hops lie before the first sound and after the last."""
-    return int(sounding.argmax() + sounding[::-1].argmax()) if sounding.any() else sounding.size
+    if not sounding.any():
+        return sounding.size
+    return int(sounding.argmax() + sounding[::-1].argmax())
+
+
+def _were_trimmed(soundings: Sequence[np.ndarray]) -> bool:
+    """Trimmed clips differ in length, and most have next to no quiet at their ends."""
+    if not soundings:
+        return False
+    n_clips_by_length = Counter(sounding.size for sounding in soundings)
+    if max(n_clips_by_length.values()) > len(soundings) / 2:
+        return False
+    margins = [_margin_frames(sounding) for sounding in soundings]
+    return bool(np.median(margins) <= _TRIMMED_MARGIN_FRAMES)
 
 
 def mark_clips(soundings: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """If a set of clips was trimmed by its maker, each is one event from end to end.
-
-    Such clips differ in length, and most have next to no quiet at their ends.
-    """
-    sizes = Counter(sounding.size for sounding in soundings)
-    margins = [margin_frames(sounding) for sounding in soundings]
-    if not soundings or max(sizes.values()) > len(soundings) / 2 or np.median(margins) > 20:
+    """If a set of clips was trimmed by its maker, each is one event from end to end."""
+    if not _were_trimmed(soundings):
         return list(soundings)
-    return [
-        np.ones_like(sounding) if margin < 150 and sounding.size <= 500 else sounding
-        for sounding, margin in zip(soundings, margins, strict=True)
-    ]
+    marked = []
+    for sounding in soundings:
+        is_tight = _margin_frames(sounding) < _WIDE_MARGIN_FRAMES
+        if is_tight and sounding.size <= _MAX_TRIMMED_FRAMES:
+            marked.append(np.ones_like(sounding))
+        else:
+            marked.append(sounding)
+    return marked

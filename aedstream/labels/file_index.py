@@ -11,6 +11,8 @@ from ..sources.files import is_audio
 
 
 class _Likeness(NamedTuple):
+    """How well a file suits a name. An earlier field outweighs the later ones."""
+
     is_exact: bool
     n_shared_folders: int
     is_beside: bool
@@ -26,7 +28,9 @@ def _parts(name: str) -> tuple[str, ...]:
 
 
 def _key(name: str) -> str:
-    return "".join(_parts(name)[-1:])
+    """The name without its folders, whatever its case."""
+    parts = _parts(name)
+    return parts[-1] if parts else ""
 
 
 def _stems(name: str) -> list[str]:
@@ -72,6 +76,7 @@ class FileIndex:
             self._by_folder[file.parent].append(file)
 
     def candidates(self, name: str, folder: Path) -> list[Path]:
+        """The files that suit the name best. It was written in a file in folder."""
         return _closest(self._by_name.get(_key(name), ()), name, folder)
 
     def loose_candidates(self, name: str, folder: Path) -> list[Path]:

@@ -23,11 +23,14 @@ class Span:
     where: str = field(default="", compare=False, repr=False)
 
     def later_by(self, seconds: float) -> "Span":
-        started_s, ended_s = (
-            time_s and time_s + seconds for time_s in (self.started_s, self.ended_s)
+        return Span(
+            onset_s=self.onset_s + seconds,
+            offset_s=self.offset_s + seconds,
+            label=self.label,
+            started_s=self.started_s + seconds if self.started_s else self.started_s,
+            ended_s=self.ended_s + seconds if self.ended_s else self.ended_s,
+            confidence=self.confidence,
         )
-        times_s = self.onset_s + seconds, self.offset_s + seconds
-        return Span(*times_s, self.label, started_s, ended_s, self.confidence)
 
     def overlaps_any(self, others: Iterable["Span"]) -> bool:
         """Whether it shares some time with another span of its label."""
@@ -46,19 +49,19 @@ def label_key(label: str) -> str:
 
 def spans_of(events: Iterable[Event]) -> list[Span]:
     """Pair starts with their ends, in order of onset."""
-    started_s, spans = {}, []
+    started_s = {}
+    spans = []
     for event in events:
         if event.offset is None:
             started_s[event.id] = event.decided
-        else:
-            spans.append(
-                Span(
-                    event.onset,
-                    event.offset,
-                    event.label,
-                    started_s.pop(event.id),
-                    event.decided,
-                    event.confidence,
-                )
-            )
+            continue
+        span = Span(
+            onset_s=event.onset,
+            offset_s=event.offset,
+            label=event.label,
+            started_s=started_s.pop(event.id),
+            ended_s=event.decided,
+            confidence=event.confidence,
+        )
+        spans.append(span)
     return sorted(spans, key=lambda span: span.onset_s)

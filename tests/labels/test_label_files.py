@@ -63,7 +63,8 @@ def test_a_bad_row_is_named(tmp_path, old, new, words):
 
 
 def test_awkward_labels_are_no_formulas_and_read_back(tmp_path):
-    spans, out = [Span(1, 2, "=1+1"), Span(3, 4, 'tab\tand "quote"')], io.StringIO()
+    spans = [Span(1, 2, "=1+1"), Span(3, 4, 'tab\tand "quote"')]
+    out = io.StringIO()
     writers.write_tsv_header(out)
     writers.write_tsv(out, "a.wav", spans)
     assert "\t=" not in out.getvalue()
