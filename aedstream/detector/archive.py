@@ -8,113 +8,145 @@ import threading
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..backends import require
 from ..errors import AedstreamError
-from ..messages import wire
 from ..messages.events import Event
 from ..model.file import BUILT_IN, load_model
 from ..model.model import Model
 from .detector import Detector, Run
+from .journal import Journal
 
-_JOURNAL_VERSION = 1
-# A file's events, and the failure that cut them short, if any.
-Outcome = tuple[list[Event], str]
+# The settings that change which events are found. A journal's keys depend on their order.
+_DECIDING_SETTINGS = ("labels", "sensitivity", "merge_gap_s")
+# How many files are kept under way for each worker, so that a long one does not idle the others.
+_FILES_PER_JOB = 8
+_FILES_PER_CLUSTER_THREAD = 4
+_CONNECT_S = 10
+# Threads must share one copy of the model.
 _loading = threading.Lock()
 
 
+class Outcome(NamedTuple):
+    """A file's events, and the failure that cut them short, if any."""
+
+    file: str
+    events: list[Event]
+    failure: str = ""
+
+
+class _Workers(NamedTuple):
+    executor: Executor
+    n_files_ahead: int
+
+
+class _Task(NamedTuple):
+    """journal_key is what to write its events under, if they are to be written."""
+
+    file: str
+    outcome: Future[Outcome]
+    journal_key: str | None
+
+
 @lru_cache(2)
-def _model(path: Path | None, _digest: str) -> Model:
+def _cached_model(path: Path | None, _digest: str) -> Model:
+    """With the digest in the key, a cluster's workers notice when the file has changed."""
     return load_model(path)
 
 
-def _detect(path: str, settings: Mapping[str, Any], digest: str) -> Outcome:
+def _new_detector(settings: Mapping[str, Any], digest: str) -> Detector:
+    with _loading:
+        model = _cached_model(settings["model"], digest)
+    return Detector(**{**settings, "model": model})
+
+
+def _detect(file: str, settings: Mapping[str, Any], digest: str) -> Outcome:
     events: list[Event] = []
     try:
-        with _loading:
-            model = _model(settings["model"], digest)
-        events.extend(Detector(**{**settings, "model": model}).read(path))
+        events.extend(_new_detector(settings, digest).read(file))
     except AedstreamError as error:
-        return events, str(error)
-    return events, ""
-
-
-class _Journal:
-    """One line of JSON for each finished file, which holds while the file and the settings do."""
-
-    def __init__(self, path: Path, digest: str) -> None:
-        self._digest, self._places = digest, {}
-        heading = json.dumps({"aedstream progress": _JOURNAL_VERSION}).encode() + b"\n"
-        try:
-            self._file = path.open("a+b")
-            self._file.seek(0)
-            if (first := self._file.readline(100)) not in (b"", heading):
-                raise AedstreamError(f"{path} is not a progress file; give --resume another name")
-            self._file.write(b"" if first else heading)
-            while line := self._file.readline():
-                place = self._file.tell() - len(line)
-                if not line.endswith(b"\n"):  # a run was killed while writing it
-                    self._file.truncate(place)
-                with suppress(ValueError, LookupError, TypeError):
-                    self._places[json.loads(line)["key"]] = place
-        except OSError as error:
-            raise AedstreamError(f"{path}: {error.strerror}; give --resume another name") from None
-
-    def key(self, file: str) -> str:
-        with suppress(OSError):
-            facts = os.stat(file)
-            return f"{os.path.abspath(file)} {facts.st_size} {facts.st_mtime_ns} {self._digest}"
-        return ""
-
-    def recall(self, key: str) -> Outcome | None:
-        if key not in self._places:
-            return None
-        self._file.seek(self._places[key])
-        events = [
-            wire.from_plain(Event, body) for body in json.loads(self._file.readline())["events"]
-        ]
-        return [event for event in events if isinstance(event, Event)], ""
-
-    def note(self, key: str, events: Iterable[Event]) -> None:
-        line = json.dumps({"key": key, "events": [wire.as_plain(event) for event in events]})
-        self._file.write(line.encode() + b"\n")
-        self._file.flush()
-
-    def close(self) -> None:
-        self._file.close()
+        return Outcome(file, events, str(error))
+    return Outcome(file, events)
 
 
 @contextmanager
-def _workers(jobs: int, cluster: str | None, compute: str) -> Iterator[tuple[Executor, int]]:
-    """Yield an executor, and how many files to keep under way."""
-    if cluster:
-        require("distributed", "--cluster", "cluster")
-        from distributed import Client
+def _cluster_workers(address: str, jobs: int) -> Iterator[_Workers]:
+    require("distributed", "--cluster", "cluster")
+    from distributed import Client
 
-        try:
-            client = Client(cluster, timeout=10)
-        except (OSError, ValueError):
-            raise AedstreamError(f"no Dask scheduler answers at {cluster}; check it") from None
-        with client:
-            yield client.get_executor(pure=False), 4 * max(jobs, sum(client.nthreads().values()))
-        return
+    try:
+        client = Client(address, timeout=_CONNECT_S)
+    except (OSError, ValueError):
+        raise AedstreamError(f"no Dask scheduler answers at {address}; check it") from None
+    with client:
+        n_threads = max(jobs, sum(client.nthreads().values()))
+        yield _Workers(client.get_executor(pure=False), _FILES_PER_CLUSTER_THREAD * n_threads)
+
+
+@contextmanager
+def _local_workers(jobs: int, compute: str) -> Iterator[_Workers]:
+    executor: Executor
     # Threads share one copy of the net on the GPU, which batches whatever they send it.
-    executor: Executor = (
-        ThreadPoolExecutor(jobs)
-        if compute == "cuda" or jobs == 1
-        else ProcessPoolExecutor(
+    if compute == "cuda" or jobs == 1:
+        executor = ThreadPoolExecutor(jobs)
+    else:
+        executor = ProcessPoolExecutor(
             jobs, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_DFL)
         )
-    )
     try:
-        yield executor, 8 * jobs
+        yield _Workers(executor, _FILES_PER_JOB * jobs)
     finally:
         executor.shutdown(cancel_futures=True)
+
+
+def _digest_of(settings: Mapping[str, Any]) -> str:
+    """Stands for all that decides a file's events, apart from the file."""
+    path = (settings["model"] or BUILT_IN).absolute()
+    load_model(path)  # it says what is wrong with a missing or damaged file
+    deciding = json.dumps([settings[key] for key in _DECIDING_SETTINGS])
+    return hashlib.sha256(path.read_bytes() + deciding.encode()).hexdigest()[:16]
+
+
+def _finished(outcome: Outcome) -> Future[Outcome]:
+    future: Future[Outcome] = Future()
+    future.set_result(outcome)
+    return future
+
+
+def _started_ahead(tasks: Iterable[_Task], n_ahead: int) -> Iterator[_Task]:
+    """Yield each task once n_ahead more have been drawn, which is what starts them."""
+    under_way: deque[_Task] = deque()
+    for task in tasks:
+        under_way.append(task)
+        if len(under_way) > n_ahead:
+            yield under_way.popleft()
+    yield from under_way
+
+
+class _Numbering:
+    """Numbers the events of separate detectors as one run."""
+
+    def __init__(self) -> None:
+        self._run = Run()
+        self._n_by_label: Counter[str] = Counter()
+
+    def renumber(self, file: str, events: Sequence[Event]) -> list[Event]:
+        new_ids = {}
+        renumbered = []
+        for event in events:
+            if event.phase == "start":
+                new_ids[event.id] = next(self._run.ids)
+            self._n_by_label[event.label] += 1
+            seq = self._n_by_label[event.label]
+            renumbered.append(
+                replace(event, run=self._run.name, id=new_ids[event.id], seq=seq, source=file)
+            )
+        return renumbered
 
 
 def detect_all(
@@ -124,36 +156,30 @@ def detect_all(
     jobs: int,
     cluster: str | None,
     resume: Path | None,
-) -> Iterator[tuple[str, list[Event], str]]:
-    """Yield each file in order with its Outcome, numbered as if one detector had read them all."""
-    path = (settings["model"] or BUILT_IN).absolute()
-    load_model(path)
-    deciding = [settings[key] for key in ("labels", "sensitivity", "merge_gap_s")]
-    digest = hashlib.sha256(path.read_bytes() + json.dumps(deciding).encode()).hexdigest()[:16]
-    settings = {**settings, "model": settings["model"] and path}
-    Detector(**{**settings, "model": _model(settings["model"], digest)}).warm_up()
-    run, counts = Run(), Counter[str]()
-    with ExitStack() as opened:
-        journal = resume and opened.enter_context(closing(_Journal(resume, digest)))
-        executor, n_ahead = opened.enter_context(_workers(jobs, cluster, settings["compute"]))
-        under_way: deque[tuple[str, str, Future[Outcome] | Outcome]] = deque()
-        for at in range(len(files) + n_ahead):
-            if at < len(files):
-                key = journal.key(files[at]) if journal else ""
-                name = os.path.abspath(files[at]) if cluster else files[at]
-                known = journal and journal.recall(key)
-                under_way.append(
-                    (files[at], key, known or executor.submit(_detect, name, settings, digest))
-                )
-            if at >= n_ahead and under_way:
-                file, key, outcome = under_way.popleft()
-                events, failure = outcome.result() if isinstance(outcome, Future) else outcome
-                if journal and key and isinstance(outcome, Future) and not failure:
-                    journal.note(key, events)
-                ids = {event.id: next(run.ids) for event in events if event.phase == "start"}
-                for i, event in enumerate(events):
-                    counts[event.label] += 1
-                    events[i] = replace(
-                        event, run=run.name, id=ids[event.id], seq=counts[event.label], source=file
-                    )
-                yield file, events, failure
+) -> Iterator[Outcome]:
+    """Yield each file's outcome in order, numbered as if one detector had read them all."""
+    digest = _digest_of(settings)
+    if settings["model"]:
+        settings = {**settings, "model": settings["model"].absolute()}
+    _new_detector(settings, digest).warm_up()
+    numbering = _Numbering()
+    with ExitStack() as stack:
+        journal = stack.enter_context(closing(Journal(resume, digest))) if resume else None
+        if cluster:
+            workers = stack.enter_context(_cluster_workers(cluster, jobs))
+        else:
+            workers = stack.enter_context(_local_workers(jobs, settings["compute"]))
+
+        def start(file: str) -> _Task:
+            key = journal.key_of(file) if journal else None
+            known = journal.read(key) if journal and key else None
+            if known is not None:
+                return _Task(file, _finished(Outcome(file, known)), journal_key=None)
+            path = os.path.abspath(file) if cluster else file  # a cluster works in another folder
+            return _Task(file, workers.executor.submit(_detect, path, settings, digest), key)
+
+        for task in _started_ahead(map(start, files), workers.n_files_ahead):
+            outcome = task.outcome.result()
+            if journal and task.journal_key and not outcome.failure:
+                journal.write(task.journal_key, outcome.events)
+            yield Outcome(task.file, numbering.renumber(task.file, outcome.events), outcome.failure)
