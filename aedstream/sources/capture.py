@@ -3,8 +3,9 @@
 PortAudio sees new devices only when it starts, and can hang for good on a frozen sound server. In
 a process of its own it can be restarted or killed without disturbing any other source.
 
-The output is one line of JSON, then blocks of float32, each after a HEADER. The line has the
-device's identity if it was found, and an error if it cannot be recorded from.
+It takes a Request, as JSON, for its argument. It writes one line of JSON, which has the device's
+identity if it was found, and then either an error, or rate_hz and the shape of a block. Once it has
+read a line from standard input, it writes blocks of float32, each after a HEADER.
 """
 
 import json
@@ -15,10 +16,10 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from functools import partial
 from itertools import product
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 from ..errors import AedstreamError
 from .devices import Device, Identity, find_device, portaudio
@@ -26,54 +27,91 @@ from .ring import Ring
 
 # Samples delivered so far, the monotonic time, the device's overflows, and the ring's.
 HEADER = struct.Struct("=qdii")
+SAMPLE_BYTES = 4
+# How long the reader may fall behind before audio is dropped.
 _RING_S = 4.0
+# Recording that stands still for this long is given up. Opening a device gets twice as long.
 _STALLED_S = 3.0
 # PortAudio reports this many channels for ALSA's converting plug, whose resampler is crude.
 _PLUG_CHANNELS = 128
+# These are tried if a device takes neither the rate that was asked for nor its default.
+_FALLBACK_RATES_HZ = (48000, 44100, 32000, 8000)
 _FOLLOWS_THE_SYSTEM = ("default", "pulse", "pipewire")
-# A property by which this process knows its own PulseAudio stream.
+# A property by which this process knows its PulseAudio stream.
 _TAG = f"aedstream.{os.urandom(8).hex()}"
 
 
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """wanted and identity are as for find_device. The device may give another rate or count."""
+
+    wanted: str | None
+    identity: Identity | None
+    sample_rate_hz: int
+    block_s: float
+    n_channels: int
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        values = json.loads(text)
+        if values["identity"]:
+            values["identity"] = Identity(**values["identity"])
+        return cls(**values)
+
+
+def _formats_to_try(device: Device, request: Request) -> list[tuple[int, int]]:
+    """Each pair of a rate and a number of channels once, the best first."""
+    rates_hz = [device.sample_rate_hz, *_FALLBACK_RATES_HZ]
+    if device.n_channels != _PLUG_CHANNELS:
+        rates_hz.insert(0, request.sample_rate_hz)
+    channel_counts = [min(request.n_channels, device.n_channels), device.n_channels, 1]
+    return list(dict.fromkeys(product(rates_hz, channel_counts)))
+
+
 class _Capture:
-    def __init__(self, device: Device, request: dict[str, Any], out: int) -> None:
-        sample_rate_hz, block_s = request["sample_rate_hz"], request["block_s"]
-        audio, first_error = portaudio(), None
-        preferred = [sample_rate_hz] * (device.n_channels != _PLUG_CHANNELS)
-        rates_hz = dict.fromkeys([*preferred, device.sample_rate_hz, 48000, 44100, 32000, 8000])
-        counts = dict.fromkeys(
-            [min(request["n_channels"], device.n_channels), device.n_channels, 1]
-        )
-        for rate_hz, n_channels in product(rates_hz, counts):
+    """An open stream, whose callback writes each block to a file descriptor without waiting."""
+
+    def __init__(self, device: Device, request: Request, descriptor: int) -> None:
+        self.device = device
+        self.stream = self._open_stream(request)
+        ring_samples = round(_RING_S * self.stream.samplerate)
+        self._ring = Ring(ring_samples * self.stream.channels * SAMPLE_BYTES)
+        self._write = partial(os.write, descriptor)
+        self.n_delivered = 0
+        self._n_overflows = 0
+
+    def _open_stream(self, request: Request) -> Any:
+        audio = portaudio()
+        errors = []
+        for rate_hz, n_channels in _formats_to_try(self.device, request):
             try:
-                self.stream = audio.RawInputStream(
-                    device=device.index,
+                return audio.RawInputStream(
+                    device=self.device.index,
                     samplerate=rate_hz,
                     channels=n_channels,
                     dtype="float32",
-                    blocksize=round(block_s * rate_hz),
-                    latency=block_s,
+                    blocksize=round(request.block_s * rate_hz),
+                    latency=request.block_s,
                     callback=self._on_block,
                 )
-                break
             except audio.PortAudioError as error:
-                first_error = first_error or error
-        else:
-            raise AedstreamError(
-                f"cannot record from {device.name!r} ({first_error}); "
-                "close what is using it, or pass another --device"
-            )
-        self._ring = Ring(round(_RING_S * rate_hz) * n_channels * 4)
-        self._write = partial(os.write, out)
-        self.n_delivered = self._n_overflows = 0
+                errors.append(error)
+        raise AedstreamError(
+            f"cannot record from {self.device.name!r} ({errors[0]}); "
+            "close what is using it, or pass another --device"
+        )
 
     def _on_block(self, block: Any, n_samples: int, _timing: Any, status: Any) -> None:
         self.n_delivered += n_samples
-        self._n_overflows += status.input_overflow
-        counts = self._n_overflows, self._ring.n_overruns
-        self._ring.write_or_drop(
-            HEADER.pack(self.n_delivered, time.monotonic(), *counts) + block[:]
+        if status.input_overflow:
+            self._n_overflows += 1
+        header = HEADER.pack(
+            self.n_delivered, time.monotonic(), self._n_overflows, self._ring.n_overruns
         )
+        self._ring.write_or_drop(header + block[:])
         try:
             self._ring.drain(self._write)
         except BrokenPipeError:
@@ -104,47 +142,62 @@ def _exit_when_moved() -> None:
             pulse.event_listen()
 
 
-def main(request: dict[str, Any]) -> NoReturn:
+def _open_and_reply(request: Request) -> _Capture:
+    """Write the line of JSON, and exit if it holds an error."""
+    reply: dict[str, Any] = {}
+    try:
+        device, identity = find_device(request.wanted, request.identity)
+        reply["identity"] = asdict(identity)
+        capture = _Capture(device, request, sys.stdout.fileno())
+    except AedstreamError as error:
+        reply["error"] = str(error)
+        print(json.dumps(reply), flush=True)
+        os._exit(1)
+    reply["rate_hz"] = round(capture.stream.samplerate)
+    reply["shape"] = [capture.stream.blocksize, capture.stream.channels]
+    print(json.dumps(reply), flush=True)
+    return capture
+
+
+class _Recorder:
+    """One thread calls PortAudio, and another ends the process if the first gets nowhere."""
+
+    def __init__(self) -> None:
+        self._awaits_order = False
+        self._started: _Capture | None = None
+
+    def record(self, request: Request) -> None:
+        capture = _open_and_reply(request)
+        self._awaits_order = True
+        if not sys.stdin.readline():
+            os._exit(0)
+        os.set_blocking(sys.stdout.fileno(), False)
+        self._started = capture
+        self._awaits_order = False
+        capture.stream.start()
+        if capture.device.name not in _FOLLOWS_THE_SYSTEM:
+            _exit_when_moved()
+
+    def exit_when_stalled(self) -> NoReturn:
+        """A stall is two looks in a row that find the same progress."""
+        last_progress = None
+        while True:
+            time.sleep(_STALLED_S / 2 if self._started else _STALLED_S)
+            progress = self._started.n_delivered if self._started else "not started"
+            if progress == last_progress and not self._awaits_order:
+                os._exit(0)
+            last_progress = progress
+
+
+def main(request: Request) -> NoReturn:
     # These are for the daemon, which ends this process itself.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     os.environ[f"PULSE_PROP_{_TAG}"] = _TAG
-    out, captures = sys.stdout.fileno(), list[_Capture]()
-
-    def record() -> None:
-        facts: dict[str, Any] = {}
-        try:
-            identity = request["identity"] and Identity(**request["identity"])
-            device, identity = find_device(request["wanted"], identity)
-            facts["identity"] = asdict(identity)
-            capture = _Capture(device, request, out)
-        except AedstreamError as error:
-            print(json.dumps(facts | {"error": str(error)}), flush=True)
-            os._exit(1)
-        stream = capture.stream
-        facts["rate_hz"] = round(stream.samplerate)
-        facts["shape"] = [stream.blocksize, stream.channels]
-        print(json.dumps(facts), flush=True)
-        waiting.set()
-        if not sys.stdin.readline():
-            os._exit(0)
-        os.set_blocking(out, False)
-        captures.append(capture)
-        waiting.clear()
-        stream.start()
-        if device.name not in _FOLLOWS_THE_SYSTEM:
-            _exit_when_moved()
-
-    waiting = threading.Event()
-    threading.Thread(target=record, daemon=True).start()
-    seen = None
-    while True:
-        time.sleep(_STALLED_S / 2 if captures else _STALLED_S)
-        now = [capture.n_delivered for capture in captures]
-        if now == seen and not waiting.is_set():
-            os._exit(0)
-        seen = now
+    recorder = _Recorder()
+    threading.Thread(target=recorder.record, args=(request,), daemon=True).start()
+    recorder.exit_when_stalled()
 
 
 if __name__ == "__main__":
-    main(json.loads(sys.argv[1]))
+    main(Request.from_json(sys.argv[1]))

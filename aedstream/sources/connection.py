@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import av
 from av.container import InputContainer
 
-from .decoder import Decoder, is_end_marker
+from .packet_decoder import PacketDecoder, is_end_marker
 
 # Formats whose timestamps come from the sender. FFmpeg makes up those of the others by counting.
 _TIMESTAMPED = {"rtsp", "hls", "dash", "mpegts", "flv", "matroska", "mov", "ogg", "asf"}
@@ -27,7 +27,7 @@ class Connection:
 
     def __init__(self, container: InputContainer, timeout_s: float) -> None:
         self.container = container
-        self.decoder = Decoder(container)
+        self.decoder = PacketDecoder(container)
         self.format_name = container.format.name.partition(",")[0]
         self.has_timestamps = self.format_name in _TIMESTAMPED
         self.is_playlist = self.format_name in ("hls", "dash")

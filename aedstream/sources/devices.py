@@ -19,7 +19,10 @@ class Device:
 
 @dataclass(frozen=True)
 class Identity:
-    """With a twin, the same kind of device on another card, only the card's number tells."""
+    """What finds a device again after a replug or a restart. A PinnedDevice stores these fields.
+
+    has_twin means that another card holds the same product, so that only their numbers differ.
+    """
 
     name: str
     host: str
@@ -30,7 +33,7 @@ class Identity:
             return False
         if self.has_twin:
             return device.name == self.name
-        return _model_name(device.name) == _model_name(self.name)
+        return _without_card_number(device.name) == _without_card_number(self.name)
 
 
 def portaudio() -> Any:
@@ -66,7 +69,7 @@ def list_devices() -> list[Device]:
     return devices
 
 
-def _model_name(name: str) -> str:
+def _without_card_number(name: str) -> str:
     """ALSA numbers cards in the order in which they appear."""
     return re.sub(r"\(hw:\d+,", "(hw:,", name)
 
@@ -78,8 +81,9 @@ def find_device(wanted: str | None, known: Identity | None = None) -> tuple[Devi
     """
     devices = list_devices()
     device = _find_again(known, devices) if known else _find_first(wanted, devices)
-    model = Identity(device.name, device.host, has_twin=False)
-    has_twin = sum(model.matches(other) for other in devices) > 1
+    on_any_card = Identity(device.name, device.host, has_twin=False)
+    same_products = [other for other in devices if on_any_card.matches(other)]
+    has_twin = len(same_products) > 1
     if known and known.has_twin:
         has_twin = True  # it may only be unplugged, or busy
     return device, Identity(device.name, device.host, has_twin)
@@ -116,5 +120,6 @@ def _find_first(wanted: str | None, devices: list[Device]) -> Device:
 def _find_by_name(wanted: str, devices: list[Device]) -> list[Device]:
     whole = [device for device in devices if wanted.casefold() == device.name.casefold()]
     part = [device for device in devices if wanted.casefold() in device.name.casefold()]
-    renumbered = [device for device in devices if _model_name(device.name) == _model_name(wanted)]
+    product = _without_card_number(wanted)
+    renumbered = [device for device in devices if _without_card_number(device.name) == product]
     return whole or part or renumbered

@@ -17,9 +17,16 @@ from av.container import InputContainer
 
 from ..errors import AedstreamError
 from .channels import Downmixer
-from .decoder import KEEP_TRACKS, LENIENT_TAGS, Decoder, FloatConverter, format_of, is_end_marker
 from .headers import find_ogg_link, has_stale_length
 from .holes import Hole, HoleFinder, start_of
+from .packet_decoder import (
+    KEEP_TRACKS,
+    LENIENT_TAGS,
+    FloatConverter,
+    PacketDecoder,
+    format_of,
+    is_end_marker,
+)
 from .resample import Resampler
 
 log = logging.getLogger(__name__)
@@ -173,7 +180,7 @@ class _Reader:
             first_byte = self._next_link_byte
             self._next_link_byte = None
             with _open(self._path, first_byte) as container:
-                decoder = Decoder(container)
+                decoder = PacketDecoder(container)
                 frames = self._frames(container, decoder, first_byte)
                 start_s = None if first_byte else start_of(container)
                 yield from holes.mark(frames, decoder.tick_s, start_s)
@@ -183,7 +190,7 @@ class _Reader:
         holes.warn(str(self._path))
 
     def _frames(
-        self, container: InputContainer, decoder: Decoder, first_byte: int
+        self, container: InputContainer, decoder: PacketDecoder, first_byte: int
     ) -> Iterator[av.AudioFrame]:
         packet = None
         try:

@@ -1,4 +1,4 @@
-"""A microphone, heard through a capture process that is started again whenever it ends."""
+"""A microphone, read through a capture process that is started again whenever it ends."""
 
 import json
 import logging
@@ -7,27 +7,28 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from ..errors import AedstreamError
 from ..retries import Retries
+from . import capture
 from .base import Audio
-from .capture import HEADER
+from .capture import HEADER, SAMPLE_BYTES
 from .devices import Identity
 from .pins import PinnedDevice
 from .timeline import Stamper
 
 log = logging.getLogger(__name__)
-# Each attempt starts a process, yet a device that returns must be heard within 5 s.
+# Each attempt starts a process, yet a device that returns must be recording within 5 s.
 _RETRY_S = 1.5
 # After a capture that worked, the device is probably still there.
 _RESTART_S = 0.2
 # Blocks are one step long. Ending each just after a step's end, by more than the resampler holds
 # back, saves every decision a wait for the next block.
 _LEAD_S = 0.003
+_NO_ANSWER = "the sound system does not answer; check that it is running"
 
 
 class Microphone:
@@ -44,40 +45,42 @@ class Microphone:
         self._wanted = wanted
         self._identity = wanted.load() if isinstance(wanted, PinnedDevice) else None
         self._announced = False
-        self.name = self._identity.name if self._identity else wanted or "default"
+        self.name = wanted or "default"
+        if self._identity:
+            self.name = self._identity.name
         self.overruns = 0
         self._sample_rate_hz = sample_rate_hz
         self._block_s = block_s
         self._n_channels = n_channels
         self._stopping = threading.Event()
-        self._facts: dict[str, Any] | None = None
+        self._reply: dict[str, Any] | None = None
         self._launch()
 
     def _launch(self) -> None:
-        request = {
-            "wanted": self._wanted,
-            "identity": asdict(self._identity) if self._identity else None,
-            "sample_rate_hz": self._sample_rate_hz,
-            "block_s": self._block_s,
-            "n_channels": self._n_channels,
-        }
+        request = capture.Request(
+            wanted=self._wanted,
+            identity=self._identity,
+            sample_rate_hz=self._sample_rate_hz,
+            block_s=self._block_s,
+            n_channels=self._n_channels,
+        )
         # -P keeps the current folder from supplying modules.
-        command = [sys.executable, "-P", "-m", f"{__package__}.capture", json.dumps(request)]
+        command = [sys.executable, "-P", "-m", capture.__name__, request.to_json()]
         self._process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
         )
-        self._facts = None
+        self._reply = None
 
     def open(self) -> None:
         """Wait until the device is open, or raise why it is not."""
         assert self._process.stdout
-        if self._facts is None:
-            silence = '{"error": "the sound system does not answer; check that it is running"}'
-            self._facts = json.loads(self._process.stdout.readline() or silence)
-            if "identity" in self._facts:
-                self._found(Identity(**self._facts["identity"]))
-        if "error" in self._facts:
-            raise AedstreamError(self._facts["error"])
+        if self._reply is None:
+            line = self._process.stdout.readline()
+            self._reply = json.loads(line) if line else {"error": _NO_ANSWER}
+            if "identity" in self._reply:
+                self._found(Identity(**self._reply["identity"]))
+        if "error" in self._reply:
+            raise AedstreamError(self._reply["error"])
 
     def _found(self, identity: Identity) -> None:
         is_news = identity != self._identity
@@ -138,17 +141,17 @@ class Microphone:
         blocks = self._process.stdout
         assert orders
         assert blocks
-        assert self._facts
+        assert self._reply
         with suppress(BrokenPipeError):
             orders.write(b"\n")
             orders.flush()
-        rate_hz = self._facts["rate_hz"]
-        n_samples, n_channels = self._facts["shape"]
+        rate_hz = self._reply["rate_hz"]
+        n_samples, n_channels = self._reply["shape"]
         trim_samples = 0
         if rate_hz != self._sample_rate_hz:
             trim_samples = max(0, n_samples - round(_LEAD_S * rate_hz))
         stamper.restart(rate_hz, trim=trim_samples)
-        block_bytes = HEADER.size + np.float32().itemsize * n_samples * n_channels
+        block_bytes = HEADER.size + SAMPLE_BYTES * n_samples * n_channels
         overruns_before = self.overruns
         n_overflows_seen = 0
         while True:
@@ -158,11 +161,13 @@ class Microphone:
             n_delivered, arrived, n_overflows, n_overruns = HEADER.unpack_from(block)
             self.overruns = overruns_before + n_overflows + n_overruns
             samples = np.ndarray((n_samples, n_channels), np.float32, bytearray(block), HEADER.size)
-            yield from stamper.stamp(samples, arrived, n_delivered, n_overflows > n_overflows_seen)
+            has_overflowed = n_overflows > n_overflows_seen
+            yield from stamper.stamp(samples, arrived, n_delivered, has_overflowed)
             n_overflows_seen = n_overflows
 
     def _reap(self) -> None:
         self._process.kill()
+        # Leaving the block closes its pipes and waits for it.
         with suppress(BrokenPipeError), self._process:
             pass
 

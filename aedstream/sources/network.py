@@ -15,7 +15,7 @@ from ..retries import Retries
 from ..urls import parse_url, redact
 from .base import MAX_BURST_PAUSE_S, Audio
 from .connection import Connection, NoAudioError
-from .decoder import KEEP_TRACKS, LENIENT_TAGS
+from .packet_decoder import KEEP_TRACKS, LENIENT_TAGS
 from .receiver import Receiver
 
 log = logging.getLogger(__name__)
@@ -97,7 +97,7 @@ class NetworkStream:
             problem = yield from self._attempt()
             if problem is None:
                 return
-            if self._receiver.heard_s > _WORKED_S:
+            if self._receiver.new_audio_s > _WORKED_S:
                 for each in retries.values():
                     each.reset()
             retries[problem.waits].wait(f"{self.name}: {problem.text}")
@@ -106,20 +106,20 @@ class NetworkStream:
         self._stopping.set()
 
     def _attempt(self) -> Generator[Audio, None, _Problem | None]:
-        """Return None once a recording has been heard to its end."""
+        """Return None once a recording has been played to its end."""
         if not self._needs_thorough_look:
             problem = yield from self._connect(thorough=False)
-            if self._receiver.heard_s:
+            if self._receiver.new_audio_s:
                 self._has_quick_look_worked = True
             if problem is None or not problem.needs_thorough_look or self._stopping.is_set():
                 return problem
         problem = yield from self._connect(thorough=True)
-        if self._receiver.heard_s and not self._has_quick_look_worked:
+        if self._receiver.new_audio_s and not self._has_quick_look_worked:
             self._needs_thorough_look = True
         return problem
 
     def _connect(self, *, thorough: bool) -> Generator[Audio, None, _Problem | None]:
-        self._receiver.heard_s = 0.0
+        self._receiver.new_audio_s = 0.0
         connection = None
         try:
             with self._open(thorough=thorough) as container:
@@ -143,7 +143,7 @@ class NetworkStream:
                 has_answered = not isinstance(error, OSError | av.HTTPNotFoundError)
                 return self._passing_problem(reason, has_answered=has_answered)
         # Without a length, a recording that has ended looks just like a stream that broke.
-        if connection.n_packets and not self._receiver.heard_s:
+        if connection.n_packets and not self._receiver.new_audio_s:
             return _Problem("it sends no new audio; trying again slowly", _SLOWLY)
         return self._passing_problem(reason, has_answered=True)
 
@@ -176,5 +176,5 @@ class NetworkStream:
             self._timeout_s = max(self._least_timeout_s, wanted_s)
 
     def _passing_problem(self, reason: str, *, has_answered: bool) -> _Problem:
-        may_be_mute = self._is_rtsp and has_answered and not self._receiver.heard_s
+        may_be_mute = self._is_rtsp and has_answered and not self._receiver.new_audio_s
         return _Problem(f"{reason}; trying again until it returns", _SOON, may_be_mute)

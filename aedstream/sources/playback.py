@@ -1,4 +1,4 @@
-"""Recorded audio, delivered at the pace at which a microphone would hear it."""
+"""Recorded audio, delivered at the pace at which a microphone would give it."""
 
 import threading
 import time
@@ -23,7 +23,8 @@ class Playback:
         self._block_samples = block_samples
         # Reading the first piece now makes a bad file an error at start-up.
         pieces = iter(recording)
-        self._pieces = chain([next(piece for piece in pieces if piece.size)], pieces)
+        first_piece = next(piece for piece in pieces if piece.size)
+        self._pieces = chain([first_piece], pieces)
         # A lock that stop releases. Waiting on it costs a tenth of waiting on an Event.
         self._running = threading.Lock()
         self._running.acquire()
@@ -38,13 +39,14 @@ class Playback:
             is_stopped = self._running.acquire(timeout=max(0, due - time.monotonic()))
             if is_stopped:
                 return
-            yield Audio(block, self._rate_hz, captured_at, 0.0, due)
+            yield Audio(block, self._rate_hz, captured_at, gap_s=0.0, arrived=due)
 
     def stop(self) -> None:
-        with suppress(RuntimeError):
+        with suppress(RuntimeError):  # it was stopped already
             self._running.release()
 
     def _recut(self) -> Iterator[np.ndarray]:
+        """The recording in blocks of one length, but for the last."""
         rest = np.empty(0, np.float32)
         for piece in self._pieces:
             rest = np.concatenate([rest, piece]) if rest.size else piece

@@ -10,8 +10,8 @@ import numpy as np
 
 from .base import MAX_BURST_PAUSE_S, Audio
 from .connection import Connection
-from .decoder import FloatConverter
 from .holes import Hole, HoleFinder, start_of
+from .packet_decoder import FloatConverter
 from .repeats import RepeatFilter
 from .timeline import STREAM_JITTER_S, Clock, Stamper, StreamTimeline
 
@@ -30,15 +30,15 @@ class Receiver:
         self._converter = FloatConverter()
         self.was_live = False
         # Of the current connection: the seconds of new audio, and its rate once there is some.
-        self.heard_s = 0.0
+        self.new_audio_s = 0.0
         self._rate_hz = 0
-        # The timestamps of the last packet that was heard, and of the frame that should come next.
+        # The timestamps of the last packet that was new, and of the frame that should come next.
         self._last_packet_s = -inf
         self._due_s: float | None = None
 
     def receive(self, connection: Connection) -> Iterator[Audio]:
-        """Yield the connection's audio, less what was heard already, until it ends or fails."""
-        self.heard_s = 0.0
+        """Yield the connection's audio, less what was given already, until it ends or fails."""
+        self.new_audio_s = 0.0
         self._rate_hz = 0
         self._repeats.reconnect()
         try:
@@ -70,7 +70,7 @@ class Receiver:
         if connection.format_name == "rtsp":
             return False  # it always starts from the present
         # A live playlist that has finished is read from its top, which may never have been
-        # heard, so only timestamps can tell what is old.
+        # received, so only timestamps can tell what is old.
         has_finished = self.was_live and connection.length_s > 0
         is_old = connection.time_s is None or connection.time_s <= self._last_packet_s
         if has_finished and is_old and not after_new:
@@ -94,8 +94,8 @@ class Receiver:
                 self._rate_hz = piece.sample_rate
                 self._stamper.restart(self._rate_hz, clock=Clock, gap_s=gap_s)
             for samples in self._blocks_of(piece, hole_s):
-                self.heard_s += len(samples) / self._rate_hz
-                if self._stopping.wait(began + self.heard_s - time.monotonic()):
+                self.new_audio_s += len(samples) / self._rate_hz
+                if self._stopping.wait(began + self.new_audio_s - time.monotonic()):
                     return
                 yield from self._stamper.stamp(samples, time.monotonic())
             hole_s = 0.0
@@ -122,7 +122,7 @@ class Receiver:
                 self._rate_hz = frame.sample_rate
                 self._stamper.restart(self._rate_hz, clock=clock, gap_s=gap_s)
             length_s = frame.samples / frame.sample_rate
-            self.heard_s += length_s
+            self.new_audio_s += length_s
             if time_s is not None:
                 self._due_s = time_s
             if self._due_s is not None:

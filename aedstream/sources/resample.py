@@ -29,7 +29,8 @@ class Resampler:
         """Resample mono float32."""
         if self._from_hz == self._to_hz or not samples.size:
             return samples
-        frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples)[None], "flt", "mono")
+        one_channel = np.ascontiguousarray(samples).reshape(1, -1)
+        frame = av.AudioFrame.from_ndarray(one_channel, "flt", "mono")
         frame.sample_rate = self._from_hz
         return self._convert(frame)
 

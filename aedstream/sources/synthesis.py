@@ -1,11 +1,22 @@
 """Synthetic alarms, sirens and knocks, for the demo and to widen the training data.
 
-Each function draws one sound at RATE_HZ, with a peak near 1.
+Each function draws one sound at RATE_HZ, with a peak near 1. The order of the draws from rng is
+part of what a seed means, so changing it changes every sound.
 """
 
 import numpy as np
 
 RATE_HZ = 16000
+# Just under half the rate. A harmonic above it would alias.
+_HIGHEST_HZ = 0.49 * RATE_HZ
+# The range of the length of one cycle, for each kind of siren.
+_SIREN_PERIODS_S = {"wail": (2.5, 7.0), "yelp": (0.2, 0.45), "two-tone": (0.8, 2.2)}
+# After this many time constants, a blow has fallen by 60 dB.
+_RING_DECAYS = 7
+# The time constant of the noise at the moment of a blow.
+_CLICK_S = 0.004
+# Coloured noise is flat below this, or its lowest bins would hold nearly all the power.
+_LOWEST_NOISE_HZ = 40
 
 
 def seconds(duration_s: float) -> np.ndarray:
@@ -22,7 +33,8 @@ def tone(pitch_hz: np.ndarray, harmonics: np.ndarray) -> np.ndarray:
     phase = 2 * np.pi * np.cumsum(pitch_hz) / RATE_HZ
     wave = np.zeros(pitch_hz.size)
     for number, amplitude in enumerate(harmonics, start=1):
-        wave += amplitude * np.sin(number * phase) * (number * pitch_hz < 0.49 * RATE_HZ)
+        harmonic = amplitude * np.sin(number * phase)
+        wave += np.where(number * pitch_hz < _HIGHEST_HZ, harmonic, 0)
     return wave / np.abs(wave).max()
 
 
@@ -38,13 +50,15 @@ def beeps(
 ) -> np.ndarray:
     """Groups of count beeps, with pause_s of silence between groups."""
     time = seconds(duration_s)
-    group_s = count * (on_s + off_s) - off_s
-    within = time % (group_s + pause_s)
-    gate = (within < group_s) & (within % (on_s + off_s) < on_s)
-    ramp = np.hanning(rng.integers(16, 160))
-    harmonics = rng.uniform(0.05, 0.7) ** np.arange(8) * rng.uniform(0.3, 1, 8)
-    wave = tone(np.full(time.size, pitch_hz), harmonics)
-    return wave * np.convolve(gate, ramp / ramp.sum(), "same")
+    beep_period_s = on_s + off_s
+    group_s = count * beep_period_s - off_s
+    into_group_s = time % (group_s + pause_s)
+    is_on = (into_group_s < group_s) & (into_group_s % beep_period_s < on_s)
+    ramp = np.hanning(rng.integers(16, 160))  # 1 to 10 ms
+    envelope = np.convolve(is_on, ramp / ramp.sum(), "same")
+    rolloff = rng.uniform(0.05, 0.7)
+    harmonics = rolloff ** np.arange(8) * rng.uniform(0.3, 1, 8)
+    return tone(np.full(time.size, pitch_hz), harmonics) * envelope
 
 
 def smoke_alarm(rng: np.random.Generator, duration_s: float) -> np.ndarray:
@@ -55,38 +69,61 @@ def smoke_alarm(rng: np.random.Generator, duration_s: float) -> np.ndarray:
 
 def siren(rng: np.random.Generator, duration_s: float, kind: str) -> np.ndarray:
     """kind is wail (a slow sweep), yelp (a fast sweep) or two-tone."""
-    period_s = {"wail": (2.5, 7.0), "yelp": (0.2, 0.45), "two-tone": (0.8, 2.2)}[kind]
     time = seconds(duration_s)
-    cycle = (time / rng.uniform(*period_s) + rng.random()) % 1
-    if kind == "two-tone":
-        pitch_hz = rng.uniform(380, 800) * np.where(cycle < 0.5, 1, rng.uniform(1.18, 1.36))
-    else:
-        sweep = np.interp(cycle, [0, rng.uniform(0.3, 0.6), 1], [0, 1, 0])
-        low_hz, high_hz = rng.uniform(500, 800), rng.uniform(1200, 1800)
-        pitch_hz = low_hz + (high_hz - low_hz) * (1 - (1 - sweep) ** rng.uniform(1, 2.2))
-    harmonics = np.arange(1, 11) ** -rng.uniform(0.8, 3) * rng.uniform(0.3, 1, 10)
-    harmonics[1::2] *= rng.random()
+    period_s = rng.uniform(*_SIREN_PERIODS_S[kind])
+    cycle = (time / period_s + rng.random()) % 1  # how far through its cycle each sample is
+    pitch_hz = _two_tone_pitch(rng, cycle) if kind == "two-tone" else _swept_pitch(rng, cycle)
+    rolloff = rng.uniform(0.8, 3)
+    harmonics = np.arange(1, 11) ** -rolloff * rng.uniform(0.3, 1, 10)
+    harmonics[1::2] *= rng.random()  # the even ones
     return tone(pitch_hz, harmonics)
+
+
+def _two_tone_pitch(rng: np.random.Generator, cycle: np.ndarray) -> np.ndarray:
+    low_hz = rng.uniform(380, 800)
+    high_hz = low_hz * rng.uniform(1.18, 1.36)
+    return np.where(cycle < 0.5, low_hz, high_hz)
+
+
+def _swept_pitch(rng: np.random.Generator, cycle: np.ndarray) -> np.ndarray:
+    """Up and down once a cycle, lingering near the top."""
+    top_at = rng.uniform(0.3, 0.6)
+    triangle = np.interp(cycle, [0, top_at, 1], [0, 1, 0])
+    low_hz = rng.uniform(500, 800)
+    high_hz = rng.uniform(1200, 1800)
+    curvature = rng.uniform(1, 2.2)
+    sweep = 1 - (1 - triangle) ** curvature
+    return low_hz + (high_hz - low_hz) * sweep
 
 
 def strike(rng: np.random.Generator, modes_hz: np.ndarray, decay_s: float) -> np.ndarray:
     """One blow on an object that rings at modes_hz; higher modes are weaker and die sooner."""
-    time = seconds(7 * decay_s)
-    ratio = (modes_hz / modes_hz.min())[:, None]
-    modes = np.sin(2 * np.pi * modes_hz[:, None] * time) * np.exp(-time * ratio**0.4 / decay_s)
-    wave = (modes * rng.uniform(0.3, 1, ratio.shape) * ratio**-0.6).sum(axis=0)
-    wave += rng.normal(0, rng.uniform(0.02, 0.2), time.size) * np.exp(-time / 0.004)
+    time = seconds(_RING_DECAYS * decay_s)
+    pitches_hz = modes_hz[:, None]  # (mode, 1), to broadcast against time
+    ratio = pitches_hz / modes_hz.min()
+    envelopes = np.exp(-time * ratio**0.4 / decay_s)
+    modes = np.sin(2 * np.pi * pitches_hz * time) * envelopes  # (mode, sample)
+    gains = rng.uniform(0.3, 1, ratio.shape)
+    wave = (modes * gains * ratio**-0.6).sum(axis=0)
+    click_level = rng.uniform(0.02, 0.2)
+    wave += rng.normal(0, click_level, time.size) * np.exp(-time / _CLICK_S)
     return wave / np.abs(wave).max()
 
 
 def knocks(rng: np.random.Generator, count: int) -> np.ndarray:
     """Knuckles on a wooden door."""
-    modes_hz = np.geomspace(rng.uniform(80, 170), rng.uniform(1200, 2600), 20)
+    lowest_hz = rng.uniform(80, 170)
+    highest_hz = rng.uniform(1200, 2600)
+    modes_hz = np.geomspace(lowest_hz, highest_hz, 20)
     modes_hz *= rng.uniform(0.9, 1.1, modes_hz.size)
-    decay_s, spacing_s = rng.uniform(0.02, 0.045), rng.uniform(0.14, 0.26)
-    wave = np.zeros(round((count * spacing_s + 7 * decay_s) * RATE_HZ))
+    decay_s = rng.uniform(0.02, 0.045)
+    spacing_s = rng.uniform(0.14, 0.26)
+    wave = np.zeros(round((count * spacing_s + _RING_DECAYS * decay_s) * RATE_HZ))
     for index in range(count):
-        start = round((index + rng.uniform(0, 0.08) * bool(index)) * spacing_s * RATE_HZ)
+        lateness = rng.uniform(0, 0.08)
+        if index == 0:
+            lateness = 0  # the first blow is the sound's onset
+        start = round((index + lateness) * spacing_s * RATE_HZ)
         blow = strike(rng, modes_hz, decay_s)
         wave[start : start + blow.size] += rng.uniform(0.6, 1) * blow
     return wave
@@ -95,8 +132,9 @@ def knocks(rng: np.random.Generator, count: int) -> np.ndarray:
 def coloured_noise(rng: np.random.Generator, n_samples: int, slope: float) -> np.ndarray:
     """Noise of unit RMS whose power falls as frequency ** -slope: 0 is white, 1 pink, 2 brown."""
     bins_hz = np.fft.rfftfreq(n_samples, 1 / RATE_HZ)
-    spectrum = np.fft.rfft(rng.normal(size=n_samples)) * np.maximum(bins_hz, 40) ** (-slope / 2)
-    noise = np.fft.irfft(spectrum, n_samples)
+    white = np.fft.rfft(rng.normal(size=n_samples))
+    gains = np.maximum(bins_hz, _LOWEST_NOISE_HZ) ** (-slope / 2)
+    noise = np.fft.irfft(white * gains, n_samples)
     return noise / noise.std()
 
 

@@ -43,7 +43,8 @@ class Camera:
         check = [_SYSTEM_PYTHON, "-c", _RTSP_SERVER.partition("Gst.init")[0]]
         usable = shutil.which(_SYSTEM_PYTHON) and not subprocess.call(check)
         need(usable, "gir1.2-gst-rtsp-server-1.0")
-        self._spawn, self._port = spawn, free_port()
+        self._spawn = spawn
+        self._port = free_port()
         audio = f"filesrc location={path} ! wavparse ! audioconvert ! rtpL16pay"
         self._pipeline = audio if path else "videotestsrc ! jpegenc ! rtpjpegpay"
         self.url = f"rtsp://admin:{PASSWORD}@127.0.0.1:{self._port}/cam"

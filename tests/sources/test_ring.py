@@ -7,21 +7,30 @@ from aedstream.sources.ring import Ring
 @given(st.lists(st.integers(-9, 9), max_size=60))
 def test_blocks_come_out_whole_and_in_order_whatever_is_dropped(actions):
     """A positive number writes a block of that size, and any other lets that many bytes out."""
-    ring, out, expected, allowance = Ring(16), bytearray(), bytearray(), [0]
+    capacity = 16
+    ring = Ring(capacity)
+    out = bytearray()
+    expected = bytearray()
+    n_allowed = 0
 
     def write(view):
-        if not (taken := min(allowance[0], len(view))):
+        nonlocal n_allowed
+        n_taken = min(n_allowed, len(view))
+        if not n_taken:
             raise BlockingIOError
-        allowance[0] -= taken
-        out.extend(view[:taken])
-        return taken
+        n_allowed -= n_taken
+        out.extend(view[:n_taken])
+        return n_taken
 
-    for number, size in enumerate([*actions, -16]):
+    for number, size in enumerate([*actions, -capacity]):
         if size > 0:
-            ring.write_or_drop(block := bytes([number]) * size)
-            expected += block * (len(expected) - len(out) + size <= 16)
+            block = bytes([number]) * size
+            ring.write_or_drop(block)
+            n_held = len(expected) - len(out)
+            if n_held + size <= capacity:
+                expected += block
         else:
-            allowance[0] = -size
+            n_allowed = -size
             ring.drain(write)
     assert out == expected
     assert bool(ring.n_overruns) == (len(out) < sum(size for size in actions if size > 0))

@@ -8,12 +8,17 @@ JITTER_S = np.random.default_rng(0).exponential(0.005, 500)
 
 
 def losses(arrivals, overflow_at=None):
-    timeline, found, overflowed = Timeline(), [], False
+    timeline = Timeline()
+    found = []
+    overflowed = False
     for index, (delivered_s, arrived) in enumerate(zip(DELIVERED_S, 1000 + arrivals, strict=True)):
-        overflowed |= index == overflow_at
+        if index == overflow_at:
+            overflowed = True
         lost_s = timeline.observe(delivered_s, arrived, overflowed=overflowed)
-        overflowed &= lost_s is None
-        found += [lost_s] if lost_s else []
+        if lost_s is not None:
+            overflowed = False
+        if lost_s:
+            found.append(lost_s)
     return found
 
 

@@ -19,7 +19,7 @@ _PACKETS_TO_RECOGNISE = 16
 _SELF_DESCRIBING = {"format_whitelist": "aac,loas,mp3,ac3,eac3,dts"}
 
 
-class Decoder:
+class PacketDecoder:
     """Decodes the first audio track. A frame's pts counts in tick_s, or is None if not known."""
 
     def __init__(self, container: InputContainer) -> None:
@@ -59,7 +59,8 @@ class Decoder:
         if not frames:
             # The last good sound stands in for brief damage. Longer damage leaves a hole.
             self.n_damaged += len(failed)
-            frames = [_untimed_copy(frame) for _ in failed for frame in self._last_good]
+            stand_ins = self._last_good * len(failed)
+            frames = [_untimed_copy(frame) for frame in stand_ins]
         self._last_good = []
         return frames
 
