@@ -4,6 +4,7 @@ import hashlib
 import os
 import platform
 import shutil
+from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -24,40 +25,58 @@ from ..model.forests import Forests, ForestScores
 from ..model.model import Model
 from ..safe_files import replacing
 
+# Larger models are refused, because the time to compile grows with the number of nodes.
 MAX_NODES = 1_000_000
 
 
 def to_treelite(forest: Forest) -> treelite.Model:
     """Each tree gives the number of its leaf. Their values as code would take gcc minutes."""
-    n = forest.n_trees
+    n_trees = forest.n_trees
+    # To treelite, this is a regression with one target for each tree.
+    metadata = Metadata(
+        num_feature=int(forest.feature.max()) + 1,
+        task_type="kRegressor",
+        average_tree_output=False,
+        num_target=n_trees,
+        num_class=[1] * n_trees,
+        leaf_vector_shape=(1, 1),
+    )
     builder = ModelBuilder(
         threshold_type="float32",
         leaf_output_type="float32",
-        metadata=Metadata(int(forest.feature.max()) + 1, "kRegressor", False, n, [1] * n, (1, 1)),
-        tree_annotation=TreeAnnotation(n, list(range(n)), [0] * n),
+        metadata=metadata,
+        tree_annotation=TreeAnnotation(n_trees, list(range(n_trees)), [0] * n_trees),
         postprocessor=PostProcessorFunc("identity"),
-        base_scores=[0.0] * n,
+        base_scores=[0.0] * n_trees,
     )
-    numbers = (np.cumsum(forest.is_leaf) - 1).tolist()
-    feature, threshold, child = (
-        a.tolist() for a in (forest.feature, forest.threshold, forest.child)
-    )
-    for root in range(n):
-        builder.start_tree()
-        nodes = [root]
-        for node in nodes:
-            builder.start_node(node)
-            if child[node] == node:
-                builder.leaf(float(numbers[node]))
-            else:
-                nodes += child[node], child[node] + 1
-                sides = {"left_child_key": nodes[-2], "right_child_key": nodes[-1]}
-                builder.numerical_test(
-                    feature[node], threshold[node], default_left=True, opname="<=", **sides
-                )
-            builder.end_node()
-        builder.end_tree()
+    leaf_numbers = np.cumsum(forest.is_leaf) - 1
+    for root in range(n_trees):
+        _add_tree(builder, forest, root, leaf_numbers)
     return builder.commit()
+
+
+def _add_tree(builder: ModelBuilder, forest: Forest, root: int, leaf_numbers: np.ndarray) -> None:
+    builder.start_tree()
+    waiting = deque([root])
+    while waiting:
+        node = waiting.popleft()
+        left = int(forest.child[node])
+        builder.start_node(node)
+        if left == node:  # a leaf points to itself
+            builder.leaf(float(leaf_numbers[node]))
+        else:
+            right = left + 1
+            builder.numerical_test(
+                int(forest.feature[node]),
+                float(forest.threshold[node]),
+                default_left=True,
+                opname="<=",
+                left_child_key=left,
+                right_child_key=right,
+            )
+            waiting.extend([left, right])
+        builder.end_node()
+    builder.end_tree()
 
 
 def library_path(forest: Forest) -> Path:
@@ -67,14 +86,15 @@ def library_path(forest: Forest) -> Path:
     return user_cache_path("aedstream") / "forests" / f"{digest.hexdigest()[:32]}.so"
 
 
-def _hush() -> None:
+def _discard_output() -> None:
     """tl2cgen writes advice about every forest straight to these. Its failures are exceptions."""
     for descriptor in (1, 2):
         os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
 
 
 def _compile(toolchain: str, forest: Forest) -> Path:
-    if not (path := library_path(forest)).exists():
+    path = library_path(forest)
+    if not path.exists():
         path.parent.mkdir(0o700, parents=True, exist_ok=True)
         with replacing(path) as fresh:
             tl2cgen.export_lib(to_treelite(forest), toolchain, fresh, options=["-O1"], nthread=1)
@@ -83,39 +103,47 @@ def _compile(toolchain: str, forest: Forest) -> Path:
 
 def build(forests: Forests) -> list[Path]:
     """Compile whichever of the forests are not in the cache yet."""
-    if (n_nodes := sum(forest.child.size for forest in forests.every())) > MAX_NODES:
+    every_forest = forests.every()
+    n_nodes = sum(forest.child.size for forest in every_forest)
+    if n_nodes > MAX_NODES:
         raise AedstreamError(f"{n_nodes} nodes are over the limit of {MAX_NODES}; use the tables")
-    if not (toolchain := next(filter(shutil.which, ("gcc", "clang")), None)):
+    toolchains = [name for name in ("gcc", "clang") if shutil.which(name)]
+    if not toolchains:
         raise AedstreamError("compiling needs gcc or clang; install one")
     try:
-        with ProcessPoolExecutor(None, get_context("spawn"), _hush) as workers:
-            built = workers.map(partial(_compile, toolchain), forests.every())
-            return list(tqdm(built, total=len(forests.every()), unit="forest", disable=None))
+        with ProcessPoolExecutor(
+            mp_context=get_context("spawn"), initializer=_discard_output
+        ) as workers:
+            built = workers.map(partial(_compile, toolchains[0]), every_forest)
+            return list(tqdm(built, total=len(every_forest), unit="forest", disable=None))
     except (OSError, tl2cgen.TL2cgenError) as error:
         raise AedstreamError(f"cannot compile the forests: {error}") from None
 
 
 @shared
 def _load(forest: Forest) -> tl2cgen.Predictor:
-    if not (path := library_path(forest)).exists():
+    path = library_path(forest)
+    if not path.exists():
         raise AedstreamError("this model's forests are not compiled; run `aedstream compile` on it")
     return tl2cgen.Predictor(path, nthread=1)
 
 
-def predict(last: Forest, rows: np.ndarray) -> np.ndarray:
-    """A forest's outputs (n_rows, n_outputs), after its earlier ones."""
+def _predict_one(forest: Forest, rows: np.ndarray, first_column: int) -> np.ndarray:
+    """The mean of the trees' leaves, (row, output), for the columns from first_column on."""
+    library = _load(forest)
+    inputs = np.ascontiguousarray(rows[:, first_column : first_column + library.num_feature])
+    leaf_numbers = library.predict(tl2cgen.DMatrix(inputs)).reshape(len(rows), -1)  # (row, tree)
+    leaves = forest.leaves[leaf_numbers.astype(int)]  # (row, tree, output)
+    scale = np.float32(1 / LEAF_SCALE / forest.n_trees)
+    return leaves.sum(axis=1, dtype=np.float32) * scale
 
-    def run(forest: Forest, shift: int) -> np.ndarray:
-        library = _load(forest)
-        inputs = np.ascontiguousarray(rows[:, shift : shift + library.num_feature])
-        leaves = library.predict(tl2cgen.DMatrix(inputs)).reshape(len(rows), -1).astype(int)
-        return forest.leaves[leaves].sum(1, np.float32) * np.float32(
-            1 / LEAF_SCALE / forest.n_trees
-        )
 
-    for forest in last.earlier:
-        rows = np.column_stack([rows, *(run(forest, shift) for shift in forest.shifts)])
-    return run(last, 0)
+def predict(forest: Forest, rows: np.ndarray) -> np.ndarray:
+    """A forest's outputs (row, output). Its earlier forests first add theirs to the rows."""
+    for earlier in forest.earlier:
+        outputs = [_predict_one(earlier, rows, shift) for shift in earlier.shifts]
+        rows = np.column_stack([rows, *outputs])
+    return _predict_one(forest, rows, 0)
 
 
 class NativeForests:
@@ -131,15 +159,16 @@ class NativeForests:
 
     def push(self, rows: np.ndarray) -> ForestScores:
         forests = self._forests
-        shape = (*rows.shape[:2], forests.n_classes)
+        n_streams, n_steps, n_columns = rows.shape
+        shape = (n_streams, n_steps, forests.n_classes)
         n_onset_distances, n_offset_distances = forests.n_distances
         scores = ForestScores(
             probability=np.zeros(shape, np.float32),
             onset=np.empty((*shape, n_onset_distances), np.float32),
             offset=np.empty((*shape, n_offset_distances), np.float32),
         )
-        activity = predict(forests.background, rows.reshape(-1, rows.shape[2]))
-        streams, steps = np.nonzero(activity.reshape(rows.shape[:2]) >= self._gate)
+        activity = predict(forests.background, rows.reshape(-1, n_columns))
+        streams, steps = np.nonzero(activity.reshape(n_streams, n_steps) >= self._gate)
         if not steps.size:
             return scores
         active_rows = rows[streams, steps]
@@ -151,9 +180,9 @@ class NativeForests:
             else:
                 probability = predict(forests.category[c], active_rows)[:, 0]
             scores.probability[streams, steps, c] = probability
-            votes = probability >= self._floors[c]
-            if votes.any():
-                voters = streams[votes], steps[votes], c
-                scores.onset[voters] = predict(forests.onset[c], active_rows[votes])
-                scores.offset[voters] = predict(forests.offset[c], active_rows[votes])
+            is_voting = probability >= self._floors[c]
+            if is_voting.any():
+                voters = streams[is_voting], steps[is_voting], c
+                scores.onset[voters] = predict(forests.onset[c], active_rows[is_voting])
+                scores.offset[voters] = predict(forests.offset[c], active_rows[is_voting])
         return scores

@@ -19,6 +19,7 @@ class Convolution(nn.Module):
     def __init__(self, layer: Layer, channels_in: int, *, batch_norm: bool) -> None:
         super().__init__()
         self.layer = layer
+        # (output channel, time, band, input channel)
         self.shape = (layer.channels, *layer.kernel, channels_in)
         fan_in = layer.kernel[0] * layer.kernel[1] * channels_in
         # A matrix, because the Muon optimiser takes nothing else.
@@ -28,10 +29,15 @@ class Convolution(nn.Module):
 
     def forward(self, rows: torch.Tensor) -> torch.Tensor:
         """rows starts with the layer's history."""
-        layer, weight = self.layer, self.weight.view(self.shape)
-        if rows.shape[1] == layer.kernel[1] > 1 and not layer.pad_bands:
+        layer = self.layer
+        weight = self.weight.view(self.shape)
+        n_bands = rows.shape[1]
+        kernel_spans_all_bands = n_bands == layer.kernel[1] and not layer.pad_bands
+        if kernel_spans_all_bands and n_bands > 1:
             # The same sums, several times faster with the bands folded into the channels.
-            rows, weight = rows.transpose(1, 2).flatten(2)[:, None], weight.flatten(2)[:, :, None]
+            rows = rows.transpose(1, 2).flatten(2).unsqueeze(1)  # (stream, 1, time, band * channel)
+            weight = weight.flatten(2).unsqueeze(2)  # (output, time, 1, band * input)
+        # torch wants (stream, channel, band, time), and (output, input, band, time).
         out = functional.conv2d(
             rows.permute(0, 3, 1, 2),
             weight.permute(0, 3, 2, 1),
@@ -42,20 +48,27 @@ class Convolution(nn.Module):
         )
         if self.norm is not None:
             out = self.norm(out)
-        if layer.activation != "none":
-            out = out.relu_() if layer.activation == "relu" else out.sigmoid()
+        if layer.activation == "relu":
+            out = out.relu_()
+        elif layer.activation == "sigmoid":
+            out = out.sigmoid()
         out = out.permute(0, 2, 3, 1)
-        return out + rows[:, :, layer.history :] if layer.residual else out
+        if layer.residual:
+            out = out + rows[:, :, layer.history :]
+        return out
 
     @torch.no_grad()
     def folded(self) -> tuple[np.ndarray, np.ndarray]:
         """The weight and bias, with any batch normalisation folded in."""
-        weight, bias = self.weight.detach(), self.bias.detach()
-        if (norm := self.norm) is not None:
+        weight = self.weight.detach()
+        bias = self.bias.detach()
+        norm = self.norm
+        if norm is not None:
             assert norm.running_var is not None
             assert norm.running_mean is not None
             gain = norm.weight / torch.sqrt(norm.running_var + norm.eps)
-            weight, bias = weight * gain[:, None], norm.bias - norm.running_mean * gain
+            weight = weight * gain[:, None]
+            bias = norm.bias - norm.running_mean * gain
         return weight.reshape(self.shape).cpu().numpy().copy(), bias.cpu().numpy().copy()
 
 
@@ -64,11 +77,11 @@ class Convolutions(nn.Module):
 
     def __init__(self, layers: Sequence[Layer], channels_in: int, *, batch_norm: bool) -> None:
         super().__init__()
-        inputs = [channels_in] + [layer.channels for layer in layers[:-1]]
-        self.stages = [
-            Convolution(layer, n, batch_norm=batch_norm)
-            for layer, n in zip(layers, inputs, strict=True)
-        ]
+        self.stages: list[Convolution] = []
+        for layer in layers:
+            self.stages.append(Convolution(layer, channels_in, batch_norm=batch_norm))
+            channels_in = layer.channels
+        # torch finds parameters only in a ModuleList, whose items lose their type.
         self.registered = nn.ModuleList(self.stages)
 
     def forward(
@@ -99,15 +112,20 @@ class _Batcher:
     """One net on one device. Whatever arrives while it is busy forms its next batch."""
 
     def __init__(self, net: Net, device: str) -> None:
-        self._module, self._device = load_net(net).to(device).eval(), device
+        self._module = load_net(net).to(device).eval()
+        self._device = device
         self._waiting: deque[TorchNet] = deque()
         self._lock = threading.Lock()
 
     def serve(self, client: "TorchNet") -> None:
+        """Set client.out, in this thread or in another that gets the lock first."""
         self._waiting.append(client)
         with self._lock:
+            if client.out is not None:
+                return
+            # Clients can share a batch if their inputs and their histories have the same shapes.
             batches = defaultdict(list)
-            for _ in range(len(self._waiting) if client.out is None else 0):
+            for _ in range(len(self._waiting)):
                 other = self._waiting.popleft()
                 batches[other.frames.shape, bool(other.histories)].append(other)
             for batch in batches.values():
@@ -117,12 +135,15 @@ class _Batcher:
         frames = torch.from_numpy(np.concatenate([client.frames for client in batch]))
         # cuDNN defaults to TF32, whose 10-bit mantissa would send rows down other branches.
         with torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            histories = {i: torch.cat([c.histories[i] for c in batch]) for i in batch[0].histories}
+            histories = {}
+            for layer in batch[0].histories:
+                histories[layer] = torch.cat([client.histories[layer] for client in batch])
             out = self._module(frames.to(self._device), histories).cpu().numpy()
-            parts = {i: history.chunk(len(batch)) for i, history in histories.items()}
-        for n, (client, rows) in enumerate(zip(batch, np.split(out, len(batch)), strict=True)):
-            client.histories = {i: part[n] for i, part in parts.items()}
-            client.out = np.ascontiguousarray(rows)
+            shares = {layer: history.chunk(len(batch)) for layer, history in histories.items()}
+        outs = np.split(out, len(batch))
+        for place, client in enumerate(batch):
+            client.histories = {layer: share[place] for layer, share in shares.items()}
+            client.out = np.ascontiguousarray(outs[place])
 
 
 _batcher_for = shared(_Batcher)
@@ -140,7 +161,8 @@ class TorchNet:
 
     def push(self, frames: np.ndarray) -> np.ndarray:
         """Turn one or more whole steps of frames into (n_streams, n_steps, n_outputs)."""
-        self.frames, self.out = frames, None
+        self.frames = frames
+        self.out = None
         self.batcher.serve(self)
         if self.out is None:
             raise RuntimeError("the batch that held this stream failed in another thread")

@@ -10,6 +10,11 @@ from . import wire
 
 Socket = zmq.Socket[bytes]
 _QUEUE_MESSAGES = 10_000
+# A connection that has been quiet for the first time is probed at intervals of the second.
+_KEEPALIVE_IDLE_S = 10
+_KEEPALIVE_INTERVAL_S = 3
+# A CURVE key's 32 bytes, in Z85.
+_KEY_CHARS = 40
 
 
 def topic_bytes(topic: str) -> bytes:
@@ -24,13 +29,17 @@ def bad_endpoint(endpoint: str, cause: str) -> AedstreamError:
 
 def new_socket(context: zmq.Context[Socket], kind: int, endpoint: str) -> Socket:
     # ZeroMQ would wrap a port that is too large round to another one.
-    if (port := re.fullmatch(r"tcp://.*:(\d{1,99})", endpoint)) and int(port[1]) > 65535:
+    tcp = re.fullmatch(r"tcp://.*:(?P<port>\d{1,99})", endpoint)
+    if tcp and int(tcp["port"]) > 65535:
         raise bad_endpoint(endpoint, "ports end at 65535")
     made = context.socket(kind)
     made.ipv6 = "[" in endpoint
-    made.hwm, made.linger = _QUEUE_MESSAGES, 0
+    made.hwm = _QUEUE_MESSAGES
+    made.linger = 0
     # Otherwise a peer whose power was cut would look connected for ever.
-    made.tcp_keepalive, made.tcp_keepalive_idle, made.tcp_keepalive_intvl = 1, 10, 3
+    made.tcp_keepalive = 1
+    made.tcp_keepalive_idle = _KEEPALIVE_IDLE_S
+    made.tcp_keepalive_intvl = _KEEPALIVE_INTERVAL_S
     return made
 
 
@@ -40,8 +49,9 @@ def read_key(path: str | PathLike[str], *, secret: bool = False) -> tuple[bytes,
 
     try:
         public, private = load_certificate(path)
-        if len(public) == 40 and (not secret or len(private or b"") == 40):
-            return public, private or b""
+        private = private or b""
+        if len(public) == _KEY_CHARS and (not secret or len(private) == _KEY_CHARS):
+            return public, private
     except (OSError, ValueError, IndexError):
         pass
     suffix = ".key_secret" if secret else ".key"

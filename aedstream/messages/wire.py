@@ -16,7 +16,8 @@ _ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False)
 
 def make_topic(kind: str, name: str) -> str:
     """Escapes name, so that it is one level of the topic whatever it holds."""
-    return f"{kind}/{name.replace('%', '%25').replace('/', '%2F')}/"
+    escaped = name.replace("%", "%25").replace("/", "%2F")
+    return f"{kind}/{escaped}/"
 
 
 def topic_of(message: Message) -> str:
@@ -31,11 +32,12 @@ def format_time(time: datetime) -> str:
 
 def as_plain(message: Message) -> dict[str, Any]:
     body = {"v": VERSION, **vars(message)}
-    body["time"] = message.time and format_time(message.time)
+    if message.time:
+        body["time"] = format_time(message.time)
     if isinstance(message, Status):
         body["open"] = [vars(event) for event in message.open]
     for key in _OMITTED_IF_NONE:
-        if body.get(key, "") is None:
+        if key in body and body[key] is None:
             del body[key]
     return body
 
@@ -50,7 +52,8 @@ def from_plain(kind: type[Message], body: Any) -> Message:
         if body["v"] != VERSION:
             raise ValueError(f"its format is {body['v']!r}, and this release reads {VERSION}")
         values = {field.name: body[field.name] for field in fields(kind) if field.name in body}
-        values["time"] = body["time"] and datetime.fromisoformat(body["time"])
+        if body["time"]:
+            values["time"] = datetime.fromisoformat(body["time"])
         if kind is Status:
             values["open"] = tuple(
                 OpenEvent(item["id"], item["label"], item["onset"]) for item in body["open"]
@@ -61,4 +64,5 @@ def from_plain(kind: type[Message], body: Any) -> Message:
 
 
 def decode(topic: bytes, payload: bytes | str) -> Message:
-    return from_plain(Event if topic.startswith(b"event/") else Status, json.loads(payload))
+    kind = Event if topic.startswith(b"event/") else Status
+    return from_plain(kind, json.loads(payload))

@@ -12,7 +12,7 @@ from ..messages.events import Event, Status
 from ..queued import QueuedSink
 
 log = logging.getLogger(__name__)
-_METER_S = 0.1
+_METER_REFRESH_S = 0.1
 _METER_CELLS = 24
 _METER_FLOOR_DBFS = -72  # 3 dB a cell
 _QUEUE_LINES = 10_000
@@ -29,29 +29,38 @@ def printable(text: str) -> str:
 def describe(message: wire.Message) -> str:
     """One line for a person."""
     when = f"{message.time.astimezone():%H:%M:%S}  " if message.time else ""
-    if isinstance(message, Status):
-        what = f"status {message.state}, "
-        if message.state in ("listening", "silent"):  # otherwise there is no level to speak of
-            what += f"{message.level_dbfs:.0f} dBFS, "
-        what += f"{message.dropped_seconds:g} s dropped"
-    else:
-        if message.offset is None:
-            span = f"heard after {1000 * (message.decided - message.onset):.0f} ms"
-        else:
-            span = f"lasted {message.offset - message.onset:.2f} s"
-            if message.reason != "offset":
-                span += f" ({message.reason})"
-        what = f"{message.phase:<6} {message.label:<12} at {message.onset:7.2f} s  "
-        what += f"{span:<19} {message.confidence:.2f}"
+    what = _describe_status(message) if isinstance(message, Status) else _describe_event(message)
     return printable(f"{when}{what}  {message.source}")
+
+
+def _describe_status(status: Status) -> str:
+    parts = [f"status {status.state}"]
+    if status.state in ("listening", "silent"):  # otherwise there is no level to speak of
+        parts.append(f"{status.level_dbfs:.0f} dBFS")
+    parts.append(f"{status.dropped_seconds:g} s dropped")
+    return ", ".join(parts)
+
+
+def _describe_event(event: Event) -> str:
+    if event.offset is None:
+        timing = f"heard after {1000 * (event.decided - event.onset):.0f} ms"
+    else:
+        timing = f"lasted {event.offset - event.onset:.2f} s"
+        if event.reason != "offset":
+            timing += f" ({event.reason})"
+    return (
+        f"{event.phase:<6} {event.label:<12} at {event.onset:7.2f} s  "
+        f"{timing:<19} {event.confidence:.2f}"
+    )
 
 
 FORMATS: Mapping[str, Callable[[wire.Message], str]] = {"table": describe, "jsonl": wire.encode}
 
 
 def meter(name: str, level_dbfs: float) -> str:
-    lit = round(_METER_CELLS * min(1, max(0, 1 - level_dbfs / _METER_FLOOR_DBFS)))
-    return f"[{'#' * lit:<{_METER_CELLS}}] {level_dbfs:4.0f} dBFS {printable(name)}"
+    share = min(1, max(0, 1 - level_dbfs / _METER_FLOOR_DBFS))
+    bar = "#" * round(_METER_CELLS * share)
+    return f"[{bar:<{_METER_CELLS}}] {level_dbfs:4.0f} dBFS {printable(name)}"
 
 
 class Terminal(QueuedSink[Event]):
@@ -72,7 +81,7 @@ class Terminal(QueuedSink[Event]):
 
     def _work(self) -> None:
         while self._running():
-            events = self._take(_METER_S if self._levels else None)
+            events = self._take(_METER_REFRESH_S if self._levels else None)
             if self._levels and self._running() and not events:
                 meters = [meter(name, level) for name, level in self._levels().items()]
                 _draw_meter("  ".join(meters))

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 Sent = TypeVar("Sent", Event, Status)
 _LINGER_MS = 1000
+# Clients send only subscriptions and replay requests, which are short.
 _MAX_INCOMING_BYTES = 4096
 
 
@@ -37,35 +38,46 @@ def _ipc_in_use(endpoint: str) -> bool:
     return True
 
 
+def _is_open_to_network(bound: Socket) -> bool:
+    endpoint = bound.getsockopt_string(zmq.LAST_ENDPOINT)
+    tcp = re.fullmatch(r"tcp://\[?(?P<host>.*?)]?:\d+", endpoint)
+    return tcp is not None and not is_loopback(tcp["host"])
+
+
 class _Clients:
     """Without an authenticator, CURVE would admit anyone who knows the server's public key."""
 
     def __init__(self, curve: "Curve") -> None:
-        self._keys = {read_key(path)[0] for path in curve.clients}
+        self._public_keys = set()
+        for path in curve.clients:
+            public_key, _ = read_key(path)
+            self._public_keys.add(public_key)
 
     def callback(self, _domain: str, key: bytes) -> bool:
-        return key in self._keys
+        return key in self._public_keys
 
 
 class Publisher:
     """Numbers each topic's messages and sends them, from any thread, without ever waiting."""
 
     def __init__(self, endpoint: str, curve: "Curve | None" = None) -> None:
-        self._keys = curve and read_key(curve.key, secret=True)
+        self._keys = read_key(curve.key, secret=True) if curve else None
         self._context: zmq.Context[Socket] = zmq.Context()
-        self._guard = None
+        self._authenticator = None
         if curve:
             from zmq.auth.thread import ThreadAuthenticator
 
-            clients, self._guard = _Clients(curve), ThreadAuthenticator(self._context)
-            self._guard.start()
-            self._guard.configure_curve_callback("*", clients)
+            clients = _Clients(curve)
+            self._authenticator = ThreadAuthenticator(self._context)
+            self._authenticator.start()
+            self._authenticator.configure_curve_callback("*", clients)
         try:
             self._socket = self.bind(zmq.PUB, endpoint)
         except AedstreamError:
             self.close()
             raise
         self.endpoint = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
+        # How many messages each topic has had.
         self._n_events: Counter[str] = Counter()
         self._n_statuses: Counter[str] = Counter()
         self._lock = threading.Lock()
@@ -88,8 +100,7 @@ class Publisher:
             if number == zmq.EADDRINUSE:
                 raise AedstreamError(in_use) from None
             raise bad_endpoint(endpoint, zmq.strerror(number)) from None
-        host = re.fullmatch(r"tcp://\[?(.*?)]?:\d+", bound.getsockopt_string(zmq.LAST_ENDPOINT))
-        if host and not is_loopback(host[1]) and not self._keys:
+        if not self._keys and _is_open_to_network(bound):
             log.warning("anyone who can reach %s can read the events; see [curve]", endpoint)
         return bound
 
@@ -110,6 +121,6 @@ class Publisher:
 
     def close(self) -> None:
         """Give subscribers a moment to take the last messages."""
-        if self._guard:
-            self._guard.stop()
+        if self._authenticator:
+            self._authenticator.stop()
         self._context.destroy(linger=_LINGER_MS)
