@@ -77,6 +77,13 @@ def test_one_split_file_can_hold_both_parts(tmp_path):
         ({"a.txt": "\n3\t2\tx"}, "a.txt, line 2: the offset"),
         ({"b.txt": "1\t2\tx"}, "b.txt: no recording has this name"),
         ({"a.txt": "1\t2\tx", "found.tsv": "a.wav\t1.1\t2\tx"}, "a.txt, line 1 gives other times"),
+        (
+            {
+                "a.txt": "".join(f"{second}\t{second + 1}\tx\n" for second in range(50)),
+                "found.tsv": "a.wav\t1.1\t2\tx",
+            },
+            "a.txt, line 1 gives other times",
+        ),
         ({}, "no labelled audio"),
     ],
 )

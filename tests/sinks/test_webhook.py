@@ -40,19 +40,34 @@ def tell(sink, *changes):
         source, *label, state = change.split()
         if label:
             event = Event(
-                run="r", seq=1, id=1, phase="start", source=source, label=label[0],
-                confidence=1, onset=1, offset=None, decided=2,
-            )  # fmt: skip
+                run="r",
+                seq=1,
+                id=1,
+                phase="start",
+                source=source,
+                label=label[0],
+                confidence=1,
+                onset=1,
+                offset=None,
+                decided=2,
+            )
             sink.alert(Alert(state, event, None if state == "on" else "lost"))
         else:
             status = Status(
-                run="r", source=source, state=state, level_dbfs=-30, clock=1, dropped_seconds=0,
-                overruns=0, time=datetime(2027, 1, 2, tzinfo=UTC), open=(),
-            )  # fmt: skip
+                run="r",
+                source=source,
+                state=state,
+                level_dbfs=-30,
+                clock=1,
+                dropped_seconds=0,
+                overruns=0,
+                time=datetime(2027, 1, 2, tzinfo=UTC),
+                open=(),
+            )
             sink.status(status)
 
 
-def heard(hook):
+def received(hook):
     cells = [(body["source"], body["label"], body["state"]) for body in hook.accepted]
     return [" ".join(filter(None, row)) for row in cells]
 
@@ -73,14 +88,18 @@ def test_posts_say_why_a_sensor_is_not_on_and_what_became_of_the_source(hook, op
     tell(sink, "a listening", "a listening", "a knock on", "a alarm on", "a lost", "a lost")
     tell(sink, "a alarm unknown")
     assert sink.close(60)
-    assert heard(hook) == ["a listening", "a alarm on", "a lost", "a alarm unknown"]
+    assert received(hook) == ["a listening", "a alarm on", "a lost", "a alarm unknown"]
     _, on, lost, unknown = hook.accepted
     assert on.keys() == {"v", "state", "source", "label", "event"}
     assert unknown["reason"] == "lost"
     assert lost == {
-        "v": 1, "state": "lost", "source": "a", "label": None, "event": None,
+        "v": 1,
+        "state": "lost",
+        "source": "a",
+        "label": None,
+        "event": None,
         "time": "2027-01-02T00:00:00.000Z",
-    }  # fmt: skip
+    }
 
 
 def test_a_receiver_that_was_down_hears_everything_with_warnings_first(open_sink, caplog):
@@ -91,9 +110,14 @@ def test_a_receiver_that_was_down_hears_everything_with_warnings_first(open_sink
     wait_for(lambda: sink.failing and "trying again" in caplog.text)
     with Hook(port=gone.server_port) as back:
         recover(back, sink)
-    assert heard(back) == [
-        "b listening", "b alarm on", "a knock on", "b dog on", "a knock off", "a lost",
-    ]  # fmt: skip
+    assert received(back) == [
+        "b listening",
+        "b alarm on",
+        "a knock on",
+        "b dog on",
+        "a knock off",
+        "a lost",
+    ]
     assert sink.dropped == 0
     assert "SECRET" not in caplog.text
 
@@ -108,7 +132,7 @@ def test_a_loss_arrives_before_its_off_and_nothing_stale_after_a_warning(hook, o
     changes = ["a lost", "a alarm off", "a listening", "a alarm on", "a lost", "a knock off"]
     tell(sink, *changes)
     wait_for(lambda: len(hook.accepted) == 7)
-    assert heard(hook)[1:] == changes
+    assert received(hook)[1:] == changes
 
 
 def test_a_loss_outlasts_a_receiver_that_crashes_on_everything(hook, open_sink):
@@ -117,9 +141,9 @@ def test_a_loss_outlasts_a_receiver_that_crashes_on_everything(hook, open_sink):
     tell(sink, "a listening", "a lost")
     wait_for(lambda: len(hook.posts) > 8)
     hook.answer = lambda body: 200
-    wait_for(lambda: "a lost" in heard(hook))
+    wait_for(lambda: "a lost" in received(hook))
     assert sink.close(60)
-    assert heard(hook)[-1] == "a lost"
+    assert received(hook)[-1] == "a lost"
 
 
 def test_a_full_backlog_keeps_warnings_and_each_last_word(hook, open_sink, monkeypatch):
@@ -130,7 +154,7 @@ def test_a_full_backlog_keeps_warnings_and_each_last_word(hook, open_sink, monke
     tell(sink, *["b knock on", "b knock off"] * 50)
     recover(hook, sink)
     knocks = ["b knock on", "b knock off"] * 2
-    assert heard(hook) == ["a alarm on", "a alarm off", "a dog off", *knocks, "a lost"]
+    assert received(hook) == ["a alarm on", "a alarm off", "a dog off", *knocks, "a lost"]
     assert sink.dropped == 97
 
 
@@ -141,7 +165,7 @@ def test_when_its_time_is_up_only_what_is_still_true_waits(hook, open_sink, monk
     tell(sink, "a listening", "a knock on", "a knock off", "a lost")
     wait_for(lambda: sink.dropped == 2)
     recover(hook, sink)
-    assert heard(hook) == ["a knock off", "a lost"]
+    assert received(hook) == ["a knock off", "a lost"]
 
 
 def test_a_post_that_always_crashes_the_receiver_is_given_up(hook, open_sink, monkeypatch):
@@ -149,7 +173,7 @@ def test_a_post_that_always_crashes_the_receiver_is_given_up(hook, open_sink, mo
     hook.answer = lambda body: 500 if body["label"] == "dog" else 200
     tell(open_sink(), "a dog on", "a knock on")
     wait_for(lambda: hook.accepted)
-    assert heard(hook) == ["a knock on"]
+    assert received(hook) == ["a knock on"]
 
 
 @pytest.mark.parametrize("code", [400, 500, HANG_UP])
@@ -161,7 +185,7 @@ def test_a_receiver_of_on_and_off_alone_gets_alerts_at_once(hook, open_sink, mon
     wait_for(lambda: hook.posts)
     tell(sink, "a alarm on", "a lost", "a alarm unknown", "a listening", "a alarm on", "a dog on")
     wait_for(lambda: len(hook.accepted) == 3 and not sink.failing)
-    assert heard(hook) == ["a alarm on", "a alarm on", "a dog on"]
+    assert received(hook) == ["a alarm on", "a alarm on", "a dog on"]
 
 
 def test_the_states_of_2000_sources_fit_and_wait_for_alerts(hook, open_sink):
@@ -173,9 +197,13 @@ def test_the_states_of_2000_sources_fit_and_wait_for_alerts(hook, open_sink):
     wait_for(lambda: hook.posts and hook.posts[-1][1]["source"] == "1999")
     hook.answer = lambda body: 200
     wait_for(lambda: len(hook.accepted) > 5)
-    assert heard(hook)[:5] == [
-        "1999 listening", "1999 lost", "1999 knock off", "0 listening", "0 lost",
-    ]  # fmt: skip
+    assert received(hook)[:5] == [
+        "1999 listening",
+        "1999 lost",
+        "1999 knock off",
+        "0 listening",
+        "0 lost",
+    ]
     assert sink.dropped == 0
 
 
@@ -204,6 +232,11 @@ def test_a_noise_gate_is_told_twice_and_then_when_it_is_over():
     states = (["listening"] * 3 + ["silent"] * 3) * 100 + ["listening"] * 100 + ["silent", "lost"]
     told = [(now, state) for now, state in enumerate(states) if changes.is_news("a", state, now)]
     assert told == [
-        (0, "listening"), (3, "silent"), (6, "listening"), (9, "silent"),
-        (599 + STEADY_S, "listening"), (700, "silent"), (701, "lost"),
-    ]  # fmt: skip
+        (0, "listening"),
+        (3, "silent"),
+        (6, "listening"),
+        (9, "silent"),
+        (599 + STEADY_S, "listening"),
+        (700, "silent"),
+        (701, "lost"),
+    ]

@@ -117,7 +117,7 @@ def test_a_flac_file_with_its_middle_wiped_keeps_its_timing(tmp_path, caplog):
 
 
 def test_absurd_jumps_in_the_timestamps_are_left_out(tmp_path, caplog):
-    content = encode(noise(2), "matroska", "aac", retime=lambda s: s + 10**6 * (s > 1))
+    content = encode(noise(2), "matroska", "aac", retime=lambda s: s + 10**6 if s > 1 else s)
     assert read(tmp_path, content).size < 2.2 * RATE_HZ
     assert "jump too far" in caplog.text
 

@@ -1,4 +1,4 @@
-"""Streams from real servers, heard in this process with short waits."""
+"""Streams from real servers, read in this process with short waits."""
 
 import io
 import threading
@@ -18,7 +18,7 @@ from tests.helpers import PATIENCE_S, RATE_HZ, wait_for
 from tests.sources.media import MediaServer, encode, noise, playlist, segments
 
 
-class Heard:
+class Reader:
     """Runs a stream in a thread, and keeps its audio."""
 
     def __init__(self, url):
@@ -51,20 +51,30 @@ class Heard:
 
 
 @pytest.fixture
-def stack(monkeypatch):
+def threads(monkeypatch):
+    """The short waits stay in place until every thread in this list has ended."""
     monkeypatch.setattr(network, "_SOON", network._Waits(0.02, 0.05))
     monkeypatch.setattr(network, "_SLOWLY", network._Waits(0.05, 0.1))
     monkeypatch.setattr(network, "_MUTE_S", 0.5)
+    started = []
+    yield started
+    for thread in started:
+        thread.join(PATIENCE_S)
+
+
+@pytest.fixture
+def stack(threads):
     with ExitStack() as stack:
         yield stack
 
 
 @pytest.fixture
-def hear(stack):
+def read_stream(stack, threads):
     def start(url):
-        heard = Heard(url)
-        stack.callback(heard.stream.stop)
-        return heard
+        reader = Reader(url)
+        threads.append(reader.thread)
+        stack.callback(reader.stream.stop)
+        return reader
 
     return start
 
@@ -82,7 +92,7 @@ def released(stack):
     return event
 
 
-def test_a_pause_between_bursts_keeps_the_connection_and_loses_nothing(serve, hear):
+def test_a_pause_between_bursts_keeps_the_connection_and_loses_nothing(serve, read_stream):
     content = encode(noise(8), "adts", "aac")
     may_close = threading.Event()
 
@@ -93,18 +103,18 @@ def test_a_pause_between_bursts_keeps_the_connection_and_loses_nothing(serve, he
         may_close.wait()
 
     server = serve(answer)
-    heard = hear(server.url)
-    wait_for(lambda: heard.seconds > 7.5)
+    reader = read_stream(server.url)
+    wait_for(lambda: reader.seconds > 7.5)
     assert len(server.requests) == 1
-    assert heard.stream.max_pause_s > 10
+    assert reader.stream.max_pause_s > 10
     server.answer = lambda request: request.reply(status=503)
     may_close.set()
     wait_for(lambda: len(server.requests) > 1)
-    assert heard.stream.max_pause_s == 0
-    heard.assert_is(content)
+    assert reader.stream.max_pause_s == 0
+    reader.assert_is(content)
 
 
-def test_a_frozen_connection_is_replaced(serve, hear, released, monkeypatch):
+def test_a_frozen_connection_is_replaced(serve, read_stream, released, monkeypatch):
     monkeypatch.setattr(network, "MAX_BURST_PAUSE_S", 0.5)
 
     def answer(request):
@@ -112,24 +122,26 @@ def test_a_frozen_connection_is_replaced(serve, hear, released, monkeypatch):
         released.wait()
 
     server = serve(answer)
-    heard = hear(server.url)
-    wait_for(lambda: heard.seconds > 5)
-    assert heard.gaps_s
+    reader = read_stream(server.url)
+    wait_for(lambda: reader.seconds > 5)
+    assert reader.gaps_s
 
 
-def test_a_recording_without_a_length_is_heard_once_and_new_audio_after_it(serve, hear, caplog):
+def test_a_recording_without_a_length_is_heard_once_and_new_audio_after_it(
+    serve, read_stream, caplog
+):
     content = encode(np.r_[np.zeros(RATE_HZ, np.float32), noise(3)], "adts", "aac")
     server = serve(lambda request: request.reply(content))
-    heard = hear(server.url)
+    reader = read_stream(server.url)
     wait_for(lambda: len(server.requests) > 3)
-    heard.assert_is(content)
+    reader.assert_is(content)
     assert caplog.text.count("no new audio") == 1
     content = encode(noise(3, seed=1), "adts", "aac")
-    wait_for(lambda: heard.seconds > 7)
+    wait_for(lambda: reader.seconds > 7)
 
 
 @pytest.mark.parametrize("length", [None, 2**31 - 1])
-def test_a_live_stream_that_claims_a_length_is_taken_up_again(serve, hear, length):
+def test_a_live_stream_that_claims_a_length_is_taken_up_again(serve, read_stream, length):
     def answer(request):
         content = bytearray(encode(noise(3, seed=len(server.requests)), "wav", "pcm_s16le"))
         data = content.index(b"data")
@@ -137,12 +149,12 @@ def test_a_live_stream_that_claims_a_length_is_taken_up_again(serve, hear, lengt
         request.reply(content, length=length)
 
     server = serve(answer)
-    heard = hear(server.url)
-    wait_for(lambda: heard.seconds > 7)
-    assert len(heard.gaps_s) >= 2
+    reader = read_stream(server.url)
+    wait_for(lambda: reader.seconds > 7)
+    assert len(reader.gaps_s) >= 2
 
 
-def test_a_recording_that_breaks_off_goes_on_from_there_and_ends(serve, hear):
+def test_a_recording_that_breaks_off_goes_on_from_there_and_ends(serve, read_stream):
     content = encode(noise(2), "adts", "aac")
     with av.open(io.BytesIO(content)) as container:
         cut = list(container.demux())[20].pos
@@ -151,40 +163,40 @@ def test_a_recording_that_breaks_off_goes_on_from_there_and_ends(serve, hear):
         request.reply(content[:cut] if len(server.requests) == 1 else content, length=len(content))
 
     server = serve(answer)
-    heard = hear(server.url)
-    heard.thread.join(PATIENCE_S)
-    assert not heard.thread.is_alive()
-    heard.assert_is(content)
+    reader = read_stream(server.url)
+    reader.thread.join(PATIENCE_S)
+    assert not reader.thread.is_alive()
+    reader.assert_is(content)
 
 
-def test_a_stream_survives_a_change_of_codec(serve, hear, released):
+def test_a_stream_survives_a_change_of_codec(serve, read_stream, released):
     def answer(request):
         request.reply(encode(noise(3), "mpegts", "aac") + encode(noise(4), "mpegts", "mp2"))
         released.wait()
 
-    heard = hear(serve(answer).url)
-    wait_for(lambda: heard.seconds > 6.5)
-    assert heard.gaps_s == []
+    reader = read_stream(serve(answer).url)
+    wait_for(lambda: reader.seconds > 6.5)
+    assert reader.gaps_s == []
 
 
-def test_a_hole_in_a_streams_timestamps_is_a_gap_but_a_clock_being_set_is_not(serve, hear):
+def test_a_hole_in_a_streams_timestamps_is_a_gap_but_a_clock_being_set_is_not(serve, read_stream):
     def retime(time_s):
         if time_s > 6:
             return time_s + 5000
         return None if 2 < time_s < 4 else time_s
 
     content = encode(noise(8), "flv", "aac", retime=retime)
-    heard = hear(serve(lambda request: request.reply(content)).url)
-    wait_for(lambda: heard.seconds > 5.9)
-    assert heard.gaps_s == [pytest.approx(2, abs=0.1)]
+    reader = read_stream(serve(lambda request: request.reply(content)).url)
+    wait_for(lambda: reader.seconds > 5.9)
+    assert reader.gaps_s == [pytest.approx(2, abs=0.1)]
 
 
 @pytest.mark.parametrize("form", ["flv", "mpegts"])
-def test_audio_behind_a_large_keyframe_is_found(serve, hear, caplog, form):
+def test_audio_behind_a_large_keyframe_is_found(serve, read_stream, caplog, form):
     content = encode(noise(3), form, "aac", retime=lambda s: s + 0.2, keyframe=768)
     assert len(content) > 400_000
-    heard = hear(serve(lambda request: request.reply(content)).url)
-    wait_for(lambda: heard.seconds > 2.9)
+    reader = read_stream(serve(lambda request: request.reply(content)).url)
+    wait_for(lambda: reader.seconds > 2.9)
     assert "no audio" not in caplog.text
 
 
@@ -208,37 +220,37 @@ class Hls:
 
 
 def test_a_live_playlist_is_heard_once_through_outages_and_after_it_finishes(
-    serve, hear, caplog, monkeypatch
+    serve, read_stream, caplog, monkeypatch
 ):
     monkeypatch.setattr(network, "_PLAYLIST_PAUSE_S", 0.5)
     hls = Hls(59, 6)
     hls.numbers = range(4)
-    heard = hear(f"{serve(hls).url}/live.m3u8")
-    wait_for(lambda: heard.seconds > 17)
+    reader = read_stream(f"{serve(hls).url}/live.m3u8")
+    wait_for(lambda: reader.seconds > 17)
     hls.numbers = range(0)
     wait_for(lambda: "Server Error" in caplog.text)
     hls.numbers = range(2, 5)
-    wait_for(lambda: heard.seconds > 23)
+    wait_for(lambda: reader.seconds > 23)
     hls.finished = True
     hls.numbers = range(6)
     wait_for(lambda: "no new audio" in caplog.text)
-    heard.assert_is(b"".join(hls.pieces[1:6]))
+    reader.assert_is(b"".join(hls.pieces[1:6]))
 
     hls.numbers = range(0)
     hls.finished = False
     hls.numbers = range(7, 10)
-    wait_for(lambda: heard.seconds > 45)
-    assert heard.gaps_s == [pytest.approx(6, abs=0.1)]
+    wait_for(lambda: reader.seconds > 45)
+    assert reader.gaps_s == [pytest.approx(6, abs=0.1)]
 
 
-def test_a_finished_playlist_is_heard_once_and_ends(serve, hear):
+def test_a_finished_playlist_is_heard_once_and_ends(serve, read_stream):
     hls = Hls(1.9, 1)
     hls.numbers = range(len(hls.pieces))
     hls.finished = True
-    heard = hear(f"{serve(hls).url}/a.m3u8")
-    heard.thread.join(PATIENCE_S)
-    assert not heard.thread.is_alive()
-    heard.assert_is(b"".join(hls.pieces))
+    reader = read_stream(f"{serve(hls).url}/a.m3u8")
+    reader.thread.join(PATIENCE_S)
+    assert not reader.thread.is_alive()
+    reader.assert_is(b"".join(hls.pieces))
 
 
 @pytest.mark.parametrize("period", [1, 50])
@@ -277,18 +289,18 @@ def test_a_refused_login_is_tried_once_and_then_left_for_minutes(
     assert PASSWORD not in caplog.text
 
 
-def test_a_camera_is_heard_once_its_microphone_is_switched_on(stack, hear, caplog):
+def test_a_camera_is_heard_once_its_microphone_is_switched_on(stack, read_stream, caplog):
     camera = stack.enter_context(FussyCamera())
     camera.tracks = ["video"]
-    heard = hear(camera.url)
+    reader = read_stream(camera.url)
     wait_for(lambda: len(camera.sessions) > 1)
     assert caplog.text.count("no audio track") == 1
     camera.tracks = ["video", "audio"]
-    wait_for(lambda: heard.seconds)
+    wait_for(lambda: reader.seconds)
 
 
-def test_a_mute_camera_is_asked_for_video_too_from_then_on(stack, hear):
+def test_a_mute_camera_is_asked_for_video_too_from_then_on(stack, read_stream):
     camera = stack.enter_context(FussyCamera())
-    hear(camera.url)
+    read_stream(camera.url)
     wait_for(lambda: len(camera.sessions) > 2)
     assert camera.sessions[:3] == [["audio"], ["video", "audio"], ["video", "audio"]]
