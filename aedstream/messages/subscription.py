@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 File = str | PathLike[str]
 # A daemon answers within a second, so after this the request has been lost.
 _REPLY_S = 5.0
-_UNHEARD: dict[State, str] = {"lost": "is lost", "ended": "has ended"}
+_WITHOUT_AUDIO: dict[State, str] = {"lost": "is lost", "ended": "has ended"}
 
 
 class _Keys(NamedTuple):
@@ -76,7 +76,9 @@ class _Link:
         endpoint = status.replay
         if endpoint.startswith("tcp://") and self.endpoint.startswith("tcp://"):
             # The daemon may know its host by another name.
-            endpoint = f"{self.endpoint.rpartition(':')[0]}:{endpoint.rpartition(':')[2]}"
+            scheme_and_host, _, _ = self.endpoint.rpartition(":")
+            _, _, port = endpoint.rpartition(":")
+            endpoint = f"{scheme_and_host}:{port}"
         is_overdue = self._asked_at is not None and time.monotonic() > self._asked_at + _REPLY_S
         if is_overdue or status.store != self._store or endpoint != self._replay_endpoint:
             self._close_replay()
@@ -118,9 +120,11 @@ class _Link:
         self._states[status.source] = status.state
         if status.state == before:
             return
-        if status.state in _UNHEARD:
-            log.warning("%r %s, so no events come from it", status.source, _UNHEARD[status.state])
-        elif before in _UNHEARD:
+        if status.state in _WITHOUT_AUDIO:
+            log.warning(
+                "%r %s, so no events come from it", status.source, _WITHOUT_AUDIO[status.state]
+            )
+        elif before in _WITHOUT_AUDIO:
             # Also a warning, so that whoever was shown the loss is shown this.
             log.warning("%r is back, and %s", status.source, status.state)
 

@@ -1,19 +1,17 @@
 """Turns events into sensors that do not flap: hold, cooldown, and N within T seconds."""
 
 from collections import defaultdict, deque
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from math import inf
 from typing import Literal
 
 from ..messages.events import WARNINGS, Event, Reason, Status
-from .settings import Rule
+from .settings import MAX_COUNT, Rule
 
 _DEFAULTS = {"hold_s": 3.0, "cooldown_s": 0.0, "count": 1, "within_s": 60.0}
 # The rules that can delay a sensor. Those under "*" never apply to a warning.
 _HOLDS_BACK = ("count", "cooldown_s")
-# The most that a rule's count can be.
-_MAX_COUNT = 1000
 # The slowest warning takes two groups of beeps, 7 s apart, to confirm, and one may be cut.
 CONFIRM_S = 16.0
 SensorState = Literal["on", "off", "unknown"]
@@ -57,7 +55,7 @@ class _Sensor:
     quiet_since: float = inf
     off_since: float = -inf
     doubt: Why | None = None
-    starts: deque[float] = field(default_factory=lambda: deque(maxlen=_MAX_COUNT))
+    starts: deque[float] = field(default_factory=lambda: deque(maxlen=MAX_COUNT))
 
     def alert(self) -> Alert:
         if self.state == "on":
@@ -75,7 +73,30 @@ class _Source:
     is_silent: bool = False
     clock_s: float = 0.0
 
-    def has_warning_on(self) -> bool:
+    def update(self, status: Status) -> Why | None:
+        """Return why a sound may have been missed since the last status, if one may."""
+        trouble: Why | None = None
+        if status.state == "lost" or status.state == "ended":
+            trouble = status.state
+            self.unbroken_since_s = None
+        elif status.dropped_seconds > self.dropped_s:
+            trouble = "gap"
+            self.unbroken_since_s = status.clock
+        elif self.unbroken_since_s is None:
+            self.unbroken_since_s = status.clock
+        elif status.state == "silent":
+            # A muted microphone hears no alarm, so this time does not count as quiet.
+            self.unbroken_since_s += status.clock - self.clock_s
+            if self._has_warning_on():
+                self.unbroken_since_s = status.clock
+        self.is_silent = status.state == "silent"
+        if self.is_silent and not trouble:
+            trouble = "silent"
+        self.dropped_s = status.dropped_seconds
+        self.clock_s = status.clock
+        return trouble
+
+    def _has_warning_on(self) -> bool:
         return any(self.sensors[label].state == "on" for label in WARNINGS & self.sensors.keys())
 
 
@@ -112,26 +133,7 @@ class Alerts:
     def note_status(self, status: Status, now: float, *, is_file: bool = False) -> list[Alert]:
         """is_file says that nothing goes unheard when this source comes to its end."""
         source = self._sources[status.source]
-        trouble: Why | None = None
-        if status.state == "lost" or status.state == "ended":
-            trouble = status.state
-            source.unbroken_since_s = None
-        elif status.dropped_seconds > source.dropped_s:
-            trouble = "gap"
-            source.unbroken_since_s = status.clock
-        elif source.unbroken_since_s is None:
-            source.unbroken_since_s = status.clock
-        elif status.state == "silent":
-            # A muted microphone hears no alarm, so this time does not count as quiet.
-            source.unbroken_since_s += status.clock - source.clock_s
-            if source.has_warning_on():
-                source.unbroken_since_s = status.clock
-        source.is_silent = status.state == "silent"
-        if source.is_silent and not trouble:
-            trouble = "silent"
-        source.dropped_s = status.dropped_seconds
-        source.clock_s = status.clock
-
+        trouble = source.update(status)
         alerts = []
         for sensor in source.sensors.values():
             if trouble and not (trouble == "ended" and is_file):
@@ -162,19 +164,16 @@ class Alerts:
 
     def active(self) -> list[Alert]:
         """The sensors that are not off."""
-        sensors = (
-            sensor for source in self._sources.values() for sensor in source.sensors.values()
-        )
-        return [sensor.alert() for sensor in sensors if sensor.state != "off"]
+        return [sensor.alert() for sensor in self._all_sensors() if sensor.state != "off"]
 
     def in_doubt(self) -> list[Alert]:
         """The warnings that may be going on unheard, even while their sensors are held on."""
-        return [
-            Alert("unknown", sensor.event, sensor.doubt)
-            for source in self._sources.values()
-            for sensor in source.sensors.values()
-            if sensor.doubt
-        ]
+        doubted = [sensor for sensor in self._all_sensors() if sensor.doubt]
+        return [Alert("unknown", sensor.event, sensor.doubt) for sensor in doubted]
+
+    def _all_sensors(self) -> Iterator[_Sensor]:
+        for source in self._sources.values():
+            yield from source.sensors.values()
 
     def _setting(self, label: str, name: str) -> float:
         keys = [label, "*"]

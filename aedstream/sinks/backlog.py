@@ -91,7 +91,10 @@ class Backlog:
         self._lanes[post.lane][post] = None
 
     def most_urgent(self) -> Post | None:
-        return next((post for posts in self._lanes.values() for post in posts), None)
+        for posts in self._lanes.values():
+            if posts:
+                return next(iter(posts))
+        return None
 
     def before(self, post: Post) -> list[Post]:
         """The earlier posts about its sensor and about its source, which it must not overtake."""
@@ -109,7 +112,9 @@ class Backlog:
         """The post to give up, if the last one added was one too many."""
         if len(self) - len(self._by_subject) <= self._capacity:
             return []
-        return [next(post for lane in _FIRST_TO_DROP for post in self._outdated[lane])]
+        lanes = [lane for lane in _FIRST_TO_DROP if self._outdated[lane]]
+        oldest = next(iter(self._outdated[lanes[0]]))
+        return [oldest]
 
     def expired(self, made_before_s: float) -> list[Post]:
         """A subject's latest post is still true, so it expires only if it was set aside."""

@@ -27,6 +27,9 @@ WITHDRAWN = ""
 _KEEPALIVE_S = 5
 # A connection that lasted this long did work, so its loss is news.
 _STEADY_S = 20
+# The waits between attempts to connect.
+_FIRST_WAIT_S = 0.5
+_LONGEST_WAIT_S = 4
 # Beyond this many waiting changes, only the latest payload of each topic is sent.
 _QUEUE_MESSAGES = 10_000
 # paho's own limit of 20 would pass only 200 messages a second to a broker 50 ms away.
@@ -139,7 +142,7 @@ class Connection(QueuedSink[Retained]):
             self.resend_after(0)
 
     def _work(self) -> None:
-        retries = Retries(self._closing, first_s=0.5, longest_s=4)
+        retries = Retries(self._closing, first_s=_FIRST_WAIT_S, longest_s=_LONGEST_WAIT_S)
         while not self._abandoned:
             # The broker may be back by the time of a stop, and still hold stale payloads.
             is_last_try = self._closing.is_set()

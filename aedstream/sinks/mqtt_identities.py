@@ -267,7 +267,7 @@ class _Matching:
                 continue
             former = alike[0].origin
             n_claimants = sum(_is_alike(former, other) for other in appeared)
-            if len(alike) == 1 and n_claimants == 1 and not self._has_twin(origin):
+            if len(alike) == 1 and n_claimants == 1 and not self._has_identical_device(origin):
                 self._pair(origin, alike[0])
                 log.info("%s keeps the Home Assistant entities of %s", origin.name, former.name)
             else:
@@ -278,7 +278,7 @@ class _Matching:
                     former.name,
                 )
 
-    def _has_twin(self, origin: Origin) -> bool:
+    def _has_identical_device(self, origin: Origin) -> bool:
         """Only the card's number tells identical microphones apart, and all may have shifted."""
         if origin.kind != "device":
             return False

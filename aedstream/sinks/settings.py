@@ -7,6 +7,8 @@ from msgspec import Meta
 
 from ..settings_file import Settings
 
+# The most events that a rule may wait for.
+MAX_COUNT = 1000
 Seconds = Annotated[float, Meta(ge=0, le=86_400)]
 
 
@@ -22,7 +24,7 @@ class Rule(Settings, frozen=True, kw_only=True):
 
     hold_s: Seconds | None = None
     cooldown_s: Seconds | None = None
-    count: Annotated[int, Meta(ge=1, le=1000)] | None = None
+    count: Annotated[int, Meta(ge=1, le=MAX_COUNT)] | None = None
     within_s: Seconds | None = None
 
 

@@ -46,7 +46,7 @@ class HoleFinder:
         due_s = start_s
         previous_ahead_s = 0.0
         # A frame that jumps waits for the next, which tells whether its timestamp alone is wrong.
-        jumper = None
+        held_frame = None
         jump_s = 0.0
         for frame in frames:
             pts = frame.pts
@@ -55,31 +55,32 @@ class HoleFinder:
                 if due_s is None:
                     due_s = pts * tick_s
                 ahead_s = pts * tick_s - due_s
-            if jumper is not None:
+            if held_frame is not None:
                 assert due_s is not None
                 is_taken_back = ahead_s is not None and ahead_s / jump_s < 0.5
                 if not is_taken_back:
                     yield from self._jump(jump_s)
                     due_s += jump_s
                     previous_ahead_s = 0.0
-                    ahead_s = None if ahead_s is None else ahead_s - jump_s
-                self.audio_s += jumper.samples / jumper.sample_rate
-                yield jumper
-                jumper = None
+                    if ahead_s is not None:
+                        ahead_s -= jump_s
+                self.audio_s += held_frame.samples / held_frame.sample_rate
+                yield held_frame
+                held_frame = None
             length_s = frame.samples / frame.sample_rate
             if due_s is not None:
                 due_s += length_s
             if ahead_s is not None:
                 if ahead_s > _MIN_HOLE_S or ahead_s < previous_ahead_s - _RESTART_S:
-                    jumper = frame
+                    held_frame = frame
                     jump_s = ahead_s
                     continue
                 previous_ahead_s = ahead_s
             self.audio_s += length_s
             yield frame
-        if jumper is not None:
+        if held_frame is not None:
             yield from self._jump(jump_s)
-            yield jumper
+            yield held_frame
 
     def _jump(self, seconds: float) -> Iterator[Hole]:
         if seconds < 0:

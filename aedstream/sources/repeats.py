@@ -19,20 +19,20 @@ _DOUBT_S = 2.0
 class RepeatFilter:
     """Remembers a checksum of each packet, and finds where a new connection overlaps them.
 
-    A microphone never gives the same packets twice, so a run of equal ones has been heard before.
+    A microphone never gives the same packets twice, so a run of equal ones has come before.
     """
 
     def __init__(self) -> None:
-        self._heard = array("H")
+        self._checksums = array("H")
         self.reconnect()
 
     def reconnect(self) -> None:
-        self.is_seamless = False  # whether the first new packet follows the last one heard
+        self.is_seamless = False  # whether the first new packet follows the last old one
         self._is_matching = True
         self._n_matched = 0
         self._variety: set[int] = set()
         self._began = 0.0
-        # The places in _heard at which this connection may have begun.
+        # The places in _checksums at which this connection may have begun.
         self._starts = np.empty(0, np.intp)
 
     def is_repeat(self, packet: av.Packet | bytes, now: float) -> bool:
@@ -41,20 +41,20 @@ class RepeatFilter:
             if self._matches(checksum, now):
                 return True
             self._is_matching = False
-        if len(self._heard) >= _MAX_PACKETS:
-            del self._heard[: _MAX_PACKETS // 2]
-        self._heard.append(checksum)
+        if len(self._checksums) >= _MAX_PACKETS:
+            del self._checksums[: _MAX_PACKETS // 2]
+        self._checksums.append(checksum)
         return False
 
     def _matches(self, checksum: int, now: float) -> bool:
-        heard = np.frombuffer(self._heard, np.uint16)
+        checksums = np.frombuffer(self._checksums, np.uint16)
         if not self._n_matched:
             self._began = now
-            starts = np.flatnonzero(heard == checksum)
+            starts = np.flatnonzero(checksums == checksum)
         else:
-            starts = self._starts[self._starts + self._n_matched < heard.size]
-            starts = starts[heard[starts + self._n_matched] == checksum]
-        del heard  # an array cannot change size while numpy looks into it
+            starts = self._starts[self._starts + self._n_matched < checksums.size]
+            starts = starts[checksums[starts + self._n_matched] == checksum]
+        del checksums  # an array cannot change size while numpy looks into it
         is_varied = len(self._variety) >= _VARIED_PACKETS
         is_sure = is_varied and starts.size == 1
         if starts.size and (is_sure or now - self._began < _DOUBT_S):
@@ -70,8 +70,8 @@ class RepeatFilter:
         """Make what is remembered end with the packets that this connection repeated."""
         start = int(self._starts[-1])
         end = start + self._n_matched
-        self.is_seamless = len(self._heard) - end <= _TORN_PACKETS
+        self.is_seamless = len(self._checksums) - end <= _TORN_PACKETS
         if self.is_seamless:
-            del self._heard[end:]
+            del self._checksums[end:]
         else:
-            self._heard.extend(self._heard[start:end])
+            self._checksums.extend(self._checksums[start:end])

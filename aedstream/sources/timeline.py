@@ -28,7 +28,7 @@ _MAX_HELD_S = 10.0
 
 
 class Clock:
-    """origin is the monotonic time of the first sample, as judged by the promptest recent block.
+    """origin is the monotonic time of the first sample, as shown by the promptest recent block.
 
     By itself, it suits a stream whose own timestamps show its losses.
     """
@@ -181,7 +181,10 @@ class Stamper:
         self, samples: np.ndarray, arrived: float, n_delivered: int = 0, overflowed: bool = False
     ) -> Iterator[Audio]:
         """Yield what is now sure of its place. n_delivered counts dropped blocks and this one."""
-        self._n_delivered = n_delivered or self._n_delivered + len(samples)
+        if n_delivered:
+            self._n_delivered = n_delivered
+        else:
+            self._n_delivered += len(samples)
         self._held.append(_Block(self._n_delivered - len(samples), samples))
         self._overflowed = self._overflowed or overflowed
         self._arrived = arrived

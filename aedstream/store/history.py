@@ -152,9 +152,9 @@ def _last_shared_position(database: sqlite3.Connection, after: int, session: int
     if session is None:
         last_position = ask("SELECT max(seq) FROM sqlite_sequence") or 0
         return after if after <= last_position else latest_start
-    own_start = "SELECT max(after) FROM sessions WHERE id = :session"
-    if ask(own_start) is not None:
-        next_start = ask(f"SELECT min(after) FROM sessions WHERE after > ({own_start})")
+    session_start = "SELECT max(after) FROM sessions WHERE id = :session"
+    if ask(session_start) is not None:
+        next_start = ask(f"SELECT min(after) FROM sessions WHERE after > ({session_start})")
         return after if next_start is None else min(after, next_start)
     # The reader's session began after the backup was made, and before the restore.
     restored_at = ask("SELECT min(after) FROM sessions WHERE id > :session")

@@ -57,9 +57,9 @@ def is_made_from(retrained: Model, base: Model) -> bool:
         return False
     if retrained.decoder.thresholds[: len(base.labels)] != base.decoder.thresholds:
         return False
-    if retrained.patterns != base.patterns or len(retrained.frontend.nets) < len(
-        base.frontend.nets
-    ):
+    if retrained.patterns != base.patterns:
+        return False
+    if len(retrained.frontend.nets) < len(base.frontend.nets):
         return False
     for old_net, new_net in zip(base.frontend.nets, retrained.frontend.nets, strict=False):
         for old, new in zip(old_net.weights, new_net.weights, strict=False):
@@ -119,9 +119,9 @@ class RetrainedModels:
         """Oldest first. Those filed under another path may be from this base before it moved."""
         if self._is_built_in:
             return _named(self._root / "built-in", _FORMAT_1_NAME)
-        own_folder = hashlib.sha256(bytes(self.base)).hexdigest()[:12]
+        base_folder = hashlib.sha256(bytes(self.base)).hexdigest()[:12]
         paths = _named(self._root, _FORMAT_1_NAME, depth="*/*")
-        return sorted(paths, key=lambda path: path.parent.name == own_folder)
+        return sorted(paths, key=lambda path: path.parent.name == base_folder)
 
     def latest(self) -> Path | None:
         if not self._root.is_dir():
@@ -154,7 +154,8 @@ class RetrainedModels:
         folder = self.folder()
         folder.mkdir(exist_ok=True)
         numbers = [int(path.name.partition("-")[0]) for path in _named(folder, _NAME)]
-        path = folder / f"{max(numbers, default=0) + 1:06}-{_digest_of(trained)}.aed"
+        number = max(numbers, default=0) + 1
+        path = folder / f"{number:06}-{_digest_of(trained)}.aed"
         safe_files.move(trained, path)
         return path
 
