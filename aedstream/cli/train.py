@@ -18,11 +18,13 @@ _PRESETS = ("scratch", "xia-bs", "xia-es", "xia-cs-g", "xia-cs-e", "yu-deep-fore
 
 
 def _split_band(_context: Any, _option: Any, text: str | None) -> tuple[float, float] | None:
+    if not text:
+        return None
     try:
-        low, high = map(float, text.replace(",", "-").split("-")) if text else (0, 0)
+        low, high = map(float, text.replace(",", "-").split("-"))
     except ValueError:
         raise click.BadParameter("give two frequencies in Hz, such as 8000-14000.") from None
-    return (low, high) if text else None
+    return low, high
 
 
 @click.command("train")
@@ -36,7 +38,7 @@ def _split_band(_context: Any, _option: Any, text: str | None) -> tuple[float, f
 )
 @options.dataset
 @click.option(
-    "--settings", "file", type=options.FILE, help="TOML that overrides a preset's values."
+    "--settings", "settings_file", type=options.FILE, help="TOML that overrides a preset's values."
 )
 @click.option("--seed", type=click.IntRange(0, 2**31 - 1), default=0)
 @click.option("--steps", type=int, help="Of net training, for --finetune and scratch.")
@@ -52,14 +54,15 @@ def command(
     keep: Path | None,
     label_column: str | None,
     split: Path | None,
-    file: Path | None,
+    settings_file: Path | None,
     seed: int,
     **given: Any,
 ) -> None:
     """Make a model from DATA: a folder for each label, or recordings with label files."""
-    if (finetune and preset) or (keep and keep_built_in):
-        pair = "--finetune and --preset" if preset else "--keep and --keep-built-in"
-        raise click.UsageError(f"{pair} exclude each other.")
+    if finetune and preset:
+        raise click.UsageError("--finetune and --preset exclude each other.")
+    if keep and keep_built_in:
+        raise click.UsageError("--keep and --keep-built-in exclude each other.")
     if not os.access(output.parent, os.W_OK) or not output.parent.is_dir():
         raise AedstreamError(f"{output.parent}: cannot write there; choose another --output")
 
@@ -68,8 +71,12 @@ def command(
     from ..training.settings import choose_settings
 
     given = {name: value for name, value in given.items() if value is not None}
-    settings = choose_settings(preset or ("finetune" if finetune else "teach"), file, **given)
-    recordings = [recording for path in data for recording in read_dataset(path, label_column)]
+    if not preset:
+        preset = "finetune" if finetune else "teach"
+    settings = choose_settings(preset, settings_file, **given)
+    recordings = []
+    for path in data:
+        recordings += read_dataset(path, label_column)
     if split:
         recordings = choose(recordings, split, "train")
     base = load_model(keep) if keep or keep_built_in else None
@@ -85,7 +92,7 @@ def command(
     shutil.rmtree(work, ignore_errors=True)
     print_table(
         ["label", "events", "files", "recall", "false alarms/h", "confused with", "advice"],
-        [_row(verdict) for verdict in trained.reports],
+        [_row(report) for report in trained.reports],
         "<>>>><<",
     )
     if base is None:
@@ -96,13 +103,13 @@ def command(
     log.info("wrote %s; try `aedstream listen --model %s`", output, output)
 
 
-def _row(verdict: "LabelReport") -> list[str]:
+def _row(report: "LabelReport") -> list[str]:
     return [
-        verdict.label,
-        str(verdict.n_events),
-        str(verdict.n_recordings),
-        "-" if verdict.recall is None else f"{verdict.recall:.2f}",
-        "-" if verdict.false_alarms_per_hour is None else f"{verdict.false_alarms_per_hour:.1f}",
-        ", ".join(verdict.confused_with) or "-",
-        verdict.advice,
+        report.label,
+        str(report.n_events),
+        str(report.n_recordings),
+        "-" if report.recall is None else f"{report.recall:.2f}",
+        "-" if report.false_alarms_per_hour is None else f"{report.false_alarms_per_hour:.1f}",
+        ", ".join(report.confused_with) or "-",
+        report.advice,
     ]

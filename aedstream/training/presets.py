@@ -16,14 +16,29 @@ from ..settings_file import Settings
 from ..sources.files import probe
 from .data import audibility
 from .data.audio import TrainingAudio, gather, list_labels
-from .data.negatives import load_negatives
-from .fit.report import Trained
+from .data.negatives import Negatives, load_negatives
+from .fit.report import LabelReport, Trained
 from .settings import Finetune, Paper, Scratch, Xia, Yu
-from .teach import merge
 from .teach.embeddings import EmbeddingSet
+from .teach.merge import check_base, merge
 from .teach.new_labels import teach
+from .teach.veto import veto
 
-_USUAL_STEP_MS, _FRAMES_PER_STEP, _HOPS_PER_WINDOW = 40, 4, 3
+# Only scratch can learn a shorter sound than this.
+_SHORTEST_S = 0.03
+# What scratch chooses where its settings are silent. The proportions are the built-in model's.
+_USUAL_STEP_MS = 40
+_FRAMES_PER_STEP = 4
+_HOPS_PER_WINDOW = 3
+_LOW_HZ = 60
+_HIGH_SHARE_OF_RATE = 0.4625
+_STEPS_PER_SHORT_EVENT = 5
+_MIN_STEP_MS = 2.0
+# The rate is the highest among about this many of the files.
+_N_PROBED_FILES = 20
+# These keep the features within what a model may have.
+_MAX_RATE_HZ = 384_000
+_HOP_SAMPLES_RANGE = (8, 5000)
 
 
 def train(
@@ -37,88 +52,120 @@ def train(
     """base is a model to add to. work is a folder in which long runs may keep their progress."""
     if isinstance(settings, Finetune):
         require("torch", "training a net", "torch")
-    if isinstance(settings, Paper | Scratch):
-        if base:
-            raise AedstreamError("a preset makes a new model, so it cannot keep another's labels")
-        recordings, _ = _set_denials_aside(respell(recordings), ())
-        if isinstance(settings, Paper):
-            return _train_paper(recordings, settings, work, seed)
-        from .teach.finetune import tune
-
-        return tune(_gather_for_scratch(recordings, settings, seed), settings, seed, None)
-
-    built_in = load_model()
-    known = base.labels if base else ()
+    if not isinstance(settings, Paper | Scratch):
+        return _train_from_built_in(recordings, settings, base, seed)
     if base:
-        merge.check_base(base, built_in)
+        raise AedstreamError("a preset makes a new model, so it cannot keep another's labels")
+    recordings, _ = _set_denials_aside(respell(recordings), known=())
+    if isinstance(settings, Paper):
+        return _train_paper(recordings, settings, work, seed)
+
+    from .teach.finetune import train_net
+
+    return train_net(_gather_for_scratch(recordings, settings, seed), settings, seed)
+
+
+def _train_from_built_in(
+    recordings: Sequence[Recording], settings: Settings, base: Model | None, seed: int
+) -> Trained:
+    """Learn the labels that have examples, add them to base, and then correct base's mistakes."""
+    built_in = load_model()
+    known: tuple[str, ...] = ()
+    if base:
+        check_base(base, built_in)
+        known = base.labels
     recordings = respell(recordings, [*known, *(DENIAL + label for label in known)])
     recordings, denials = _set_denials_aside(recordings, known)
     negatives = load_negatives(built_in.frontend.nets[0])
-    model, reports = base, []
-    if not denials or any(r.spans or r.label not in (None, BACKGROUND) for r in recordings):
-        material = _gather_audible(recordings, built_in.features, seed)
-        if isinstance(settings, Finetune):
-            from .teach.finetune import tune
 
-            new = tune(material, settings, seed, (built_in.frontend.nets[0], negatives))
-        else:
-            new = teach(built_in, EmbeddingSet(built_in, negatives, material, seed), seed)
-        model, reports = merge.merge(base, new.model) if base else new.model, [*new.reports]
-    assert model
+    model = base
+    reports: list[LabelReport] = []
+    has_examples = any(r.spans or r.label not in (None, BACKGROUND) for r in recordings)
+    if has_examples or not denials:
+        learnt = _learn_labels(recordings, settings, built_in, negatives, seed)
+        model = merge(base, learnt.model) if base else learnt.model
+        reports += learnt.reports
+    assert model  # only a base's labels can be denied
     if denials:
         denied = [label.removeprefix(DENIAL) for label in list_labels(denials)]
-        true = [r for r in recordings if r.label in (*denied, BACKGROUND)]
-        lessons = EmbeddingSet(
-            built_in, negatives, gather(denials + true, model.features, seed), seed
-        )
-        model, more = merge.veto(model, built_in, lessons, denied)
-        reports += more
+        relevant = [r for r in recordings if r.label in (*denied, BACKGROUND)]
+        audio = gather(denials + relevant, model.features, seed)
+        corrected = veto(model, built_in, EmbeddingSet(built_in, negatives, audio, seed), denied)
+        model = corrected.model
+        reports += corrected.reports
     about = {"summary": "Trained by aedstream train.", "credits": built_in.about["credits"]}
     return Trained(replace(model, about=about), reports)
+
+
+def _learn_labels(
+    recordings: Sequence[Recording],
+    settings: Settings,
+    built_in: Model,
+    negatives: Negatives,
+    seed: int,
+) -> Trained:
+    audio = _gather_audible(recordings, built_in.features, seed)
+    if not isinstance(settings, Finetune):
+        return teach(built_in, EmbeddingSet(built_in, negatives, audio, seed), seed)
+
+    from .teach.finetune import Pretrained, train_net
+
+    return train_net(audio, settings, seed, Pretrained(built_in.frontend.nets[0], negatives))
 
 
 def _set_denials_aside(
     recordings: Sequence[Recording], known: Sequence[str]
 ) -> tuple[list[Recording], list[Recording]]:
-    """A not_LABEL folder corrects a known label. For a new one, it is more background."""
-    labels, rest, denials = list_labels(recordings), [], []
+    """Return the other recordings, and those in the not_LABEL folders of known labels.
+
+    For a new label, such a folder is more background.
+    """
+    labels = list_labels(recordings)
+    others = []
+    denials = []
     for recording in recordings:
-        denied = (recording.label or "").removeprefix(DENIAL)
-        if denied == (recording.label or ""):
-            rest.append(recording)
-        elif denied in known:
+        if not recording.label or not recording.label.startswith(DENIAL):
+            others.append(recording)
+            continue
+        denied = recording.label.removeprefix(DENIAL)
+        if denied in known:
             denials.append(recording)
         elif denied in labels:
-            rest.append(replace(recording, label=BACKGROUND))
+            others.append(replace(recording, label=BACKGROUND))
         else:
             raise AedstreamError(
                 f"{recording.label} holds mistakes of {denied!r}, which this model would not have; "
                 "pass --keep-built-in, or rename the folder"
             )
-    return rest, denials
+    return others, denials
 
 
 def _gather_audible(
-    recordings: Sequence[Recording], spec: FeatureSpec, seed: int, shortest_s: float = 0.03
+    recordings: Sequence[Recording], spec: FeatureSpec, seed: int, shortest_s: float = _SHORTEST_S
 ) -> TrainingAudio:
     audibility.check_pitch(recordings, list_labels(recordings), spec)
-    material = gather(recordings, spec, seed)
-    audibility.check_length(material, shortest_s)
-    return material
+    audio = gather(recordings, spec, seed)
+    audibility.check_length(audio, shortest_s)
+    return audio
+
+
+def _native_rate_hz(recordings: Sequence[Recording]) -> int:
+    probed = recordings[:: max(1, len(recordings) // _N_PROBED_FILES)]
+    return min(_MAX_RATE_HZ, max(probe(recording.path)[0] for recording in probed))
 
 
 def _gather_for_scratch(
     recordings: Sequence[Recording], settings: Scratch, seed: int
 ) -> TrainingAudio:
     """By default: the recordings' own rate, all of their band, and five steps to a short event."""
-    rates_hz = (probe(r.path)[0] for r in recordings[:: max(1, len(recordings) // 20)])
-    rate_hz = settings.sample_rate_hz or min(384_000, max(rates_hz))
-    low_hz, high_hz = settings.band_hz or (60, 0.4625 * rate_hz)
+    rate_hz = settings.sample_rate_hz or _native_rate_hz(recordings)
+    low_hz, high_hz = settings.band_hz or (_LOW_HZ, _HIGH_SHARE_OF_RATE * rate_hz)
     if not low_hz < high_hz <= rate_hz / 2:
         raise AedstreamError(f"the band must rise, and end by {rate_hz / 2:g} Hz, half of the rate")
 
     def spec_at(step_ms: float) -> FeatureSpec:
-        hop = int(np.clip(round(step_ms * rate_hz / 1000 / _FRAMES_PER_STEP), 8, 5000))
+        hop = round(step_ms * rate_hz / 1000 / _FRAMES_PER_STEP)
+        hop = int(np.clip(hop, *_HOP_SAMPLES_RANGE))
         return RelativeMelSpec(
             sample_rate_hz=rate_hz,
             window_samples=_HOPS_PER_WINDOW * hop,
@@ -128,13 +175,14 @@ def _gather_for_scratch(
         )
 
     step_ms = settings.step_ms or _USUAL_STEP_MS
-    material = _gather_audible(recordings, spec_at(step_ms), seed, 0)
-    lengths = (np.median(material.lengths(c)) for c in range(len(material.labels)))
-    fitting_ms = max(2.0, 1000 * float(min(lengths)) / material.spec.frame_rate_hz / 5)
-    if settings.step_ms or fitting_ms > step_ms / 2:
-        return material
-    del material
-    return gather(recordings, spec_at(fitting_ms), seed)
+    audio = _gather_audible(recordings, spec_at(step_ms), seed, shortest_s=0)
+    shortest_frames = min(np.median(audio.event_lengths(c)) for c in range(len(audio.labels)))
+    shortest_ms = 1000 * float(shortest_frames) / audio.spec.frame_rate_hz
+    fitting_step_ms = max(_MIN_STEP_MS, shortest_ms / _STEPS_PER_SHORT_EVENT)
+    if settings.step_ms or fitting_step_ms > step_ms / 2:
+        return audio
+    del audio  # it may fill all the memory allowed
+    return gather(recordings, spec_at(fitting_step_ms), seed)
 
 
 def _train_paper(
@@ -143,11 +191,14 @@ def _train_paper(
     from .papers import xia, yu
     from .papers.frames import Corpus, marking_spec
 
+    def corpus_for(features: FeatureSpec) -> Corpus:
+        return Corpus(_gather_audible(recordings, marking_spec(features), seed), settings, seed)
+
     if isinstance(settings, Xia):
-        spec = marking_spec(xia.features_of(settings))
-        corpus = Corpus(_gather_audible(recordings, spec, seed), settings, seed)
-        return corpus.calibrate(xia.XiaSystem(corpus, settings, seed).model())
-    assert isinstance(settings, Yu)
-    spec = marking_spec(yu.features_of(settings))
-    corpus = Corpus(_gather_audible(recordings, spec, seed), settings, seed)
-    return corpus.calibrate(yu.YuSystem(corpus, settings, seed).model(work))
+        corpus = corpus_for(xia.features_of(settings))
+        model = xia.XiaSystem(corpus, settings, seed).model()
+    else:
+        assert isinstance(settings, Yu)
+        corpus = corpus_for(yu.features_of(settings))
+        model = yu.YuSystem(corpus, settings, seed).model(work)
+    return corpus.calibrate(model)

@@ -17,7 +17,7 @@ Decibels = Annotated[float, Meta(ge=-30, le=80)]
 
 
 class Teach(Settings, frozen=True, kw_only=True):
-    pass
+    """The default way has no settings."""
 
 
 class Finetune(Settings, frozen=True, kw_only=True):
@@ -96,6 +96,9 @@ PRESETS: Mapping[str, tuple[type[Settings], Mapping[str, Any]]] = {
 
 def choose_settings(preset: str, file: Path | None = None, **given: Any) -> Settings:
     """The preset's values, overridden by a TOML file's and then by given."""
-    kind, values = PRESETS[preset]
-    origin = f"{file or 'the options'}, for {preset}"
-    return convert({**values, **(read_toml(file) if file else {}), **given}, kind, origin)
+    kind, preset_values = PRESETS[preset]
+    values = dict(preset_values)
+    if file:
+        values |= read_toml(file)
+    values |= given
+    return convert(values, kind, f"{file or 'the options'}, for {preset}")

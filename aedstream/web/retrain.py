@@ -35,27 +35,30 @@ def _learnable(recordings: Sequence[Recording], base: Model) -> list[Recording]:
 
 
 def _n_raising(label: str, paths: Sequence[Path], model: Model) -> int:
+    """How many of the clips raise an event with this label."""
     return sum(any(event.label == label for event in detect(path, model)) for path in paths)
 
 
-def _compare(recordings: Sequence[Recording], current: Model, trained: Trained) -> list[Any]:
+def _compare(
+    recordings: Sequence[Recording], current: Model, trained: Trained
+) -> list[dict[str, Any]]:
     folders = defaultdict(list)
     for recording in recordings:
         if recording.label and recording.label != BACKGROUND:
             folders[recording.label].append(recording.path)
-    reports = {verdict.label: verdict for verdict in trained.reports}
+    reports = {report.label: report for report in trained.reports}
     results = []
     for folder, paths in folders.items():
         label = folder.removeprefix(DENIAL)
-        verdict = reports.get(folder)
+        report = reports.get(folder)
         results.append(
             {
                 "folder": folder,
                 "clips": len(paths),
                 "before": _n_raising(label, paths, current),
                 "after": _n_raising(label, paths, trained.model),
-                "expected": verdict.recall if verdict else None,
-                "advice": verdict.advice if verdict else None,
+                "expected": report.recall if report else None,
+                "advice": report.advice if report else None,
             }
         )
     return results

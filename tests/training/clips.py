@@ -33,10 +33,8 @@ def recording(rng, labels, makers=MAKERS, rate_hz=RATE_HZ, spacing_s=3.0):
     )
     spans = []
     for number, label in enumerate(labels):
-        first, wave = (
-            round((1 + spacing_s * (number + rng.uniform(0, 0.2))) * rate_hz),
-            makers[label](rng),
-        )
+        first = round((1 + spacing_s * (number + rng.uniform(0, 0.2))) * rate_hz)
+        wave = makers[label](rng)
         samples[first : first + wave.size] += rng.uniform(0.05, 0.2) * wave
         spans.append(Span(first / rate_hz, (first + wave.size) / rate_hz, label))
     return samples, spans
@@ -53,8 +51,9 @@ def write_clips(folder, makers=MAKERS, n_clips=5, **options):
 
 
 def score(model, makers=MAKERS, collar_s=0.2, **options):
-    """On sounds that training has not heard."""
+    """On sounds that training has not had."""
     samples, spans = recording(np.random.default_rng(99), [*makers] * 8, makers, **options)
-    detector, scorer = Detector(model, labels=list(makers)), Scorer(collar_s)
+    detector = Detector(model, labels=list(makers))
+    scorer = Scorer(collar_s)
     scorer.add(spans, spans_of(detector.push(samples) + detector.flush()))
     return scorer.figures()

@@ -44,7 +44,8 @@ def corpus(data):
 
 def assert_it_streams_and_survives_its_file(model, path):
     save_model(model, path)
-    whole, pieces = Detector(model), Detector(path)
+    whole = Detector(model)
+    pieces = Detector(path)
     events = [e for part in np.split(SAMPLES, [1, 777, 50_000, 50_001]) for e in pieces.push(part)]
     assert essence(events + pieces.flush()) == essence(whole.push(SAMPLES) + whole.flush()) != []
     assert score(model)["segment_f"] > 0.7
@@ -60,28 +61,33 @@ def test_xia_agrees_with_scikit_learn_and_torch(corpus, tmp_path, preset, more):
     model = corpus.calibrate(system.model()).model
     rows = build(model, stop_after="nets").push(SAMPLES[None])[0, 6:]
     n_context = 60 * model.frontend.context_frames
-    if networks := getattr(system, "networks", None):
-        expected = torch.cat([net(torch.from_numpy(rows[:, :n_context])) for net in networks], 1)
+    if system.networks:
+        windows = torch.from_numpy(rows[:, :n_context])
+        expected = torch.cat([net(windows) for net in system.networks], 1)
         np.testing.assert_allclose(rows[:, n_context:], expected, atol=1e-3)
     at_half = replace(model, decoder=model.decoder.replace(gate=0.5))
-    ballots = build(at_half, start_from="forests", stop_after="forests").push(rows[None])
+    scores = build(at_half, start_from="forests", stop_after="forests").push(rows[None])
     background, category = (f.predict_proba(rows[:, system.acoustic]) for f in system.forests[:2])
     wins = (background[:, 1:] >= 0.5) & (category == category.max(axis=1, keepdims=True))
-    np.testing.assert_allclose(ballots.probability[0], category * wins, atol=1e-4)
+    np.testing.assert_allclose(scores.probability[0], category * wins, atol=1e-4)
     for index, fitted in enumerate(system.forests[2:]):
         side, c = divmod(index, 2)
         expected = fitted.predict_proba(rows[wins[:, c]][:, system.localising[c]])
-        cast = ballots[1 + side][0, wins[:, c], c]
+        cast = scores[1 + side][0, wins[:, c], c]
         np.testing.assert_allclose(cast[:, fitted.classes_], expected, atol=1e-4)
     assert_it_streams_and_survives_its_file(model, tmp_path / "a.aed")
 
 
 @pytest.mark.parametrize("scan_frames", [(), (10,)])
 def test_a_cascade_agrees_with_scikit_learn(corpus, monkeypatch, scan_frames):
-    fitted, new_forest = [], yu.new_forest
-    monkeypatch.setattr(
-        yu, "new_forest", lambda *a, **k: fitted.append(new_forest(*a, **k)) or fitted[-1]
-    )
+    fitted = []
+    new_forest = yu.new_forest
+
+    def remember_forest(*arguments, **options):
+        fitted.append(new_forest(*arguments, **options))
+        return fitted[-1]
+
+    monkeypatch.setattr(yu, "new_forest", remember_forest)
     settings = Yu(**SMALL_YU, max_levels=3, min_gain=-1, scan_frames=scan_frames, scan_trees=4)
     rows, answers, folds = yu.YuSystem(corpus, settings, 0).problem(1)
     cascade = yu.Cascade(rows, answers, folds, settings, 0)
@@ -148,9 +154,12 @@ def test_xias_sixty_values_agree_with_scipy():
     *_, spectra = signal.spectrogram(
         frame, window=window, noverlap=320, nfft=512, scaling="spectrum", mode="magnitude"
     )
-    size, place = spectra.T * window.sum(), np.linspace(0, 1, 257)
-    power, parts = size**2, np.minimum(3, place * 4).astype(int)[:, None] == np.arange(4)
-    bands, centroid = np.log(power @ spec.filterbank().T), power @ place / power.sum(axis=1)
+    size = spectra.T * window.sum()
+    place = np.linspace(0, 1, 257)
+    power = size**2
+    parts = np.minimum(3, place * 4).astype(int)[:, None] == np.arange(4)
+    bands = np.log(power @ spec.filterbank().T)
+    centroid = power @ place / power.sum(axis=1)
     pieces = np.lib.stride_tricks.sliding_window_view(frame, 480)[::160]
     columns = [
         *(np.diff(bands, order, axis=0) for order in range(3)),
@@ -179,15 +188,16 @@ def test_pretraining_learns_the_hidden_causes_of_its_input():
     assert (agreement[:3, 3:].abs().amax(dim=1) > 0.9).all()
 
 
-def decide(kind, spec, *ballots):
+def decide(kind, spec, *scores):
     decoder = kind(spec, step_frames=1)
     decoder.gap_frames[:] = 3
-    decisions = decoder.push(ForestScores(*(np.float32(part)[None, :, None] for part in ballots)))
+    decisions = decoder.push(ForestScores(*(np.float32(part)[None, :, None] for part in scores)))
     return decisions[["is_end", "onset", "offset"]].tolist()[1:]
 
 
 def test_xias_votes_find_the_boundaries_from_the_middle_of_an_event():
-    edges, frames = tuple(range(30)), np.arange(100) - 3
+    edges = tuple(range(30))
+    frames = np.arange(100) - 3
     spec = XiaDecoderSpec(
         onset_edges=edges,
         offset_edges=edges,

@@ -94,7 +94,8 @@ def test_fine_tuning_beside_the_built_in_labels(tmp_path, scene_file):
 
 def test_chirps_of_50_ms_at_11_khz_need_the_scratch_preset(tmp_path):
     def chirp(rng):
-        time, low_hz = np.arange(1600) / 32000, rng.uniform(10_200, 10_800)
+        time = np.arange(1600) / 32000
+        low_hz = rng.uniform(10_200, 10_800)
         return signal.chirp(time, low_hz, 0.05, low_hz + 1000) * signal.windows.tukey(1600, 0.2)
 
     options = {"rate_hz": 32000, "spacing_s": 0.6}
@@ -137,8 +138,8 @@ def test_a_long_corpus_is_sampled_within_its_memory_and_keeps_rare_labels(
         "".join(f"{s.onset_s}\t{s.offset_s}\t{s.label}\n" for s in spans)
     )
     kept = audio.gather(read_dataset(tmp_path), built_in.features, 0)
-    assert sum(take.samples.size for take in kept.excerpts) <= 3_000_000 < samples.size
-    assert [len(kept.lengths(c)) > 0 for c in range(len(MAKERS))] == [True, True]
+    assert sum(excerpt.samples.size for excerpt in kept.excerpts) <= 3_000_000 < samples.size
+    assert [len(kept.event_lengths(c)) > 0 for c in range(len(MAKERS))] == [True, True]
 
 
 def test_discriminants_agree_with_scikit_learn():

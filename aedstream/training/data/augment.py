@@ -1,13 +1,15 @@
-"""Turns a user's material into altered sounds, in folds that share no recording of a label."""
+"""Turns a user's audio into altered sounds, in folds that share no recording of a label."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 from tqdm import tqdm
 
+from ...labels.dataset import BACKGROUND
 from ...labels.energy import GAP_FRAMES, find_sounding, find_spans, hop_power
 from ...model.features import SILENCE_RMS
 from . import synthetic
@@ -17,127 +19,204 @@ from .scenes import Mixer
 from .sounds import Sound, alter, cut
 
 N_FOLDS = 5
+# Where only one fold is held out, it is this one. It has a recording of every label.
+HELD_OUT_FOLD = 0
+TRAINING_FOLDS = range(1, N_FOLDS)
+# With fewer files than this, a label's single events are held out instead of whole files.
+MIN_FILES_TO_HOLD_OUT = 3
 _EVERY_FOLD = -1
-_CONTEXT_FRAMES, _QUIET_FRAMES, _BACKGROUND_FRAMES = 60, 50, 1000
+# A group's share of the copies grows with its examples, but far more slowly.
+_GROUP_SIZE_EXPONENT = -0.7
+
+# Some copies keep this much of what lay around them, so that a jump in the noise is no clue.
+_CONTEXT_FRAMES = 60
+_CONTEXT_SHARE = 0.4
+# At strength 1: how often a copy is put in a room, the spread of its log speed, and of its tone.
+_ROOM_SHARE = 0.45
+_SPEED_SPREAD = 0.08
+_MAX_SPEED_DEVIATIONS = 2.2
+_TONE_DEPTH_DB = 3
+# This share of the distractors is marked as a steady sound would be.
+_STEADY_SHARE = 0.3
+
+_BACKGROUND_FRAMES = 1000
+_MIN_BACKGROUNDS = 10
+# This share of the backgrounds comes from the user's audio, if that has any.
+_RECORDED_BACKGROUND_SHARE = 0.5
+_SYNTHETIC_BACKGROUNDS = (synthetic.machine, synthetic.hum, synthetic.ambience)
+_SYNTHETIC_BACKGROUND_SHARES = (0.1, 0.3, 0.6)
+_MIN_UNMARKED_FRAMES = 50
+# In a clip, what is not this many times weaker than the sound is probably the sound, dying away.
+_QUIET_POWER_RATIO = 50
 
 
 @dataclass(frozen=True)
 class _Example:
+    """unsure names the other labels in it. Examples of one group go to one fold."""
+
     samples: np.ndarray
     sounding: np.ndarray
     unsure: tuple[str, ...]
     group: int
 
 
-def _examples(material: TrainingAudio, c: int) -> list[_Example]:
-    """With too few files to hold one out, each event is a group of its own."""
-    by_file, hop, examples = material.n_files(c) >= 3, material.spec.hop_samples, list[_Example]()
-    for take in material.excerpts:
-        spans = find_spans(take.marks[:, c], GAP_FRAMES)
+class _FoldedSound(NamedTuple):
+    fold: int
+    sound: Sound
+
+
+def _with_context(spans: np.ndarray, n_hops: int) -> np.ndarray:
+    """Widen spans (event, 2), though never into each other."""
+    previous_offsets = np.r_[0, spans[:-1, 1]]
+    next_onsets = np.r_[spans[1:, 0], n_hops]
+    firsts = np.maximum(spans[:, 0] - _CONTEXT_FRAMES, previous_offsets)
+    lasts = np.minimum(spans[:, 1] + _CONTEXT_FRAMES, next_onsets)
+    return np.column_stack([firsts, lasts])
+
+
+def _examples(audio: TrainingAudio, c: int) -> list[_Example]:
+    """A group is a file. With too few files to hold one out, it is a single event."""
+    by_file = audio.n_files(c) >= MIN_FILES_TO_HOLD_OUT
+    hop = audio.spec.hop_samples
+    examples: list[_Example] = []
+    for excerpt in audio.excerpts:
+        spans = find_spans(excerpt.marks[:, c], GAP_FRAMES)
         if not len(spans):
             continue
-        lows = np.maximum(spans[:, 0] - _CONTEXT_FRAMES, np.r_[0, spans[:-1, 1]])
-        highs = np.minimum(spans[:, 1] + _CONTEXT_FRAMES, np.r_[spans[1:, 0], len(take.marks)])
-        whole = by_file and take.is_clip
-        for low, high in [(0, len(take.marks))] if whole else zip(lows, highs, strict=True):
-            marks = take.marks[low:high]
-            others = [material.labels[k] for k in np.flatnonzero(marks.any(axis=0)) if k != c]
-            group = take.file if by_file else len(examples)
-            samples = take.samples[low * hop : high * hop]
+        if by_file and excerpt.is_clip:
+            stretches = np.array([[0, len(excerpt.marks)]])
+        else:
+            stretches = _with_context(spans, len(excerpt.marks))
+        for first, last in stretches:
+            marks = excerpt.marks[first:last]
+            others = [audio.labels[k] for k in np.flatnonzero(marks.any(axis=0)) if k != c]
+            group = excerpt.file if by_file else len(examples)
+            samples = excerpt.samples[first * hop : last * hop]
             examples.append(_Example(samples, marks[:, c], tuple(others), group))
     return examples
 
 
-def _unmarked(take: Excerpt, hop: int) -> Iterator[np.ndarray]:
+def _unmarked(excerpt: Excerpt, hop: int) -> Iterator[np.ndarray]:
     """Stretches that hold none of the labels, and are not digital silence."""
-    busy, power = take.marks.any(axis=1), hop_power(take.samples, hop)
-    for first, last in find_spans(~ndimage.maximum_filter1d(busy, GAP_FRAMES + 1), 1):
+    is_marked = excerpt.marks.any(axis=1)
+    is_near_a_mark = ndimage.maximum_filter1d(is_marked, GAP_FRAMES + 1)
+    power = hop_power(excerpt.samples, hop)
+    for first, last in find_spans(~is_near_a_mark, 1):
         level = power[first:last]
-        # In a clip, anything less quiet is probably the sound itself, dying away.
-        is_clear = not take.is_clip or level.mean() < power[busy].mean() / 50
-        if last - first >= _QUIET_FRAMES and np.median(level) > SILENCE_RMS**2 / 4 and is_clear:
-            yield take.samples[first * hop : last * hop]
+        is_clear = (
+            not excerpt.is_clip or level.mean() < power[is_marked].mean() / _QUIET_POWER_RATIO
+        )
+        is_audible = np.median(level) > SILENCE_RMS**2 / 4
+        if last - first >= _MIN_UNMARKED_FRAMES and is_audible and is_clear:
+            yield excerpt.samples[first * hop : last * hop]
+
+
+def _deal_folds(groups: Sequence[int], c: int) -> dict[int, int]:
+    """From group to fold. The first is held out. Where the rest begin depends on the class."""
+    if len(groups) == 1:
+        return {groups[0]: _EVERY_FOLD}
+    order = [HELD_OUT_FOLD, *np.roll(TRAINING_FOLDS, -2 * c).tolist()]
+    return {group: order[i % N_FOLDS] for i, group in enumerate(groups)}
 
 
 class AugmentedSounds:
-    """per_label altered copies of each label's examples, with distractors and backgrounds."""
+    """per_label altered copies of each label's examples, with distractors and backgrounds.
+
+    strength scales the changes of speed and tone, and how often there is a room.
+    """
 
     def __init__(
-        self, material: TrainingAudio, rng: np.random.Generator, per_label: int, strength: float = 1
+        self, audio: TrainingAudio, rng: np.random.Generator, per_label: int, strength: float = 1
     ) -> None:
-        """strength scales the changes of speed and tone, and how often there is a room."""
-        self.material, self._rng, self._strength = material, rng, strength
-        self._spec = material.spec
-        self._entries: list[tuple[int, Sound]] = []
-        self.n_groups: list[int] = []
-        for c, label in enumerate(tqdm(material.labels, "altering", unit="label", disable=None)):
-            self._add_label(label, _examples(material, c), per_label, first_fold=2 * c)
-        stretches = [
-            (take.is_clip, samples)
-            for take in material.excerpts
-            for samples in _unmarked(take, self._spec.hop_samples)
-        ]
-        self._add_distractors([samples for is_clip, samples in stretches if not is_clip], per_label)
-        for _ in range(max(10, per_label // 3)):
-            sound = self._background([samples for _, samples in stretches])
-            self._entries.append((_EVERY_FOLD, sound))
+        self.audio = audio
+        self._rng = rng
+        self._strength = strength
+        self._spec = audio.spec
+        self._sounds: list[_FoldedSound] = []
+        self._n_groups: list[int] = []
+        for c in tqdm(range(len(audio.labels)), "altering", unit="label", disable=None):
+            self._add_class(c, per_label)
 
-    def mixer(self, folds: Sequence[int] = range(N_FOLDS), extra: Sequence[str] = ()) -> Mixer:
-        sounds = [sound for fold, sound in self._entries if fold in (*folds, _EVERY_FOLD)]
-        return Mixer(sounds, (*self.material.labels, *extra), self._spec)
+        unmarked = []
+        unmarked_outside_clips = []
+        for excerpt in audio.excerpts:
+            stretches = list(_unmarked(excerpt, self._spec.hop_samples))
+            unmarked += stretches
+            if not excerpt.is_clip:
+                unmarked_outside_clips += stretches
+        self._add_synthetic_distractors(per_label)
+        if unmarked_outside_clips:
+            self._add_recorded_distractors(unmarked_outside_clips, 2 * per_label)
+        for _ in range(max(_MIN_BACKGROUNDS, per_label // 3)):
+            self._sounds.append(_FoldedSound(_EVERY_FOLD, self._background(unmarked)))
 
-    def _add_label(
-        self, label: str, examples: Sequence[_Example], count: int, first_fold: int
-    ) -> None:
-        rng, sizes = self._rng, Counter(example.group for example in examples)
-        groups = rng.permutation(list(sizes)).tolist()
-        self.n_groups.append(len(groups))
-        # The first group goes to fold 0, so that the fold that nets hold out has every label.
-        places = [0, *(1 + (first_fold + np.arange(N_FOLDS - 1)) % (N_FOLDS - 1))]
-        folds = {group: places[i % N_FOLDS] for i, group in enumerate(groups)}
-        weights = np.array([sizes[example.group] ** -0.7 for example in examples])
-        order = np.searchsorted(weights.cumsum() / weights.sum(), (np.arange(count) + 0.5) / count)
-        for example in (examples[i] for i in order):
-            sound = self._alter(example.samples, example.sounding, label)
-            fold = folds[example.group] if len(groups) > 1 else _EVERY_FOLD
-            self._entries.append((fold, replace(sound, unsure=example.unsure)))
+    def mixer(self, folds: Sequence[int] = range(N_FOLDS)) -> Mixer:
+        sounds = [sound for fold, sound in self._sounds if fold in (*folds, _EVERY_FOLD)]
+        return Mixer(sounds, self.audio.labels, self._spec)
 
-    def _add_distractors(self, stretches: Sequence[np.ndarray], count: int) -> None:
-        rng, hop, labels = self._rng, self._spec.hop_samples, self.material.labels
+    def can_hold_out(self, c: int) -> bool:
+        """If not, every fold has the same example of the class."""
+        return self._n_groups[c] > 1
+
+    def _add_class(self, c: int, n_copies: int) -> None:
+        examples = _examples(self.audio, c)
+        group_sizes = Counter(example.group for example in examples)
+        folds = _deal_folds(self._rng.permutation(list(group_sizes)).tolist(), c)
+        self._n_groups.append(len(folds))
+        weights = np.array([group_sizes[e.group] ** _GROUP_SIZE_EXPONENT for e in examples])
+        # Evenly spaced points pick each example in proportion to its weight.
+        points = (np.arange(n_copies) + 0.5) / n_copies
+        for index in np.searchsorted(weights.cumsum() / weights.sum(), points):
+            example = examples[index]
+            sound = self._alter(example.samples, example.sounding, self.audio.labels[c])
+            sound = replace(sound, unsure=example.unsure)
+            self._sounds.append(_FoldedSound(folds[example.group], sound))
+
+    def _add_synthetic_distractors(self, count: int) -> None:
+        """At another sample rate these play higher or lower, which serves as well."""
+        labels = self.audio.labels
         kinds = [kind for kind in synthetic.MAKERS if not any(is_akin(kind, x) for x in labels)]
-        for i in range(count * (1 + 2 * bool(stretches))):
-            if i < count:
-                # At another rate these play higher or lower, which serves as well.
-                kind, fold = kinds[i % len(kinds)], i // len(kinds) % N_FOLDS
-                samples = synthetic.MAKERS[kind](rng)
-            else:
-                index = int(rng.integers(len(stretches)))
-                kind, samples = "your background", stretches[index]
-                fold = index % N_FOLDS if len(stretches) >= N_FOLDS else _EVERY_FOLD
-            sounding = find_sounding(samples, hop, steady=rng.random() < 0.3)
-            if sounding.any():
-                self._entries.append((fold, self._alter(samples, sounding, f"({kind})")))
+        for i in range(count):
+            n_rounds, index = divmod(i, len(kinds))
+            kind = kinds[index]
+            self._add_distractor(synthetic.MAKERS[kind](self._rng), kind, n_rounds % N_FOLDS)
+
+    def _add_recorded_distractors(self, stretches: Sequence[np.ndarray], count: int) -> None:
+        for _ in range(count):
+            index = int(self._rng.integers(len(stretches)))
+            fold = index % N_FOLDS if len(stretches) >= N_FOLDS else _EVERY_FOLD
+            self._add_distractor(stretches[index], "your background", fold)
+
+    def _add_distractor(self, samples: np.ndarray, kind: str, fold: int) -> None:
+        is_steady = self._rng.random() < _STEADY_SHARE
+        sounding = find_sounding(samples, self._spec.hop_samples, steady=is_steady)
+        if sounding.any():
+            self._sounds.append(_FoldedSound(fold, self._alter(samples, sounding, f"({kind})")))
 
     def _alter(self, samples: np.ndarray, sounding: np.ndarray, label: str) -> Sound:
-        rng, spec = self._rng, self._spec
-        # Some copies keep what lay around them, so that a jump in the noise is no clue.
-        context = _CONTEXT_FRAMES * (rng.random() < 0.4)
-        piece = cut(rng, samples, sounding, spec, context_frames=context)
-        room = (
-            synthetic.room(rng, spec.hop_samples) if rng.random() < 0.45 * self._strength else None
+        rng = self._rng
+        context_frames = _CONTEXT_FRAMES if rng.random() < _CONTEXT_SHARE else 0
+        samples, sounding = cut(rng, samples, sounding, self._spec, context_frames=context_frames)
+        room = None
+        if rng.random() < _ROOM_SHARE * self._strength:
+            room = synthetic.room(rng, self._spec.hop_samples)
+        deviations = np.clip(rng.normal(), -_MAX_SPEED_DEVIATIONS, _MAX_SPEED_DEVIATIONS)
+        speed = np.exp(_SPEED_SPREAD * self._strength * deviations)
+        depth_db = _TONE_DEPTH_DB * self._strength
+        return alter(
+            rng, samples, sounding, label, self._spec, speed=speed, depth_db=depth_db, room=room
         )
-        speed = np.exp(0.08 * self._strength * np.clip(rng.normal(), -2.2, 2.2))
-        return alter(rng, *piece, label, spec, speed=speed, depth_db=3 * self._strength, room=room)
 
     def _background(self, stretches: Sequence[np.ndarray]) -> Sound:
-        rng, n_samples = self._rng, _BACKGROUND_FRAMES * self._spec.hop_samples
-        duration_s = n_samples / synthetic.RATE_HZ
-        if stretches and rng.random() < 0.5:
-            own = stretches[int(rng.integers(len(stretches)))].astype(np.float32)
-            own = np.concatenate([own, own[::-1]])
-            samples = own.take(rng.integers(own.size) + np.arange(n_samples), mode="wrap")
+        rng = self._rng
+        n_samples = _BACKGROUND_FRAMES * self._spec.hop_samples
+        if stretches and rng.random() < _RECORDED_BACKGROUND_SHARE:
+            stretch = stretches[int(rng.integers(len(stretches)))].astype(np.float32)
+            # Forward and then backward, it loops without a click.
+            loop = np.concatenate([stretch, stretch[::-1]])
+            samples = loop.take(rng.integers(loop.size) + np.arange(n_samples), mode="wrap")
         else:
-            makers = synthetic.machine, synthetic.hum, synthetic.ambience
-            samples = makers[rng.choice(3, p=[0.1, 0.3, 0.6])](rng, duration_s)
-        marks = np.ones(_BACKGROUND_FRAMES, bool)
-        return alter(rng, samples, marks, "background", self._spec, depth_db=3)
+            index = rng.choice(len(_SYNTHETIC_BACKGROUNDS), p=_SYNTHETIC_BACKGROUND_SHARES)
+            samples = _SYNTHETIC_BACKGROUNDS[index](rng, n_samples / synthetic.RATE_HZ)
+        sounding = np.ones(_BACKGROUND_FRAMES, bool)
+        return alter(rng, samples, sounding, BACKGROUND, self._spec, depth_db=_TONE_DEPTH_DB)

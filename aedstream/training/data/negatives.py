@@ -1,4 +1,4 @@
-"""Everyday sounds as the built-in net hears them, for users who have no negatives of their own."""
+"""Everyday sounds as embeddings of the built-in net, for users who have no negatives."""
 
 import hashlib
 from dataclasses import dataclass
@@ -12,12 +12,16 @@ from ...labels.spans import label_key
 from ...model.file import BUILT_IN
 
 PATH = BUILT_IN.with_name("negatives.npz")
-_LEVELS = 63
+# Each value is stored in six bits, between these percentiles of its column.
+_TOP_LEVEL = 63
+_RANGE_PERCENTILES = (0.01, 99.99)
+# A word this long names the same sound as any that begins with it, as laugh does laughter.
+_MIN_STEM_LETTERS = 5
 
 
 @dataclass(frozen=True)
 class Negatives:
-    """rows is what enters the net's last layer, at unrelated moments of busy scenes.
+    """rows (row, column) is what enters the net's last layer, at unrelated moments of busy scenes.
 
     kinds names the loudest sound at each, and active (row, built-in class) marks the targets.
     """
@@ -29,9 +33,12 @@ class Negatives:
 
 def is_akin(kind: str, label: str) -> bool:
     """Whether a label may name this kind: Laughter, dog or "back door", but not "machine beep"."""
-    known, given = label_key(kind).split("_"), label_key(label).split("_")
-    short, long = sorted((known[-1], given[-1]), key=len)
-    return short == long or given == known[:1] or (len(short) >= 5 and long.startswith(short))
+    kind_words = label_key(kind).split("_")
+    label_words = label_key(label).split("_")
+    if label_words == kind_words[:1]:
+        return True
+    short, long = sorted((kind_words[-1], label_words[-1]), key=len)
+    return short == long or (len(short) >= _MIN_STEM_LETTERS and long.startswith(short))
 
 
 def _fingerprint(net: Net) -> str:
@@ -39,13 +46,14 @@ def _fingerprint(net: Net) -> str:
 
 
 def save_negatives(negatives: Negatives, net: Net, path: Path) -> None:
-    low, high = np.percentile(negatives.rows, [0.01, 99.99], axis=0).astype(np.float32)
-    step = np.maximum(high - low, 1e-6) / _LEVELS
+    low, high = np.percentile(negatives.rows, _RANGE_PERCENTILES, axis=0).astype(np.float32)
+    step = np.maximum(high - low, 1e-6) / _TOP_LEVEL
+    levels = np.round((negatives.rows - low) / step).clip(0, _TOP_LEVEL).astype(np.uint8)
     names, kinds = np.unique(negatives.kinds, return_inverse=True)
     np.savez_compressed(
         path,
         net=_fingerprint(net),
-        levels=np.round((negatives.rows - low) / step).clip(0, _LEVELS).astype(np.uint8).T.copy(),
+        levels=levels.T.copy(),
         low=low,
         step=step,
         names=names,

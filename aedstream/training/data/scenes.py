@@ -1,4 +1,4 @@
-"""Mixing sounds over backgrounds into scenes whose labels are known exactly."""
+"""Mixes sounds over backgrounds into scenes whose labels are known, and makes their features."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from ...detector.builder import build
+from ...labels.dataset import BACKGROUND
 from ...labels.energy import hop_power
 from ...model.features import FeatureSpec
 from ...model.frontend import FrontendSpec
@@ -14,7 +15,34 @@ from .sounds import Sound, random_response
 
 # A class that every sound but the background belongs to.
 ANY = "(any sound)"
+# The background's level, and the most that a sound's may be.
+_BACKGROUND_DBFS = (-72, -38)
+_MAX_SOUND_RMS = 0.2
+# A sound counts as loud for this long after each of its hops.
+_LOUDNESS_FRAMES = 31
+# A distractor is the pick of this many, weighted by their hardness plus this much.
+_N_CANDIDATES = 8
+_LEAST_HARDNESS = 0.1
+
+# In rough scenes: the share that begin with a sound, which may be up to _LEAD_FRAMES old already.
+_EARLY_START_SHARE = 0.15
 _LEAD_FRAMES = 100
+# The share of their sounds that are this much louder than the scene's spec says.
+_LOUD_SHARE = 0.1
+_LOUD_DB = 20
+# The share of their overlapping sounds that get about the level of the one already there.
+_MATCHED_LEVEL_SHARE = 0.7
+# The share of their sounds that come with noise of their own.
+_NOISY_SHARE = 0.2
+
+# This share of the scenes has its band axis bent, which moves pitch and formants but not tempo.
+_BENT_SHARE = 0.65
+# The spread of that bend at the lowest, middle and highest band, in bands.
+_BEND_SPREADS = (0.6, 1.6, 1.6)
+_RESPONSE_DEPTH_DB = 2.5
+_THIN_BASS_SHARE = 0.25
+# Half of the narrow microphones end here, as a share of the rate: as if sampled at half of it.
+_HALF_RATE_CUTOFF = 0.235
 
 
 @dataclass(frozen=True)
@@ -35,6 +63,11 @@ class Scene:
 
 @dataclass(frozen=True)
 class SceneSpec:
+    """target_share of the sounds have a label, and the rest are distractors.
+
+    overlap_share of them are joined by the next one before they end.
+    """
+
     n_frames: int = 800
     mean_gap_frames: float = 90
     target_share: float = 0.5
@@ -42,150 +75,200 @@ class SceneSpec:
     snr_db: tuple[float, float] = (0.0, 32.0)
     # Adds what real microphones suffer: gain steps, mutes, clipping, sounds that began earlier.
     rough: bool = True
-    # Of the microphones that hear is told to imitate, the share that lose their treble.
+    # For imitate_microphones: the share of them that lose their treble.
     narrow_share: float = 0.0
 
 
 class Mixer:
-    """Draws scenes from a bank. Sounds labelled background lie under the others."""
+    """Draws scenes from a set of sounds. Those labelled background lie under the others."""
 
     def __init__(self, sounds: Sequence[Sound], labels: Sequence[str], spec: FeatureSpec) -> None:
-        self.sounds, self.labels, self.spec = sounds, list(labels), spec
+        self.sounds = sounds
+        self.labels = list(labels)
+        self.spec = spec
         names = np.array([sound.label for sound in sounds])
-        self._targets = [own for label in labels if (own := np.flatnonzero(names == label)).size]
-        self._backgrounds = np.flatnonzero(names == "background")
-        self._distractors = np.flatnonzero(~np.isin(names, [*labels, "background"]))
+        self._targets = [np.flatnonzero(names == label) for label in labels if label in names]
+        self._backgrounds = np.flatnonzero(names == BACKGROUND)
+        self._distractors = np.flatnonzero(~np.isin(names, [*labels, BACKGROUND]))
         # How strongly each sound last fooled the net, from 0 to 1. Hard ones are drawn more often.
         self.hardness = np.zeros(len(sounds), np.float32)
 
-    def mix(self, rng: np.random.Generator, plan: SceneSpec) -> Scene:
-        hop, n_hops = self.spec.hop_samples, plan.n_frames
+    def mix(self, rng: np.random.Generator, scene_spec: SceneSpec) -> Scene:
+        n_hops = scene_spec.n_frames
         scene = Scene(
-            np.zeros(n_hops * hop, np.float32),
-            np.zeros((n_hops, len(self.labels)), bool),
-            np.zeros((n_hops, len(self.labels)), bool),
-            np.zeros(n_hops, int),
-            np.zeros(n_hops, int),
-            np.zeros(n_hops, np.float32),
+            samples=np.zeros(n_hops * self.spec.hop_samples, np.float32),
+            sounding=np.zeros((n_hops, len(self.labels)), bool),
+            unsure=np.zeros((n_hops, len(self.labels)), bool),
+            loudest=np.zeros(n_hops, int),
+            position=np.zeros(n_hops, int),
+            loudness=np.zeros(n_hops, np.float32),
         )
-        floor = 10 ** (rng.uniform(-72, -38) / 20)
+        background_rms = 10 ** (rng.uniform(*_BACKGROUND_DBFS) / 20)
         background = rng.choice(self._backgrounds)
         length = self.sounds[background].sounding.size
-        for start in range(-rng.integers(max(1, length - n_hops)), n_hops, length):
-            self._add(scene, background, start, floor)
-        self._add_sounds(rng, scene, plan, floor)
-        if plan.rough:
-            self._roughen(rng, scene)
+        n_skipped = rng.integers(max(1, length - n_hops))
+        for start in range(-n_skipped, n_hops, length):
+            self._add(scene, background, start, background_rms)
+        self._add_sounds(rng, scene, scene_spec, background_rms)
+        if scene_spec.rough:
+            _add_fault(rng, scene, self.spec.hop_samples)
         return scene
 
     def _add_sounds(
-        self, rng: np.random.Generator, scene: Scene, plan: SceneSpec, floor: float
+        self, rng: np.random.Generator, scene: Scene, scene_spec: SceneSpec, background_rms: float
     ) -> None:
-        n_hops = plan.n_frames
-        start = round(rng.exponential(plan.mean_gap_frames))
-        if plan.rough and rng.random() < 0.15:
-            start = -int(rng.integers(_LEAD_FRAMES) * rng.integers(2))
-        busy_until, busy_snr_db = start, 0.0
-        while start < n_hops:
-            index = self._draw(rng, plan)
+        rough = scene_spec.rough
+        start = _first_start(rng, scene_spec)
+        busy_until = start
+        busy_snr_db = 0.0
+        while start < scene_spec.n_frames:
+            index = self._draw(rng, scene_spec.target_share)
             length = self.sounds[index].sounding.size
-            if not plan.rough and start + length > n_hops:
+            if not rough and start + length > scene_spec.n_frames:
                 break
-            snr_db = rng.uniform(*plan.snr_db) + 20 * (plan.rough and rng.random() < 0.1)
-            if plan.rough and start < busy_until and rng.random() < 0.7:
-                # A sound that another drowns out teaches nothing about hearing both.
-                snr_db = max(plan.snr_db[0], busy_snr_db + rng.normal(2, 6))
+            snr_db = rng.uniform(*scene_spec.snr_db)
+            if rough and rng.random() < _LOUD_SHARE:
+                snr_db += _LOUD_DB
+            if rough and start < busy_until and rng.random() < _MATCHED_LEVEL_SHARE:
+                # A sound that another drowns out teaches nothing about detecting both.
+                snr_db = max(scene_spec.snr_db[0], busy_snr_db + rng.normal(2, 6))
             if start + length > busy_until:
-                busy_until, busy_snr_db = start + length, snr_db
-            rms = min(floor * 10 ** (snr_db / 20), 0.2)
+                busy_until = start + length
+                busy_snr_db = snr_db
+            rms = min(background_rms * 10 ** (snr_db / 20), _MAX_SOUND_RMS)
             self._add(scene, index, start, rms)
-            if plan.rough and rng.random() < 0.2:
-                # Noise that comes and goes with the sound, as traffic does when a window opens.
-                lead, tail = (rng.integers(_LEAD_FRAMES, size=2) * rng.integers(2)).tolist()
-                noise_rms = rms * 10 ** (-rng.uniform(-5, 18) / 20)
-                noise = rng.choice(self._backgrounds)
-                self._add(scene, noise, start - lead, noise_rms, lead + length + tail)
-            if rng.random() < plan.overlap_share:
+            if rough and rng.random() < _NOISY_SHARE:
+                self._add_noise_around(rng, scene, start, length, rms)
+            if rng.random() < scene_spec.overlap_share:
                 start += int(rng.integers(length)) + 1
             else:
-                start += length + round(rng.exponential(plan.mean_gap_frames))
+                start += length + round(rng.exponential(scene_spec.mean_gap_frames))
 
-    def _draw(self, rng: np.random.Generator, plan: SceneSpec) -> int:
-        if rng.random() < plan.target_share and self._targets:
-            return int(rng.choice(self._targets[rng.integers(len(self._targets))]))
-        candidates = rng.choice(self._distractors, 8)
-        weights = self.hardness[candidates].astype(float) + 0.1
+    def _add_noise_around(
+        self, rng: np.random.Generator, scene: Scene, start: int, length: int, sound_rms: float
+    ) -> None:
+        """Noise that comes and goes with a sound, as traffic does when a window opens."""
+        lead, tail = rng.integers(_LEAD_FRAMES, size=2).tolist()
+        if not rng.integers(2):
+            lead = tail = 0
+        snr_db = rng.uniform(-5, 18)
+        noise = rng.choice(self._backgrounds)
+        self._add(
+            scene, noise, start - lead, sound_rms * 10 ** (-snr_db / 20), lead + length + tail
+        )
+
+    def _draw(self, rng: np.random.Generator, target_share: float) -> int:
+        """Return a sound's index. Labels are equally likely, however many sounds they have."""
+        if rng.random() < target_share and self._targets:
+            of_one_label = self._targets[rng.integers(len(self._targets))]
+            return int(rng.choice(of_one_label))
+        candidates = rng.choice(self._distractors, _N_CANDIDATES)
+        weights = self.hardness[candidates].astype(float) + _LEAST_HARDNESS
         return int(rng.choice(candidates, p=weights / weights.sum()))
 
     def _add(
-        self, scene: Scene, index: int, start: int, rms: float, n_hops: int | None = None
+        self, scene: Scene, index: int, start: int, rms: float, max_hops: int | None = None
     ) -> None:
-        sound, hop, loudness = self.sounds[index], self.spec.hop_samples, scene.loudness
-        first, last = max(0, -start), min(sound.sounding[:n_hops].size, loudness.size - start)
+        """Add as much of a sound as fits. start is in hops, and may be negative."""
+        sound = self.sounds[index]
+        hop = self.spec.hop_samples
+        first = max(0, -start)
+        last = min(sound.sounding[:max_hops].size, len(scene.sounding) - start)
         if last <= first:
             return
         hops = slice(start + first, start + last)
         samples = sound.samples[first * hop : last * hop] * np.float32(rms / sound.rms)
         scene.samples[hops.start * hop : hops.stop * hop] += samples
+
         for label in (sound.label, ANY):
-            if label in self.labels and sound.label != "background":
+            if label in self.labels and sound.label != BACKGROUND:
                 scene.sounding[hops, self.labels.index(label)] |= sound.sounding[first:last]
         for label in sound.unsure:
             scene.unsure[hops, self.labels.index(label)] = True
-        recent = ndimage.maximum_filter1d(hop_power(samples, hop), 31, mode="constant", origin=15)
-        louder = recent > loudness[hops]
-        loudness[hops][louder] = recent[louder]
-        scene.loudest[hops][louder] = index
-        scene.position[hops][louder] = np.arange(first, last)[louder]
 
-    def _roughen(self, rng: np.random.Generator, scene: Scene) -> None:
-        samples, at = scene.samples, int(rng.integers(len(scene.sounding)))
-        sample = at * self.spec.hop_samples
-        fault = rng.random()
-        if fault < 0.05:
-            samples[sample:] *= 10 ** (rng.uniform(-15, 20) / 20)
-        elif fault < 0.09:
-            # The end of a file looks like this to the detector.
-            sample = max(sample, samples.size * 3 // 4)
-            samples[sample:] = samples[sample - 1]
-            scene.sounding[sample // self.spec.hop_samples :] = False
-        elif fault < 0.12:
-            samples[: sample // 4] = 0
-            scene.sounding[: at // 4] = False
-        elif fault < 0.18:
-            limit = np.abs(samples).max() * rng.uniform(0.1, 0.6)
-            np.clip(samples, -limit, limit, out=samples)
+        # With this origin, the filter looks only backward.
+        loudness = ndimage.maximum_filter1d(
+            hop_power(samples, hop), _LOUDNESS_FRAMES, mode="constant", origin=_LOUDNESS_FRAMES // 2
+        )
+        is_louder = loudness > scene.loudness[hops]
+        scene.loudness[hops][is_louder] = loudness[is_louder]
+        scene.loudest[hops][is_louder] = index
+        scene.position[hops][is_louder] = np.arange(first, last)[is_louder]
 
 
-def mask_bands(rng: np.random.Generator, features: np.ndarray, share: float) -> None:
-    """Blank a run of bands in some scenes, so that no class rests on one part of the spectrum."""
-    for scene in features:
-        if rng.random() < share:
-            first = rng.integers(scene.shape[1])
-            scene[:, first : first + rng.integers(2, 12)] = 0
+def _first_start(rng: np.random.Generator, scene_spec: SceneSpec) -> int:
+    start = round(rng.exponential(scene_spec.mean_gap_frames))
+    if scene_spec.rough and rng.random() < _EARLY_START_SHARE:
+        age = int(rng.integers(_LEAD_FRAMES))
+        return -age if rng.integers(2) else 0
+    return start
+
+
+def _add_fault(rng: np.random.Generator, scene: Scene, hop_samples: int) -> None:
+    """Give 18% of scenes one of four faults."""
+    samples = scene.samples
+    hop = int(rng.integers(len(scene.sounding)))
+    sample = hop * hop_samples
+    fault = rng.random()
+    if fault < 0.05:  # the gain steps
+        samples[sample:] *= 10 ** (rng.uniform(-15, 20) / 20)
+    elif fault < 0.09:  # a file ends, and the detector pads it
+        sample = max(sample, samples.size * 3 // 4)
+        samples[sample:] = samples[sample - 1]
+        scene.sounding[sample // hop_samples :] = False
+    elif fault < 0.12:  # it begins muted
+        samples[: sample // 4] = 0
+        scene.sounding[: hop // 4] = False
+    elif fault < 0.18:  # it clips
+        limit = np.abs(samples).max() * rng.uniform(0.1, 0.6)
+        np.clip(samples, -limit, limit, out=samples)
+
+
+def _bend_matrix(rng: np.random.Generator, n_bands: int) -> np.ndarray:
+    """(old band, new band): each new band interpolates between two old ones."""
+    bands = np.arange(n_bands)
+    knots = np.linspace(0, bands[-1], len(_BEND_SPREADS))
+    bend = np.interp(bands, knots, rng.normal(0, _BEND_SPREADS))
+    sources = (bands + bend).clip(0, bands[-1])
+    return np.maximum(0, 1 - np.abs(bands[:, None] - sources), dtype=np.float32)
+
+
+def _power_gain(rng: np.random.Generator, spec: FeatureSpec, narrow_share: float) -> np.ndarray:
+    """One microphone's gain in each band."""
+    centres_hz = spec.band_centres_hz()
+    gain = random_response(rng, centres_hz, _RESPONSE_DEPTH_DB) ** 2
+    if rng.random() < narrow_share:
+        treble_hz = spec.sample_rate_hz * rng.choice([_HALF_RATE_CUTOFF, rng.uniform(0.2, 0.45)])
+        steepness = rng.uniform(20, 90)
+        gain *= 1 / (1 + (centres_hz / treble_hz) ** steepness) + 1e-6
+    if rng.random() < _THIN_BASS_SHARE:
+        bass_hz = rng.uniform(80, 400)
+        gain /= 1 + (bass_hz / centres_hz) ** 4
+    return gain
 
 
 def imitate_microphones(
     rng: np.random.Generator, scenes: Sequence[Scene], spec: FeatureSpec, narrow_share: float = 0
 ) -> np.ndarray:
-    """Features of scenes of one length through random microphones, some of them band-limited."""
+    """Return features (scene, frame, band, channel) of scenes of one length.
+
+    narrow_share of the microphones lose their treble.
+    """
     frontend = FrontendSpec(spec)
     to_power = build(frontend, stop_after="spectrum", n_streams=len(scenes))
     to_frames = build(frontend, start_from="features", stop_after="features", n_streams=len(scenes))
     power = to_power.push(np.stack([scene.samples for scene in scenes]))
-    centres_hz, bands = spec.band_edges_hz()[1:-1], np.arange(spec.n_bands)
-    for stream in power:
-        if rng.random() < 0.65:
-            # Bending the band axis moves pitch and formants, and leaves tempo alone.
-            bend = np.interp(bands, np.linspace(0, bands[-1], 3), rng.normal(0, [0.6, 1.6, 1.6]))
-            stream[:] = stream @ np.maximum(
-                0, 1 - np.abs(bands[:, None] - (bands + bend).clip(0, bands[-1])), dtype=np.float32
-            )
-        gain = random_response(rng, centres_hz, 2.5) ** 2
-        if rng.random() < narrow_share:
-            cutoff_hz = spec.sample_rate_hz * rng.choice([0.235, rng.uniform(0.2, 0.45)])
-            gain *= 1 / (1 + (centres_hz / cutoff_hz) ** rng.uniform(20, 90)) + 1e-6
-        if rng.random() < 0.25:
-            gain /= 1 + (rng.uniform(80, 400) / centres_hz) ** 4
-        stream *= gain
+    for scene_power in power:
+        if rng.random() < _BENT_SHARE:
+            scene_power[:] = scene_power @ _bend_matrix(rng, spec.n_bands)
+        scene_power *= _power_gain(rng, spec, narrow_share)
     return to_frames.push(power)
+
+
+def mask_bands(rng: np.random.Generator, features: np.ndarray, share: float) -> None:
+    """Blank a run of bands in some scenes, so that no class rests on one part of the spectrum."""
+    for scene_features in features:
+        if rng.random() < share:
+            first = rng.integers(scene_features.shape[1])
+            n_bands = rng.integers(2, 12)
+            scene_features[:, first : first + n_bands] = 0

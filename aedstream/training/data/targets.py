@@ -16,11 +16,16 @@ OFFSET_EDGES = np.r_[0:48:2, 48, 56, 68]
 HOLD_FRAMES = 44
 # Offsets are taught past the hold. Otherwise, late voters could only place an offset too late.
 OFFSET_FRAMES = 80
+# Past the last edge of both kinds of distance.
+_LONG_AGO_FRAMES = 999
 
 
 @dataclass(frozen=True)
 class Targets:
-    """Arrays shaped (scene, step, class). Distances are in frames, and valid where recent."""
+    """Arrays shaped (scene, step, class). Distances are in frames, and valid where recent.
+
+    Where unsure, a class may be sounding without a label, so it is neither right nor wrong.
+    """
 
     active: np.ndarray
     since_onset: np.ndarray
@@ -30,15 +35,17 @@ class Targets:
     @staticmethod
     def join(parts: Sequence["Targets"]) -> "Targets":
         """All their steps in a row, shaped (step, class)."""
-        arrays = ([getattr(part, field.name) for part in parts] for field in fields(Targets))
-        return Targets(
-            *(np.concatenate([a.reshape(-1, a.shape[-1]) for a in own]) for own in arrays)
-        )
+        joined = {}
+        for field in fields(Targets):
+            arrays = [getattr(part, field.name) for part in parts]
+            joined[field.name] = np.concatenate([a.reshape(-1, a.shape[-1]) for a in arrays])
+        return Targets(**joined)
 
     @staticmethod
     def silent(n_steps: int, n_classes: int) -> "Targets":
-        no, long_ago = np.zeros((n_steps, n_classes), bool), np.full((n_steps, n_classes), 999)
-        return Targets(no, long_ago.astype(np.int32), long_ago.astype(np.int32), no)
+        never = np.zeros((n_steps, n_classes), bool)
+        long_ago = np.full((n_steps, n_classes), _LONG_AGO_FRAMES, np.int32)
+        return Targets(active=never, since_onset=long_ago, since_sound=long_ago, unsure=never)
 
     @property
     def recent(self) -> np.ndarray:
@@ -55,17 +62,26 @@ class Targets:
 
 def make_targets(scenes: Sequence[Scene], step_frames: int) -> Targets:
     """Measure distances back from the end of each step, so that no target needs the future."""
+    # (scene, frame, class)
     sounding = np.stack([scene.sounding for scene in scenes])
+    unsure = np.stack([scene.unsure for scene in scenes])
     frames = np.arange(sounding.shape[1])
-    last_sound = np.where(sounding, frames[:, None], -frames.size - OFFSET_FRAMES)
-    last_onset = np.zeros(sounding.shape, int)
-    for scene, label in np.argwhere(sounding.any(axis=1)):
-        spans = find_spans(sounding[scene, :, label], GAP_FRAMES)
-        last_onset[scene, spans[:, 0], label] = spans[:, 0]
-    ends = np.s_[:, step_frames - 1 :: step_frames]
-    now = frames[step_frames - 1 :: step_frames, None]
-    since_sound = now - np.maximum.accumulate(last_sound, axis=1)[ends]
-    since_onset = now + 1 - np.maximum.accumulate(last_onset, axis=1)[ends]
+
+    # Each sounding frame, and each onset, holds its number. A running maximum finds the latest.
+    sound_frames = np.where(sounding, frames[:, None], -frames.size - OFFSET_FRAMES)
+    onset_frames = np.zeros(sounding.shape, int)
+    for scene, c in np.argwhere(sounding.any(axis=1)):
+        onsets = find_spans(sounding[scene, :, c], GAP_FRAMES)[:, 0]
+        onset_frames[scene, onsets, c] = onsets
+
+    step_ends = slice(step_frames - 1, None, step_frames)
+    now = frames[step_ends, None]
+    since_sound = now - np.maximum.accumulate(sound_frames, axis=1)[:, step_ends]
+    since_onset = now + 1 - np.maximum.accumulate(onset_frames, axis=1)[:, step_ends]
     active = since_sound < HOLD_FRAMES
-    unsure = np.stack([scene.unsure for scene in scenes])[ends] & ~active
-    return Targets(active, since_onset.astype(np.int32), since_sound.astype(np.int32), unsure)
+    return Targets(
+        active=active,
+        since_onset=since_onset.astype(np.int32),
+        since_sound=since_sound.astype(np.int32),
+        unsure=unsure[:, step_ends] & ~active,
+    )

@@ -1,4 +1,12 @@
-"""Sets thresholds and confidence from scenes that the net and the forests have never heard."""
+"""Sets thresholds and confidence, from scenes that the net and the forests were not trained on.
+
+Thresholds here are in log-odds. calibrate chooses each class's in three steps:
+
+1. Run the decoder at every threshold in GRID, and measure event F and recall.
+2. Take the threshold with the best event F.
+3. If there is a budget of false alarms, raise the threshold to meet it. Stop early if that would
+   lose most of the class's recall.
+"""
 
 from dataclasses import replace
 
@@ -6,16 +14,83 @@ import numpy as np
 from scipy import ndimage
 from sklearn.linear_model import LogisticRegression
 
-from ...detector.options import DetectionOptions
 from ...model.decoders import logistic, logit
 from ...model.model import Model
 from .cached_scores import CachedScores
 
-# The thresholds that are tried, in log-odds.
+# The thresholds that are tried. A curve is one figure at each of them.
 GRID = np.arange(-0.5, 7.1, 0.5)
+# Event F is averaged over this many neighbouring thresholds.
+_SMOOTHED_THRESHOLDS = 3
+# Thresholds with this share of the best event F count as equally good.
+_NEARLY_BEST_SHARE = 0.99
 # Past this, the forests run out of confidence and recall collapses.
-_HIGHEST = 6.0
-_KEPT_RECALL = 0.35
+_HIGHEST_THRESHOLD = 6.0
+# To avoid false alarms, a class gives up recall only down to this share of its best.
+_KEPT_RECALL_SHARE = 0.35
+# scikit-learn's C. It pulls each class toward the others, since each has few recordings behind it.
+_CONFIDENCE_INVERSE_PENALTY = 0.1
+
+
+def calibrate(
+    model: Model, held_out: CachedScores, budget_thresholds: np.ndarray | None = None
+) -> Model:
+    """Give each class a threshold, and a true confidence.
+
+    budget_thresholds (class,) are the lowest that keep false alarms within their budget.
+    """
+    event_f, recall = sweep(model, held_out, "event_f", "event_recall")
+    thresholds = _best_for_event_f(event_f)
+    if budget_thresholds is not None:
+        affordable = np.minimum(budget_thresholds, _highest_with_enough_recall(recall))
+        thresholds = np.maximum(thresholds, affordable)
+    return with_thresholds(fit_confidence(model, held_out), thresholds)
+
+
+def sweep(model: Model, scores: CachedScores, *keys: str) -> np.ndarray:
+    """Curves of some of Scorer's figures, shaped (key, class, threshold)."""
+    figures = np.zeros((GRID.size, len(model.labels), len(keys)))
+    for i, threshold in enumerate(GRID):
+        by_label = scores.score(with_thresholds(model, threshold)).figures()["labels"]
+        for c, label in enumerate(model.labels):
+            figures[i, c] = [by_label.get(label, {}).get(key) or 0 for key in keys]
+    return figures.T
+
+
+def _best_for_event_f(event_f: np.ndarray) -> np.ndarray:
+    """From curves (class, threshold) to the middle of each class's nearly best thresholds."""
+    # A class has few recordings behind it, so the mean of all classes counts as much as its curve.
+    pooled = event_f + event_f.mean(axis=0)
+    smoothed = ndimage.uniform_filter1d(pooled, _SMOOTHED_THRESHOLDS, mode="nearest")
+    thresholds = []
+    for curve in smoothed:
+        is_nearly_best = curve >= _NEARLY_BEST_SHARE * curve.max()
+        thresholds.append(np.median(GRID[is_nearly_best]))
+    return np.array(thresholds)
+
+
+def _highest_with_enough_recall(recall: np.ndarray) -> np.ndarray:
+    best_recall = recall.max(axis=1, keepdims=True).clip(1e-9)
+    return _where_curves_fall_below(recall / best_recall, _KEPT_RECALL_SHARE)
+
+
+def share_false_alarms(per_hour: np.ndarray, budget_per_hour: float) -> np.ndarray:
+    """From curves (class, threshold) to where each class takes an equal share of the budget.
+
+    None goes so high that one stubborn look-alike would mute its class.
+    """
+    thresholds = _where_curves_fall_below(per_hour, budget_per_hour / len(per_hour))
+    return np.minimum(thresholds, _HIGHEST_THRESHOLD)
+
+
+def _where_curves_fall_below(curves: np.ndarray, level: float) -> np.ndarray:
+    """For each curve (class, threshold), the threshold past which it stays below level."""
+    thresholds = []
+    for curve in curves:
+        # np.interp needs a strict rise, so go from the highest threshold down, and never level.
+        rising = np.maximum.accumulate(curve[::-1]) + 1e-9 * np.arange(GRID.size)
+        thresholds.append(np.interp(level, rising, GRID[::-1]))
+    return np.array(thresholds)
 
 
 def with_thresholds(model: Model, log_odds: np.ndarray | float) -> Model:
@@ -23,71 +98,32 @@ def with_thresholds(model: Model, log_odds: np.ndarray | float) -> Model:
     return replace(model, decoder=model.decoder.replace(thresholds=tuple(thresholds.tolist())))
 
 
-def sweep(model: Model, rehearsal: CachedScores, *keys: str) -> np.ndarray:
-    """Some of Scorer's figures, shaped (key, label, GRID)."""
-    rows = []
-    for log_odds in GRID:
-        figures = rehearsal.score(with_thresholds(model, log_odds), DetectionOptions()).figures()[
-            "labels"
-        ]
-        rows.append([[figures.get(x, {}).get(key) or 0 for key in keys] for x in model.labels])
-    return np.array(rows, float).T
+def _with_confidence(model: Model, slope: float, intercepts: list[float]) -> Model:
+    return replace(model, decoder=model.decoder.replace(slope=slope, intercepts=tuple(intercepts)))
 
 
-def crossing(curves: np.ndarray, level: float) -> np.ndarray:
-    """For each of sweep's curves, the threshold past which it stays below level."""
-    rising = np.maximum.accumulate(curves[:, ::-1], axis=1) + 1e-9 * np.arange(GRID.size)
-    return np.array([np.interp(level, curve, GRID[::-1]) for curve in rising])
+def fit_confidence(model: Model, held_out: CachedScores) -> Model:
+    """Make confidence the chance that an event overlaps a true sound of its label.
 
-
-def share_false_alarms(per_hour: np.ndarray, budget_per_hour: float) -> np.ndarray:
-    """Return the thresholds at which each of sweep's curves takes an equal share of the budget.
-
-    None goes so high that one stubborn look-alike would mute its class.
+    If the scenes cannot show that, confidence is the event's evidence.
     """
-    return np.minimum(crossing(per_hour, budget_per_hour / len(per_hour)), _HIGHEST)
-
-
-def fit_confidence(model: Model, rehearsal: CachedScores) -> Model:
-    """Make confidence the chance that an event overlaps a true sound of its label."""
-    n_labels = len(model.labels)
-    raw = replace(model, decoder=model.decoder.replace(slope=1.0, intercepts=(0.0,) * n_labels))
-    evidence, classes, right = [], [], []
-    for reference, estimate in rehearsal.vote(with_thresholds(raw, GRID[0]), DetectionOptions()):
-        for found in estimate:
+    n_classes = len(model.labels)
+    unscaled = _with_confidence(model, 1.0, [0.0] * n_classes)
+    evidence = []
+    classes = []
+    is_right = []
+    for spans in held_out.spans(with_thresholds(unscaled, GRID[0])):
+        for found in spans.found:
             evidence.append(found.confidence or 0.0)
             classes.append(model.labels.index(found.label))
-            right.append(found.overlaps_any(reference))
-    if len(set(right)) < 2:
-        return raw
-    # The penalty pulls each class toward the others, since each has few recordings behind it.
-    fitted = LogisticRegression(C=0.1).fit(
-        np.column_stack([logit(evidence), np.eye(n_labels)[classes]]), right
-    )
-    slope, *intercepts = fitted.coef_[0].tolist()
+            is_right.append(found.overlaps_any(spans.true))
+    if len(set(is_right)) < 2:
+        return unscaled
+
+    inputs = np.column_stack([logit(evidence), np.eye(n_classes)[classes]])
+    fitted = LogisticRegression(C=_CONFIDENCE_INVERSE_PENALTY).fit(inputs, is_right)
+    slope, *class_terms = fitted.coef_[0].tolist()
     if slope <= 0:
-        return raw
-    shared = float(fitted.intercept_[0])
-    return replace(
-        model,
-        decoder=model.decoder.replace(
-            slope=slope, intercepts=tuple(shared + own for own in intercepts)
-        ),
-    )
-
-
-def calibrate(model: Model, held_out: CachedScores, lowest: np.ndarray | None = None) -> Model:
-    """Give each class the threshold that is best for event F, and a true confidence.
-
-    A class has few recordings behind it, so the others' curve counts as much as its own. It is
-    then raised toward lowest, in log-odds, for as long as it keeps some of its recall.
-    """
-    quality, recall = sweep(model, held_out, "event_f", "event_recall")
-    quality = ndimage.uniform_filter1d(quality + quality.mean(axis=0), 3, mode="nearest")
-    # Thresholds that do equally well here differ on unfamiliar sounds, where higher is safer.
-    good = quality >= 0.99 * quality.max(axis=1, keepdims=True)
-    log_odds = np.array([np.median(GRID[own]) for own in good])
-    if lowest is not None:
-        highest = crossing(recall / recall.max(axis=1, keepdims=True).clip(1e-9), _KEPT_RECALL)
-        log_odds = np.maximum(log_odds, np.minimum(lowest, highest))
-    return with_thresholds(fit_confidence(model, held_out), log_odds)
+        return unscaled
+    shared_term = float(fitted.intercept_[0])
+    return _with_confidence(model, slope, [shared_term + term for term in class_terms])

@@ -17,10 +17,20 @@ from .nets import BottleneckNet, Outputs
 
 log = logging.getLogger(__name__)
 _CHECKPOINT_STEPS = 500
+# The learning rate rises over this many steps, or a tenth of a short run. It falls to nothing over
+# the last share of the run.
+_WARM_UP_STEPS = 100
+_FALLING_SHARE = 0.6
+_ADAM_WEIGHT_DECAY = 0.02
+_MAX_GRADIENT_NORM = 5.0
+# What is left of a sound's hardness after a scene in which it fooled nothing.
+_HARDNESS_DECAY = 0.5
 
 
 @dataclass(frozen=True)
 class Schedule:
+    """A step trains on n_scenes, of which mask_share have bands blanked."""
+
     n_steps: int
     n_scenes: int = 16
     learning_rate: float = 4e-3
@@ -30,13 +40,13 @@ class Schedule:
     seed: int = 0
 
     def rate_at(self, step: int) -> float:
-        """Warm up, hold, then fall to nothing over the last 60%."""
-        rise = (step + 1) / min(100, self.n_steps / 10)
-        return self.learning_rate * min(rise, 1, (1 - step / self.n_steps) / 0.6)
+        rising = (step + 1) / min(_WARM_UP_STEPS, self.n_steps / 10)
+        falling = (1 - step / self.n_steps) / _FALLING_SHARE
+        return self.learning_rate * min(rising, 1, falling)
 
 
 class AuxiliaryLoss(nn.Module):
-    """A further loss, which may have weights of its own."""
+    """A further loss, which may have weights of its own. This one is always zero."""
 
     def forward(
         self, net: BottleneckNet, frames: torch.Tensor, outputs: Outputs, scenes: Sequence[Scene]
@@ -56,72 +66,102 @@ def _has_bfloat16(device: str) -> bool:
 
 
 def _update_hardness(
-    mixer: Mixer, scenes: Sequence[Scene], targets: Targets, scores: torch.Tensor
+    mixer: Mixer, scenes: Sequence[Scene], targets: Targets, outputs: Outputs
 ) -> None:
-    """Blame each false score on the loudest sound at that step."""
-    loudest = np.stack([scene.loudest.reshape(scores.shape[1], -1)[:, -1] for scene in scenes])
-    false_scores = scores.cpu().numpy() * ~(targets.active | targets.unsure)
-    mixer.hardness[loudest] *= 0.5
+    """Blame each false score on the loudest sound at the end of that step."""
+    # (scene, step, class)
+    probability = outputs.categories[..., 0].detach().float().sigmoid().cpu().numpy()
+    false_scores = np.where(targets.active | targets.unsure, 0, probability)
+    n_steps = probability.shape[1]
+    loudest = np.stack([scene.loudest.reshape(n_steps, -1)[:, -1] for scene in scenes])
+    mixer.hardness[loudest] *= _HARDNESS_DECAY
     np.maximum.at(mixer.hardness, loudest, false_scores.max(axis=-1))
+
+
+class _Trainer:
+    """Everything that training changes: the weights, the optimisers and the mixer's hardness."""
+
+    def __init__(
+        self, net: BottleneckNet, auxiliary_loss: AuxiliaryLoss, mixer: Mixer, schedule: Schedule
+    ) -> None:
+        self._net = net
+        self._auxiliary_loss = auxiliary_loss
+        self._mixer = mixer
+        self._schedule = schedule
+        self._device = choose_device()
+        self.modules = nn.ModuleList([net, auxiliary_loss]).to(self._device).train()
+        # Muon takes the trunk's hidden weight matrices, and AdamW all the rest.
+        matrices = [stage.weight for stage in net.trunk.stages[1:]]
+        matrix_ids = {id(matrix) for matrix in matrices}
+        others = [p for p in self.modules.parameters() if id(p) not in matrix_ids]
+        self._optimisers = [
+            torch.optim.Muon(
+                matrices, weight_decay=schedule.weight_decay, adjust_lr_fn="match_rms_adamw"
+            ),
+            torch.optim.AdamW(others, weight_decay=_ADAM_WEIGHT_DECAY, fused=True),
+        ]
+
+    def take_step(self, step: int) -> dict[str, torch.Tensor]:
+        """Return the losses. Each step has its own seed, so a resumed run mixes the same scenes."""
+        schedule = self._schedule
+        rng = np.random.default_rng([schedule.seed, schedule.n_steps, step])
+        scenes = [self._mixer.mix(rng, schedule.scene) for _ in range(schedule.n_scenes)]
+        features = imitate_microphones(rng, scenes, self._mixer.spec, schedule.scene.narrow_share)
+        mask_bands(rng, features, schedule.mask_share)
+        frames = torch.from_numpy(features).to(self._device)
+        targets = make_targets(scenes, self._net.step_frames)
+
+        with torch.autocast(self._device, torch.bfloat16, enabled=_has_bfloat16(self._device)):
+            outputs = self._net(frames)
+            losses = self._net.losses(outputs.categories, targets)
+            losses["auxiliary"] = self._auxiliary_loss(self._net, frames, outputs, scenes)
+        self.modules.zero_grad()
+        torch.stack(list(losses.values())).sum().backward()
+        nn.utils.clip_grad_norm_(self.modules.parameters(), _MAX_GRADIENT_NORM)
+        for optimiser in self._optimisers:
+            optimiser.param_groups[0]["lr"] = schedule.rate_at(step)
+            optimiser.step()
+        _update_hardness(self._mixer, scenes, targets, outputs)
+        return losses
+
+    def save(self, checkpoint: Path, n_done: int) -> None:
+        state = {
+            "step": n_done,
+            "modules": self.modules.state_dict(),
+            "optimisers": [optimiser.state_dict() for optimiser in self._optimisers],
+            "hardness": torch.from_numpy(self._mixer.hardness),
+        }
+        with replacing(checkpoint) as partial, partial.open("wb") as file:
+            torch.save(state, file)
+
+    def resume(self, checkpoint: Path) -> int:
+        """Return how many steps are done."""
+        saved = torch.load(checkpoint, map_location="cpu", weights_only=True)
+        self.modules.load_state_dict(saved["modules"])
+        for optimiser, state in zip(self._optimisers, saved["optimisers"], strict=True):
+            optimiser.load_state_dict(state)
+        self._mixer.hardness[:] = saved["hardness"].numpy()
+        return saved["step"]
 
 
 def fit_net(
     net: BottleneckNet,
-    coach: AuxiliaryLoss,
+    auxiliary_loss: AuxiliaryLoss,
     mixer: Mixer,
     schedule: Schedule,
     checkpoint: Path | None = None,
 ) -> None:
     """Train on CUDA if there is one, resuming from checkpoint if it exists."""
-    device = choose_device()
     torch.manual_seed(schedule.seed)
-    modules = nn.ModuleList([net, coach]).to(device).train()
-    matrices = [stage.weight for stage in net.trunk.stages[1:]]
-    others = [p for p in modules.parameters() if not any(p is matrix for matrix in matrices)]
-    optimisers = [
-        torch.optim.Muon(
-            matrices, weight_decay=schedule.weight_decay, adjust_lr_fn="match_rms_adamw"
-        ),
-        torch.optim.AdamW(others, weight_decay=0.02, fused=True),
-    ]
+    trainer = _Trainer(net, auxiliary_loss, mixer, schedule)
     first_step = 0
     if checkpoint and checkpoint.exists():
-        saved = torch.load(checkpoint, map_location="cpu", weights_only=True)
-        modules.load_state_dict(saved["modules"])
-        for optimiser, state in zip(optimisers, saved["optimisers"], strict=True):
-            optimiser.load_state_dict(state)
-        first_step, mixer.hardness[:] = saved["step"], saved["hardness"].numpy()
+        first_step = trainer.resume(checkpoint)
     for step in trange(first_step, schedule.n_steps, desc="net", unit="step", disable=None):
-        rng = np.random.default_rng([schedule.seed, schedule.n_steps, step])
-        scenes = [mixer.mix(rng, schedule.scene) for _ in range(schedule.n_scenes)]
-        features = imitate_microphones(rng, scenes, mixer.spec, schedule.scene.narrow_share)
-        mask_bands(rng, features, schedule.mask_share)
-        targets, frames = (
-            make_targets(scenes, net.step_frames),
-            torch.from_numpy(features).to(device),
-        )
-        with torch.autocast(device, torch.bfloat16, enabled=_has_bfloat16(device)):
-            outputs = net(frames)
-            losses = net.losses(outputs.categories, targets)
-            losses["coach"] = coach(net, frames, outputs, scenes)
-        modules.zero_grad()
-        torch.stack(list(losses.values())).sum().backward()
-        nn.utils.clip_grad_norm_(modules.parameters(), 5.0)
-        for optimiser in optimisers:
-            optimiser.param_groups[0]["lr"] = schedule.rate_at(step)
-            optimiser.step()
-
-        scores = outputs.categories[..., 0].detach().float().sigmoid()
-        _update_hardness(mixer, scenes, targets, scores)
-        if checkpoint and ((step + 1) % _CHECKPOINT_STEPS == 0 or step + 1 == schedule.n_steps):
-            state = {
-                "step": step + 1,
-                "modules": modules.state_dict(),
-                "optimisers": [optimiser.state_dict() for optimiser in optimisers],
-                "hardness": torch.from_numpy(mixer.hardness),
-            }
-            with replacing(checkpoint) as partial, partial.open("wb") as file:
-                torch.save(state, file)
+        losses = trainer.take_step(step)
+        n_done = step + 1
+        if checkpoint and (n_done % _CHECKPOINT_STEPS == 0 or n_done == schedule.n_steps):
+            trainer.save(checkpoint, n_done)
             shown = ", ".join(f"{name} {loss.item():.3f}" for name, loss in losses.items())
-            log.info("step %d of %d: %s", step + 1, schedule.n_steps, shown)
-    modules.cpu().eval()
+            log.info("step %d of %d: %s", n_done, schedule.n_steps, shown)
+    trainer.modules.cpu().eval()

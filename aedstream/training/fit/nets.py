@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional
@@ -21,11 +22,22 @@ DEFAULT_TRUNK = (
     Layer(192, (1, 8)),
     *(Layer(192, (3, 1), dilation=dilation, residual=True) for dilation in (1, 2, 4, 8, 16)),
 )
+_BOUNDARY_HEAD_SIZE = 96
+# Each category starts close to what they all share, and at a probability of 3%.
+_INITIAL_SPECIFIC_SCALE = 0.1
+_INITIAL_LOGIT = -3.5
+# An event's first moments decide how soon it is reported, so they weigh most. Silence weighs 1.
 _EARLY_FRAMES = 60
+_EARLY_WEIGHT = 2.0
+_LATE_WEIGHT = 0.7
+_BOUNDARY_WEIGHT = 0.35
 
 
 class Outputs(NamedTuple):
-    """Shaped (scene, step, ...): the two kinds of bottleneck, and what they are made from."""
+    """The global bottleneck, the categories' ones, and what they are made from.
+
+    categories is (scene, step, class, value), and the others are (scene, step, value).
+    """
 
     general: torch.Tensor
     categories: torch.Tensor
@@ -38,7 +50,8 @@ class BottleneckNet(nn.Module):
     def __init__(self, trunk: Sequence[Layer], n_labels: int, *, dropout: float) -> None:
         super().__init__()
         width = trunk[-1].channels
-        self.n_labels, self.step_frames = n_labels, frames_per_step(trunk)
+        self.n_labels = n_labels
+        self.step_frames = frames_per_step(trunk)
         self.trunk = Convolutions(trunk, N_CHANNELS, batch_norm=True)
         self.dropout = nn.Dropout(dropout)
         self.general = nn.Linear(width, GLOBAL_SIZE)
@@ -46,18 +59,19 @@ class BottleneckNet(nn.Module):
         self.shared = nn.Linear(width, CATEGORY_SIZE)
         self.specific = nn.Linear(width, n_labels * CATEGORY_SIZE)
         self.boundaries = nn.Sequential(
-            nn.Linear(CATEGORY_SIZE, 96),
+            nn.Linear(CATEGORY_SIZE, _BOUNDARY_HEAD_SIZE),
             nn.ReLU(),
-            nn.Linear(96, ONSET_EDGES.size + OFFSET_EDGES.size),
+            nn.Linear(_BOUNDARY_HEAD_SIZE, ONSET_EDGES.size + OFFSET_EDGES.size),
         )
-        self.specific.weight.data *= 0.1
-        self.specific.bias.data[::CATEGORY_SIZE] = -3.5
+        self.specific.weight.data *= _INITIAL_SPECIFIC_SCALE
+        self.specific.bias.data[::CATEGORY_SIZE] = _INITIAL_LOGIT
 
     def _projection(self) -> tuple[torch.Tensor, torch.Tensor]:
-        weight = self.specific.weight + self.shared.weight.repeat(self.n_labels, 1)
-        return torch.cat([self.general.weight, weight]), torch.cat(
-            [self.general.bias, self.specific.bias]
-        )
+        """The weight and bias that make every bottleneck from the trunk, the global one first."""
+        category_weight = self.specific.weight + self.shared.weight.repeat(self.n_labels, 1)
+        weight = torch.cat([self.general.weight, category_weight])
+        bias = torch.cat([self.general.bias, self.specific.bias])
+        return weight, bias
 
     def forward(self, frames: torch.Tensor) -> Outputs:
         return self.project(self.trunk(frames))
@@ -68,37 +82,53 @@ class BottleneckNet(nn.Module):
         return Outputs(out[..., :GLOBAL_SIZE], categories, trunk)
 
     def losses(self, categories: torch.Tensor, targets: Targets) -> dict[str, torch.Tensor]:
-        """Activity and boundary losses, which weigh an event's first moments most."""
-        names = "active", "recent", "unsure", "since_onset", "onset_class", "offset_class"
-        active, recent, unsure, since_onset, onset_class, offset_class = (
-            torch.from_numpy(getattr(targets, name)).to(categories.device) for name in names
-        )
-        early = torch.where(since_onset < _EARLY_FRAMES, 2.0, 0.7)
+        """The losses for activity, for the distance to the onset, and for that to the offset."""
+
+        def tensor(array: np.ndarray) -> torch.Tensor:
+            return torch.from_numpy(array).to(categories.device)
+
+        # (scene, step, class)
+        active = tensor(targets.active)
+        recent = tensor(targets.recent)
+        is_early = tensor(targets.since_onset < _EARLY_FRAMES)
+        event_weight = torch.where(is_early, _EARLY_WEIGHT, _LATE_WEIGHT)
+        activity_weight = torch.where(active, event_weight, 1.0)
+        activity_weight[tensor(targets.unsure)] = 0
         activity = functional.binary_cross_entropy_with_logits(
-            categories[..., 0].float(), active.float(), torch.where(active, early, 1.0) * ~unsure
+            categories[..., 0].float(), active.float(), activity_weight
         )
+
+        # (recent step, distance class): the onset's classes, and then the offset's.
         logits = self.boundaries(categories[recent]).float()
+        onset_class = tensor(targets.onset_class)[recent]
+        offset_class = tensor(targets.offset_class)[recent]
+        onset_weight = torch.where(active, event_weight, 0.0)[recent]
         onset = functional.cross_entropy(
-            logits[:, : ONSET_EDGES.size], onset_class[recent], reduction="none"
+            logits[:, : ONSET_EDGES.size], onset_class, reduction="none"
         )
         offset = functional.cross_entropy(
-            logits[:, ONSET_EDGES.size :], offset_class[recent], reduction="sum"
+            logits[:, ONSET_EDGES.size :], offset_class, reduction="sum"
         )
         n_steps = active[..., 0].numel()
         return {
             "activity": activity * self.n_labels,
-            "onset": 0.35 * (onset * (early * active)[recent]).sum() / n_steps,
-            "offset": 0.35 * offset / n_steps,
+            "onset": _BOUNDARY_WEIGHT * (onset * onset_weight).sum() / n_steps,
+            "offset": _BOUNDARY_WEIGHT * offset / n_steps,
         }
 
     @torch.no_grad()
     def export(self) -> Net:
         """The trunk and bottlenecks, without the heads."""
-        weight, bias = (tensor.cpu().numpy() for tensor in self._projection())
-        weights, biases = zip(*(stage.folded() for stage in self.trunk.stages), strict=True)
-        layers = (
-            *(stage.layer for stage in self.trunk.stages),
-            Layer(bias.size, activation="none"),
-        )
-        rounded = tuple(map(round_weights, (*weights, weight[:, None, None])))
-        return Net(layers, rounded, (*biases, bias))
+        layers = []
+        weights = []
+        biases = []
+        for stage in self.trunk.stages:
+            weight, bias = stage.folded()
+            layers.append(stage.layer)
+            weights.append(round_weights(weight))
+            biases.append(bias)
+        last_weight, last_bias = self._projection()
+        layers.append(Layer(len(last_bias), activation="none"))
+        weights.append(round_weights(last_weight.cpu().numpy()[:, None, None]))
+        biases.append(last_bias.cpu().numpy())
+        return Net(tuple(layers), tuple(weights), tuple(biases))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,75 +10,107 @@ from torch import nn
 from torch.nn import functional
 
 from ...kernels.layers import Layer, Net
+from ..fit.net_training import choose_device
 from ..settings import Xia
 
 _BATCH_ROWS = 128
 # Small sets get more epochs, up to this many updates for each one that was asked for.
 _MIN_BATCHES = 30
+_INITIAL_WEIGHT_SPREAD = 0.03
+_MOMENTUM = 0.9
+_WEIGHT_DECAY = 2e-4
+# Learning rates: an RBM's with Gaussian inputs, one's with binary inputs, and fine-tuning's.
+_GAUSSIAN_RATE = 0.002
+_BINARY_RATE = 0.02
+_ADAM_RATE = 2e-3
+# Added to each column's spread, so that a constant one can be divided by it.
+_LEAST_SPREAD = np.float32(1e-4)
+
+
+class Task(NamedTuple):
+    """What one head learns: answers (row,), each below n_classes."""
+
+    answers: np.ndarray
+    n_classes: int
 
 
 def _batches(n_rows: int, n_epochs: int) -> list[torch.Tensor]:
-    n_rounds = n_epochs * max(1, _MIN_BATCHES * _BATCH_ROWS // n_rows)
-    return [batch for _ in range(n_rounds) for batch in torch.randperm(n_rows).split(_BATCH_ROWS)]
+    n_passes = n_epochs * max(1, _MIN_BATCHES * _BATCH_ROWS // n_rows)
+    batches: list[torch.Tensor] = []
+    for _ in range(n_passes):
+        batches += torch.randperm(n_rows).split(_BATCH_ROWS)
+    return batches
 
 
 @torch.no_grad()
-def pretrain(layer: nn.Linear, visible: torch.Tensor, n_epochs: int, *, gaussian: bool) -> None:
+def pretrain(layer: nn.Linear, rows: torch.Tensor, n_epochs: int, *, gaussian: bool) -> None:
     """One-step contrastive divergence with momentum. Gaussian units have unit variance."""
-    layer.weight.normal_(0, 0.03)
+    layer.weight.normal_(0, _INITIAL_WEIGHT_SPREAD)
     layer.bias.zero_()
-    visible_bias = torch.zeros(visible.shape[1], device=visible.device)
-    parameters = layer.weight, layer.bias, visible_bias
-    speeds = [torch.zeros_like(parameter) for parameter in parameters]
-    for batch in _batches(len(visible), n_epochs):
-        seen = visible[batch]
-        hidden = layer(seen).sigmoid()
-        dreamt = hidden.bernoulli() @ layer.weight + visible_bias
-        dreamt = dreamt if gaussian else dreamt.sigmoid()
-        again = layer(dreamt).sigmoid()
-        slopes = (
-            (hidden.T @ seen - again.T @ dreamt) / len(batch) - 2e-4 * layer.weight,
-            (hidden - again).mean(dim=0),
-            (seen - dreamt).mean(dim=0),
+    visible_bias = torch.zeros(rows.shape[1], device=rows.device)
+    parameters = (layer.weight, layer.bias, visible_bias)
+    velocities = [torch.zeros_like(parameter) for parameter in parameters]
+    rate = _GAUSSIAN_RATE if gaussian else _BINARY_RATE
+    for batch in _batches(len(rows), n_epochs):
+        visible = rows[batch]
+        hidden = layer(visible).sigmoid()
+        reconstructed = hidden.bernoulli() @ layer.weight + visible_bias
+        if not gaussian:
+            reconstructed = reconstructed.sigmoid()
+        hidden_again = layer(reconstructed).sigmoid()
+        divergence = (hidden.T @ visible - hidden_again.T @ reconstructed) / len(batch)
+        gradients = (
+            divergence - _WEIGHT_DECAY * layer.weight,
+            (hidden - hidden_again).mean(dim=0),
+            (visible - reconstructed).mean(dim=0),
         )
-        for parameter, speed, slope in zip(parameters, speeds, slopes, strict=True):
-            parameter += speed.mul_(0.9).add_(slope, alpha=0.002 if gaussian else 0.02)
+        for parameter, velocity, gradient in zip(parameters, velocities, gradients, strict=True):
+            velocity.mul_(_MOMENTUM).add_(gradient, alpha=rate)
+            parameter += velocity
 
 
 class BeliefNet(nn.Module):
-    """Fitted to rows (row, column), with one head for each (answers, number of classes)."""
+    """It is fitted as it is made, to rows (row, column), with one head for each task."""
 
     mean: torch.Tensor
     spread: torch.Tensor
 
-    def __init__(
-        self, rows: np.ndarray, heads: Sequence[tuple[np.ndarray, int]], settings: Xia, seed: int
-    ) -> None:
+    def __init__(self, rows: np.ndarray, tasks: Sequence[Task], settings: Xia, seed: int) -> None:
         super().__init__()
         torch.manual_seed(seed)
-        sizes = rows.shape[1], *settings.hidden, settings.bottleneck
-        self.stack = [nn.Linear(*pair) for pair in pairwise(sizes)]
-        self.heads = [nn.Linear(sizes[-1], n_classes) for _, n_classes in heads]
+        sizes = (rows.shape[1], *settings.hidden, settings.bottleneck)
+        self.stack = [nn.Linear(n_in, n_out) for n_in, n_out in pairwise(sizes)]
+        self.heads = [nn.Linear(settings.bottleneck, task.n_classes) for task in tasks]
+        # torch does not look into plain lists for parameters.
         self.registered = nn.ModuleList([*self.stack, *self.heads])
         self.register_buffer("mean", torch.from_numpy(rows.mean(axis=0)))
-        self.register_buffer("spread", torch.from_numpy(rows.std(axis=0) + np.float32(1e-4)))
-        device = "cuda" if torch.cuda.is_available() else "cpu"
-        inputs = torch.from_numpy(rows).to(device)
-        answers = [torch.from_numpy(own).long().to(device) for own, _ in heads]
+        self.register_buffer("spread", torch.from_numpy(rows.std(axis=0) + _LEAST_SPREAD))
+
+        device = choose_device()
         self.to(device)
-        visible = (inputs - self.mean) / self.spread
+        inputs = torch.from_numpy(rows).to(device)
+        answers = [torch.from_numpy(task.answers).long().to(device) for task in tasks]
+        self._pretrain(inputs, settings.pretraining_epochs)
+        self._finetune(inputs, answers, settings.epochs)
+        self.cpu().requires_grad_(False)
+
+    def _pretrain(self, rows: torch.Tensor, n_epochs: int) -> None:
+        visible = (rows - self.mean) / self.spread
         for layer in self.stack:
-            pretrain(layer, visible, settings.pretraining_epochs, gaussian=layer is self.stack[0])
+            pretrain(layer, visible, n_epochs, gaussian=layer is self.stack[0])
             visible = layer(visible).sigmoid().detach()
-        optimiser = torch.optim.Adam(self.parameters(), 2e-3, fused=True)
-        for batch in _batches(len(rows), settings.epochs):
-            top = self(inputs[batch]).sigmoid()
-            pairs = zip(self.heads, answers, strict=True)
-            losses = [functional.cross_entropy(head(top), own[batch]) for head, own in pairs]
+
+    def _finetune(self, rows: torch.Tensor, answers: list[torch.Tensor], n_epochs: int) -> None:
+        optimiser = torch.optim.Adam(self.parameters(), _ADAM_RATE, fused=True)
+        for batch in _batches(len(rows), n_epochs):
+            bottleneck = self(rows[batch]).sigmoid()
+            losses = [
+                functional.cross_entropy(head(bottleneck), head_answers[batch])
+                for head, head_answers in zip(self.heads, answers, strict=True)
+            ]
             optimiser.zero_grad()
             torch.stack(losses).sum().backward()
             optimiser.step()
-        self.cpu().requires_grad_(False)
 
     def forward(self, rows: torch.Tensor) -> torch.Tensor:
         """The bottleneck, before its sigmoid, as in the paper's equation 17."""
@@ -87,16 +120,20 @@ class BeliefNet(nn.Module):
         return self.stack[-1](rows)
 
     def export(self, n_frames: int) -> Net:
-        weights = [layer.weight.numpy() for layer in self.stack]
-        biases = [layer.bias.numpy() for layer in self.stack]
-        weights[0] = weights[0] / self.spread.numpy()
-        biases[0] = biases[0] - weights[0] @ self.mean.numpy()
-        kernels = [(n_frames, 1)] + [(1, 1)] * (len(biases) - 1)
-        layers = tuple(
-            Layer(len(bias), kernel, activation="none" if bias is biases[-1] else "sigmoid")
-            for bias, kernel in zip(biases, kernels, strict=True)
-        )
-        shaped = (
-            w.reshape(len(w), *kernel, -1) for w, kernel in zip(weights, kernels, strict=True)
-        )
-        return Net(layers, tuple(shaped), tuple(biases))
+        """The first layer becomes a convolution over n_frames, and does the standardising too."""
+        layers = []
+        weights = []
+        biases = []
+        for linear in self.stack:
+            weight = linear.weight.numpy()
+            bias = linear.bias.numpy()
+            kernel = (1, 1)
+            if linear is self.stack[0]:
+                weight = weight / self.spread.numpy()
+                bias = bias - weight @ self.mean.numpy()
+                kernel = (n_frames, 1)
+            is_last = linear is self.stack[-1]
+            layers.append(Layer(len(bias), kernel, activation="none" if is_last else "sigmoid"))
+            weights.append(weight.reshape(len(bias), *kernel, -1))
+            biases.append(bias)
+        return Net(tuple(layers), tuple(weights), tuple(biases))

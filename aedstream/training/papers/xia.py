@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from sklearn.decomposition import PCA
@@ -12,27 +12,38 @@ from tqdm import trange
 from ...backends import require
 from ...errors import AedstreamError
 from ...kernels.layers import Layer, Net
+from ...kernels.trees import Forest
 from ...model.features import FeatureSpec
 from ...model.forests import Forests
 from ...model.frontend import FrontendSpec
 from ...model.model import Model
 from ...model.papers import XiaDecoderSpec, XiaFeatureSpec
+from ..fit.forests import draw_seed
 from ..fit.tree_layout import compile_forest
 from ..settings import Xia
-from .frames import Corpus, Frames, draw, with_floor
+from .frames import Corpus, Frames, draw, samples_in, with_floor
+
+if TYPE_CHECKING:
+    from .belief import BeliefNet
 
 _N_BANDS = 16
+_MAX_WINDOW_SAMPLES = 4096
 # A frame is an event's if the background forest says so. Any winning category then votes.
-_GATE, _FLOOR = 0.5, 0.01
+_GATE = 0.5
+_VOTE_FLOOR = 0.01
+# The share of itself that a vote loses each frame.
 _FORGETTING = 0.15
+# Added to each column's spread, so that a constant one can be divided by it.
+_LEAST_SPREAD = np.float32(1e-4)
+# From rows (row, column) and answers (row,) to a fitted estimator.
+Fit = Callable[[np.ndarray, np.ndarray], Any]
 
 
 def features_of(settings: Xia) -> FeatureSpec:
-    window, overlap, frame = (
-        round(ms * settings.sample_rate_hz / 1000)
-        for ms in (settings.sub_frame_ms, settings.sub_overlap_ms, settings.frame_ms)
-    )
-    if not overlap < window <= frame - 2 * (window - overlap) or window > 4096:
+    frame = samples_in(settings.frame_ms, settings)
+    window = samples_in(settings.sub_frame_ms, settings)
+    sub_hop = window - samples_in(settings.sub_overlap_ms, settings)
+    if sub_hop <= 0 or window + 2 * sub_hop > frame or window > _MAX_WINDOW_SAMPLES:
         raise AedstreamError("a frame must hold three sub-frames, each longer than their overlap")
     spec = XiaFeatureSpec(
         sample_rate_hz=settings.sample_rate_hz,
@@ -41,9 +52,17 @@ def features_of(settings: Xia) -> FeatureSpec:
         n_bands=_N_BANDS,
         low_hz=0.0,
         high_hz=settings.sample_rate_hz / 2,
-        sub_hop_samples=window - overlap,
+        sub_hop_samples=sub_hop,
     )
     return with_floor(spec, settings)
+
+
+class _Localising(NamedTuple):
+    """What onset and offset forests read. For each class: its training rows, and their columns."""
+
+    nets: tuple[Net, ...]
+    rows: list[np.ndarray]
+    columns: list[np.ndarray]
 
 
 class XiaSystem:
@@ -54,90 +73,115 @@ class XiaSystem:
     """
 
     def __init__(self, corpus: Corpus, settings: Xia, seed: int) -> None:
-        self.settings, self.labels = settings, corpus.material.labels
-        self._rng, spec = np.random.default_rng(seed), features_of(settings)
-        self.frames = frames = Frames(corpus, spec)
-        self._n_frames, n_values = 2 * settings.context_frames + 1, frames.values.shape[1]
-        self.chosen = draw(self._rng, np.arange(len(frames)), settings.max_frames)
-        # A frame of two sounds appears once for each.
-        pairs = draw(self._rng, np.flatnonzero(frames.active), settings.max_frames)
-        self.events, self.classes = np.divmod(pairs, len(self.labels))
-        if missing := set(range(len(self.labels))) - set(self.classes.tolist()):
-            raise AedstreamError(f"too little of {self.labels[min(missing)]!r} is left to train on")
+        self.settings = settings
+        self.labels = corpus.audio.labels
+        self.networks: list[BeliefNet] = []
+        self._rng = np.random.default_rng(seed)
+        spec = features_of(settings)
+        self._frames = Frames(corpus, spec)
+        self._n_window_frames = 2 * settings.context_frames + 1
+        n_values = self._frames.values.shape[1]
+        self.acoustic = settings.context_frames * n_values + np.arange(n_values)
+
+        # The background forest learns from any frames, and the others from frames of events. A
+        # frame of two sounds appears once for each.
+        self._any_frames = draw(self._rng, np.arange(len(self._frames)), settings.max_frames)
+        cells = draw(self._rng, np.flatnonzero(self._frames.active), settings.max_frames)
+        self._event_frames, self._classes = np.divmod(cells, len(self.labels))
+        for c, label in enumerate(self.labels):
+            if c not in self._classes:
+                raise AedstreamError(f"too little of {label!r} is left to train on")
+
+        # The paper's E: the width of a distance class.
         e_frames = max(1, round(settings.e_ms / settings.frame_ms))
         n_distances = max(2, round(settings.longest_s * spec.frame_rate_hz / e_frames) + 1)
         self.edges = tuple(range(0, e_frames * n_distances, e_frames))
-        self.distances = [
-            np.round(own[self.events, self.classes] / e_frames).clip(0, n_distances - 1).astype(int)
-            for own in (frames.before, frames.after)
-        ]
-        window = frames.around(self.events, self._n_frames)
-        self.acoustic = settings.context_frames * n_values + np.arange(n_values)
-        self.rows = [window[self.classes == c] for c in range(len(self.labels))]
-        self.localising = [np.arange(window.shape[1])] * len(self.labels)
-        self.frontend = FrontendSpec(spec, self._fit_nets(window), self._n_frames)
+        self._onset_classes = self._distance_classes(self._frames.since_onset, e_frames)
+        self._offset_classes = self._distance_classes(self._frames.until_offset, e_frames)
 
-    def _fit_nets(self, window: np.ndarray) -> tuple[Net, ...]:
-        """Also replaces each class's rows and localising with what its forests are to read."""
-        settings, classes, first = self.settings, range(len(self.labels)), window.shape[1]
-        if settings.network == "none":
-            return (self._fit_pca(window),) if settings.pca else ()
+        localising = self._fit_nets(self._frames.around(self._event_frames, self._n_window_frames))
+        self._localising_rows = localising.rows
+        self.localising = localising.columns
+        self.frontend = FrontendSpec(spec, localising.nets, self._n_window_frames)
+
+    def _distance_classes(self, distances: np.ndarray, e_frames: int) -> list[np.ndarray]:
+        """From distances (frame, class) to the answers for each class's frames."""
+        of_events = distances[self._event_frames, self._classes]
+        answers = np.round(of_events / e_frames).clip(0, len(self.edges) - 1).astype(int)
+        return self._by_class(answers)
+
+    def _by_class(self, of_events: np.ndarray) -> list[np.ndarray]:
+        return [of_events[self._classes == c] for c in range(len(self.labels))]
+
+    def _fit_nets(self, windows: np.ndarray) -> _Localising:
+        """windows is (event frame, column)."""
+        if self.settings.network != "none":
+            return self._fit_belief_nets(windows)
+        if self.settings.pca:
+            return self._fit_pca(windows)
+        columns = np.arange(windows.shape[1])
+        return _Localising((), self._by_class(windows), [columns] * len(self.labels))
+
+    def _fit_belief_nets(self, windows: np.ndarray) -> _Localising:
+        settings = self.settings
         if settings.pca:
             raise AedstreamError("pca belongs to xia-bs and xia-es; a network has its bottleneck")
         require("torch", "a deep belief network", "torch")
         import torch
 
-        from .belief import BeliefNet
+        from .belief import BeliefNet, Task
 
-        seed = int(self._rng.integers(2**31))
+        seed = draw_seed(self._rng)
+        windows_by_class = self._by_class(windows)
         if settings.network == "global":
-            self.networks = [BeliefNet(window, [(self.classes, len(classes))], settings, seed)]
+            task = Task(self._classes, len(self.labels))
+            self.networks.append(BeliefNet(windows, [task], settings, seed))
         else:
-            self.networks = [
-                BeliefNet(
-                    self.rows[c],
-                    [(own[self.classes == c], len(self.edges)) for own in self.distances],
-                    settings,
-                    seed + c,
-                )
-                for c in trange(len(classes), desc="networks", unit="label", disable=None)
-            ]
-        for c in classes:
-            which = c % len(self.networks)
-            bottleneck = self.networks[which](torch.from_numpy(self.rows[c])).numpy()
-            self.rows[c] = np.column_stack([self.rows[c][:, self.acoustic], bottleneck])
-            own = first + which * settings.bottleneck + np.arange(settings.bottleneck)
-            self.localising[c] = np.r_[self.acoustic, own]
-        return tuple(network.export(self._n_frames) for network in self.networks)
+            for c in trange(len(self.labels), desc="networks", unit="label", disable=None):
+                onset = Task(self._onset_classes[c], len(self.edges))
+                offset = Task(self._offset_classes[c], len(self.edges))
+                network = BeliefNet(windows_by_class[c], [onset, offset], settings, seed + c)
+                self.networks.append(network)
 
-    def _fit_pca(self, window: np.ndarray) -> Net:
+        rows = []
+        columns = []
+        for c, class_windows in enumerate(windows_by_class):
+            index = 0 if settings.network == "global" else c
+            bottleneck = self.networks[index](torch.from_numpy(class_windows)).numpy()
+            rows.append(np.column_stack([class_windows[:, self.acoustic], bottleneck]))
+            first = windows.shape[1] + index * settings.bottleneck
+            columns.append(np.concatenate([self.acoustic, first + np.arange(settings.bottleneck)]))
+        nets = tuple(network.export(self._n_window_frames) for network in self.networks)
+        return _Localising(nets, rows, columns)
+
+    def _fit_pca(self, windows: np.ndarray) -> _Localising:
+        """The projection is a net of one layer."""
         size = self.settings.pca
-        if size > min(window.shape):
-            raise AedstreamError(f"pca is {size}; give at most {min(window.shape)}")
-        spread = window.std(axis=0) + np.float32(1e-4)
-        pca = PCA(size, svd_solver="covariance_eigh").fit((window / spread).astype(float))
-        weight, bias = pca.components_ / spread, -pca.components_ @ pca.mean_
-        weight, bias = weight.astype(np.float32), bias.astype(np.float32)
-        self.rows = [own @ weight.T + bias for own in self.rows]
-        self.localising = [window.shape[1] + np.arange(size)] * len(self.rows)
-        layer = Layer(size, (self._n_frames, 1), activation="none")
-        return Net((layer,), (weight.reshape(size, self._n_frames, 1, -1),), (bias,))
+        if size > min(windows.shape):
+            raise AedstreamError(f"pca is {size}; give at most {min(windows.shape)}")
+        spread = windows.std(axis=0) + _LEAST_SPREAD
+        pca = PCA(size, svd_solver="covariance_eigh").fit((windows / spread).astype(float))
+        weight = (pca.components_ / spread).astype(np.float32)
+        bias = (-pca.components_ @ pca.mean_).astype(np.float32)
+        layer = Layer(size, (self._n_window_frames, 1), activation="none")
+        net = Net((layer,), (weight.reshape(size, *layer.kernel, -1),), (bias,))
+        rows = [class_windows @ weight.T + bias for class_windows in self._by_class(windows)]
+        columns = windows.shape[1] + np.arange(size)
+        return _Localising((net,), rows, [columns] * len(self.labels))
 
-    def fit_all(self, fit: Callable[[np.ndarray, np.ndarray], Any]) -> list[Any]:
-        """Call fit(rows, answers) for the background, the category, each onset and each offset."""
-        values = self.frames.values
-        return [
-            fit(values[self.chosen], self.frames.active[self.chosen].any(axis=1)),
-            fit(values[self.events], self.classes),
-            *self.fit_localisers(fit),
-        ]
+    def fit_all(self, fit: Fit) -> list[Any]:
+        """Fit the background, the category, and then the localisers."""
+        values = self._frames.values
+        is_event = self._frames.active[self._any_frames].any(axis=1)
+        background = fit(values[self._any_frames], is_event)
+        category = fit(values[self._event_frames], self._classes)
+        return [background, category, *self.fit_localisers(fit)]
 
-    def fit_localisers(self, fit: Callable[[np.ndarray, np.ndarray], Any]) -> list[Any]:
-        return [
-            fit(rows, distances[self.classes == c])
-            for distances in self.distances
-            for c, rows in enumerate(self.rows)
-        ]
+    def fit_localisers(self, fit: Fit) -> list[Any]:
+        """Fit each class's onset, and then each one's offset."""
+        onset = list(map(fit, self._localising_rows, self._onset_classes))
+        offset = list(map(fit, self._localising_rows, self._offset_classes))
+        return onset + offset
 
     def _fit_forest(self, rows: np.ndarray, answers: np.ndarray) -> RandomForestClassifier:
         settings = self.settings
@@ -147,34 +191,37 @@ class XiaSystem:
             max_depth=settings.depth,
             min_samples_leaf=settings.min_leaf,
             n_jobs=-1,
-            random_state=int(self._rng.integers(2**31)),
+            random_state=draw_seed(self._rng),
         ).fit(rows, answers)
 
     @cached_property
     def forests(self) -> list[RandomForestClassifier]:
         return self.fit_all(self._fit_forest)
 
-    def model(self) -> Model:
-        n, (background, category, *localisers) = len(self.labels), self.forests
-        tables = [
+    def _compile_localisers(self, fitted: list[RandomForestClassifier]) -> tuple[Forest, ...]:
+        return tuple(
             compile_forest(forest, columns, np.arange(len(self.edges)))
-            for forest, columns in zip(localisers, self.localising * 2, strict=True)
-        ]
+            for forest, columns in zip(fitted, self.localising, strict=True)
+        )
+
+    def model(self) -> Model:
+        n_classes = len(self.labels)
+        background, category, *localisers = self.forests
         forests = Forests(
-            compile_forest(background, self.acoustic, np.array([True])),
-            (compile_forest(category, self.acoustic, np.arange(n)),),
-            tuple(tables[:n]),
-            tuple(tables[n:]),
+            background=compile_forest(background, self.acoustic, np.array([True])),
+            category=(compile_forest(category, self.acoustic, np.arange(n_classes)),),
+            onset=self._compile_localisers(localisers[:n_classes]),
+            offset=self._compile_localisers(localisers[n_classes:]),
             exclusive=True,
         )
-        votes = XiaDecoderSpec(
+        decoder = XiaDecoderSpec(
             onset_edges=self.edges,
             offset_edges=self.edges,
-            thresholds=(0.5,) * n,
-            rates=(_FORGETTING,) * n,
-            intercepts=(0.0,) * n,
+            thresholds=(0.5,) * n_classes,
+            rates=(_FORGETTING,) * n_classes,
+            intercepts=(0.0,) * n_classes,
             gate=_GATE,
-            floors=(_FLOOR,) * n,
+            floors=(_VOTE_FLOOR,) * n_classes,
             lag_frames=self.settings.context_frames,
         )
-        return Model(self.labels, self.frontend, forests, votes)
+        return Model(self.labels, self.frontend, forests, decoder)
