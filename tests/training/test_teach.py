@@ -10,13 +10,16 @@ from sklearn.linear_model import LogisticRegression
 
 import aedstream
 from aedstream import Detector
+from aedstream.detector.steps import whole_recording
 from aedstream.labels.dataset import read_dataset
 from aedstream.sources import synthesis
 from aedstream.training.data import audio
 from aedstream.training.data.audibility import check_pitch
+from aedstream.training.data.negatives import load_negatives
 from aedstream.training.presets import train
 from aedstream.training.settings import Teach
 from aedstream.training.teach.discriminants import fit_discriminants
+from aedstream.training.teach.embeddings import EmbeddingSet
 from aedstream.training.teach.merge import merge
 from tests.helpers import assert_one_line_error, essence, run, write_audio
 from tests.training.clips import MAKERS, chime, rasp, recording, score, write_clips
@@ -140,6 +143,18 @@ def test_a_long_corpus_is_sampled_within_its_memory_and_keeps_rare_labels(
     kept = audio.gather(read_dataset(tmp_path), built_in.features, 0)
     assert sum(excerpt.samples.size for excerpt in kept.excerpts) <= 3_000_000 < samples.size
     assert [len(kept.event_lengths(c)) > 0 for c in range(len(MAKERS))] == [True, True]
+
+
+def test_teaching_scores_a_detectors_padding_but_does_not_fit_on_it(built_in, tmp_path):
+    clips = audio.gather(read_dataset(write_clips(tmp_path, {"rasp": rasp})), built_in.features, 0)
+    embeddings = EmbeddingSet(built_in, load_negatives(built_in.frontend.nets[0]), clips, 0)
+    n_hops = len(embeddings.scenes[0].sounding)
+    padded = whole_recording(built_in, np.zeros(n_hops * built_in.features.hop_samples))
+    assert {len(scene.rows) for scene in embeddings.scenes} == {
+        padded.size // built_in.step_samples
+    }
+    unpadded = [scene.rows[: n_hops // built_in.step_frames] for scene in embeddings.scenes]
+    np.testing.assert_array_equal(embeddings.rows[embeddings.scene_part], np.concatenate(unpadded))
 
 
 def test_discriminants_agree_with_scikit_learn():

@@ -1,13 +1,19 @@
 """Finding sounds in clips, and calibration."""
 
+from dataclasses import astuple
+
 import numpy as np
 import pytest
 
+from aedstream import Detector
 from aedstream.labels.energy import find_sounding, find_spans, hop_power, mark_clips
+from aedstream.labels.spans import spans_of
 from aedstream.model.features import RelativeMelSpec
 from aedstream.sources import synthesis
+from aedstream.training.data.scenes import Scene
 from aedstream.training.data.sounds import alter
 from aedstream.training.fit import calibration
+from aedstream.training.fit.cached_scores import CachedScores, rows_of_scenes
 
 SPEC = RelativeMelSpec()
 
@@ -30,6 +36,24 @@ def test_false_alarms_are_shared_out_within_the_budget():
     log_odds = calibration.share_false_alarms(per_hour, 4)
     assert log_odds[0] < log_odds[1]
     assert np.exp(-log_odds) @ [100, 400] == pytest.approx(4, rel=0.1)
+
+
+def test_cached_scores_find_what_a_detector_does_even_at_the_very_end(model, scene, scene_events):
+    # The audio stops on the hop before the last sound would be reported, so it takes the padding.
+    starts = [e for e in scene_events if e.phase == "start" and e.label in model.labels]
+    n_hops = round(starts[-1].decided * model.features.frame_rate_hz) - 1
+    samples = scene[: n_hops * model.features.hop_samples].astype(np.float32)
+    detector = Detector(model, labels=model.labels)
+    events = detector.push(samples)
+    last_events = detector.flush()
+    assert "start" in [event.phase for event in last_events]
+
+    unmarked = np.zeros((n_hops, len(model.labels)), bool)
+    rows = rows_of_scenes(model, [Scene(samples, unmarked, unmarked, None, None, None)])
+    (spans,) = CachedScores(model, rows).spans(model)
+    found = sorted(spans.found, key=lambda span: span.onset_s)
+    for ours, theirs in zip(found, spans_of(events + last_events), strict=True):
+        assert astuple(ours) == pytest.approx(astuple(theirs), abs=1e-3)
 
 
 def test_clips_that_were_trimmed_by_hand_are_one_event_each():

@@ -4,12 +4,14 @@ An embedding is the output of the built-in net's trunk at one step.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from tqdm import trange
 
 from ...detector.builder import build
+from ...detector.steps import whole_recording
 from ...model.frontend import FrontendSpec
 from ...model.model import Model
 from ..data.audio import TrainingAudio
@@ -55,7 +57,8 @@ class Discriminant(NamedTuple):
 class EmbeddingSet:
     """rows (row, column) holds scenes of the user's sounds, and then the negatives.
 
-    scene_part and negative_part are those slices of it, of targets (row, class) and of folds.
+    scene_part and negative_part are those slices of it, of targets (row, class) and of folds. These
+    are for fitting. scenes is for scoring, so its rows go on over the padding that a detector adds.
     """
 
     def __init__(self, base: Model, negatives: Negatives, audio: TrainingAudio, seed: int) -> None:
@@ -77,11 +80,12 @@ class EmbeddingSet:
         for index in trange(n_scenes, desc="listening", unit="scene", disable=None):
             fold = index % N_FOLDS
             scene = mixers[fold].mix(rng, _SCENE)
+            padded = replace(scene, samples=whole_recording(base, scene.samples)[0])
             trunk.reset()
-            scene_rows = trunk.push(imitate_microphones(rng, [scene], base.features))[0]
+            scene_rows = trunk.push(imitate_microphones(rng, [padded], base.features))[0]
             self.scenes.append(SceneRows(scene_rows, scene.sounding, scene.unsure, hop_s))
             self.scene_folds.append(fold)
-            rows.append(scene_rows)
+            rows.append(scene_rows[:n_steps])
             targets.append(make_targets([scene], base.step_frames))
 
         self.scene_part = slice(n_scenes * n_steps)

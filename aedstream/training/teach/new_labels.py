@@ -60,7 +60,7 @@ def teach(base: Model, embeddings: EmbeddingSet, seed: int) -> Trained:
     rows = last_layer.held_out_rows(embeddings)
     model = _fit_model(base, last_layer, rows, embeddings, seed)
 
-    held_out = CachedScores(model, last_layer.held_out_scenes(embeddings, rows))
+    held_out = CachedScores(model, last_layer.held_out_scenes(embeddings))
     estimate = _FalseAlarmEstimate(model, embeddings, last_layer.everyday_rows(embeddings, rows))
     model = calibration.calibrate(model, held_out, estimate.budget_thresholds())
 
@@ -148,10 +148,14 @@ class _LastLayer:
         logits = [each.held_out_logits for each in self._discriminants]
         return np.column_stack([self._bottleneck(embeddings.rows), *logits])
 
-    def held_out_scenes(self, embeddings: EmbeddingSet, rows: np.ndarray) -> Iterator[SceneRows]:
-        pieces = np.split(rows[embeddings.scene_part], len(embeddings.scenes))
-        for scene, piece in zip(embeddings.scenes, pieces, strict=True):
-            yield replace(scene, rows=piece)
+    def held_out_scenes(self, embeddings: EmbeddingSet) -> Iterator[SceneRows]:
+        """Each scene's rows, padding included, by the discriminants that had not seen its fold."""
+        for scene, fold in zip(embeddings.scenes, embeddings.scene_folds, strict=True):
+            logits = [
+                scene.rows @ each.fold_weights[fold] + each.fold_biases[fold]
+                for each in self._discriminants
+            ]
+            yield replace(scene, rows=np.column_stack([self._bottleneck(scene.rows), *logits]))
 
     def everyday_rows(self, embeddings: EmbeddingSet, held_out_rows: np.ndarray) -> np.ndarray:
         """The negatives' held-out rows, with logits moved toward those that the final net gives."""
