@@ -1,100 +1,85 @@
-// The stored events, with their clips and verdicts.
-import { ask, element, find, fromTemplate, notify } from "./common.js";
+// The list of stored events, and its filters.
+import { find, request } from "./common.js";
+import { eventRow } from "./event_row.js";
+import { drawHours } from "./hours.js";
 
-const HOUR_MS = 3_600_000, PAGE = 20;
-const filters = find("#filters"), list = find("#events"), player = new Audio();
-const when = (time, timeStyle = "medium") => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle });
-let next = null, asked = 0, paged = false;
+const PAGE_EVENTS = 20;
+const filters = find("#filters");
+const list = find("#events");
+// Where "Show older" goes on from, or null at the end.
+let nextPlace = null;
+let isShowingOlder = false;
+let latestRefresh = 0;
 
+// The filters that are filled in, with times in UTC, and then more.
 function query(more = {}) {
-  const given = [...new FormData(filters)].filter(([, value]) => value);
-  const inUtc = given.map(([key, value]) => [key, /since|until/.test(key) ? new Date(value).toISOString() : value]);
-  return new URLSearchParams([...inUtc, ...Object.entries(more)]);
+  const given = {};
+  for (const [key, value] of new FormData(filters)) {
+    if (!value) continue;
+    const isTime = key === "since" || key === "until";
+    given[key] = isTime ? new Date(value).toISOString() : value;
+  }
+  return new URLSearchParams({ ...given, ...more });
 }
 
-function row(event) {
-  const node = fromTemplate("event");
-  const length = event.offset == null ? "going on" : `${(event.offset - event.onset).toFixed(1)} s`;
-  const facts = [when(event.time), event.source, length, `${Math.round(100 * event.confidence)}%`];
-  find("strong", node).textContent = event.label;
-  find(".quiet", node).textContent = facts.join(" · ");
-  const show = (verdict) => {
-    event.verdict = verdict;
-    const other = verdict?.startsWith("wrong: ") && verdict.slice(7);
-    for (const name of ["right", "wrong"]) find(`.${name}`, node).ariaPressed = verdict === name;
-    Object.assign(find(".other", node), { ariaPressed: Boolean(other), textContent: other ? `Was ${other}` : "Relabel" });
-  };
-  const judge = async (verdict, label) => {
-    show((await ask(`api/events/${event.number}/verdict`, { verdict, label })).verdict);
-    if (verdict && !event.clip) notify("Noted, but with no clip it cannot be learnt from.");
-  };
-  for (const name of ["right", "wrong"]) find(`.${name}`, node).onclick = () => judge(event.verdict === name ? null : name);
-  find(".other", node).onclick = () => {
-    const dialog = find("#relabel");
-    dialog.returnValue = "";
-    dialog.onclose = () => dialog.returnValue && judge("wrong", find("input", dialog).value.trim());
-    dialog.showModal();
-  };
-  find(".play", node).onclick = () => {
-    player.src = `.${event.clip}`;
-    return player.play();
-  };
-  for (const button of node.querySelectorAll("button")) button.disabled = event.offset == null;
-  find(".play", node).disabled = !event.clip;
-  Object.assign(node.dataset, { number: event.number, offset: event.offset });
-  show(event.verdict);
-  return node;
-}
-
-function drawHours(hours) {
-  const { since, until } = Object.fromEntries(query());
-  const counts = new Map(hours.map(({ hour, count }) => [Date.parse(hour) / HOUR_MS, count]));
-  const last = Math.floor((until ? Date.parse(until) - 1 : Date.now()) / HOUR_MS);
-  const first = Math.max(last - 167, since ? Math.floor(Date.parse(since) / HOUR_MS) : last - 47);
-  const shown = Array.from({ length: Math.max(0, last - first + 1) }, (_, i) => counts.get(first + i) ?? 0);
-  const most = Math.max(0, ...shown);
-  find("#hours").replaceChildren(...shown.map((count, i) => {
-    const title = `${when((first + i) * HOUR_MS, "short")}: ${count}`;
-    const bar = element("div", count ? { title, ariaLabel: title, role: "listitem" } : {});
-    bar.style.height = count ? `${Math.max(3, (100 * count) / most)}%` : 0;
-    return bar;
-  }));
-  find("#hours-caption").textContent = `Events by hour since ${when(first * HOUR_MS, "short")}: ${most} at most`;
+function findRow(event) {
+  return find(`[data-number="${event.number}"]`, list);
 }
 
 // Rows that have not changed stay in place, so that focus does too.
-export async function refreshHistory(afresh = false) {
-  const mine = ++asked;
-  const [page, { hours }] = await Promise.all([ask(`api/events?${query({ limit: PAGE })}`), ask(`api/hours?${query()}`)]);
-  if (mine !== asked) return;
-  if (afresh) {
-    list.replaceChildren();
-    paged = false;
-  }
+function showNewest(events) {
   let previous = null;
-  for (const event of page.events) {
-    let node = find(`[data-number="${event.number}"]`, list);
-    if (node?.dataset.offset !== String(event.offset)) {
-      node?.remove();
-      node = row(event);
-      previous ? previous.after(node) : list.prepend(node);
+  for (const event of events) {
+    let row = findRow(event);
+    if (row?.dataset.offset !== String(event.offset)) {
+      row?.remove();
+      row = eventRow(event);
+      if (previous) previous.after(row);
+      else list.prepend(row);
     }
-    previous = node;
+    previous = row;
   }
-  if (!paged) {
-    while (list.children.length > PAGE && !list.contains(document.activeElement)) list.lastChild.remove();
-    next = page.next;
-  }
-  find("#older").hidden = !next;
-  find("#export").href = `api/events.csv?${query()}`;
-  drawHours(hours);
 }
 
-filters.onchange = () => refreshHistory(true);
+function trimToOnePage() {
+  if (list.contains(document.activeElement)) return;
+  while (list.children.length > PAGE_EVENTS) list.lastChild.remove();
+}
+
+export async function refreshHistory({ afresh = false } = {}) {
+  latestRefresh += 1;
+  const thisRefresh = latestRefresh;
+  const [page, { hours }] = await Promise.all([
+    request(`api/events?${query({ limit: PAGE_EVENTS })}`),
+    request(`api/hours?${query()}`),
+  ]);
+  if (thisRefresh !== latestRefresh) return;
+
+  if (afresh) {
+    list.replaceChildren();
+    isShowingOlder = false;
+  }
+  showNewest(page.events);
+  if (!isShowingOlder) {
+    trimToOnePage();
+    nextPlace = page.next;
+  }
+  const filter = query();
+  find("#older").hidden = !nextPlace;
+  find("#export").href = `api/events.csv?${filter}`;
+  drawHours(hours, filter.get("since"), filter.get("until"));
+}
+
+async function showOlder() {
+  const page = await request(`api/events?${query({ limit: PAGE_EVENTS, before: nextPlace })}`);
+  for (const event of page.events) {
+    if (!findRow(event)) list.append(eventRow(event));
+  }
+  nextPlace = page.next;
+  isShowingOlder = true;
+  find("#older").hidden = !nextPlace;
+}
+
+filters.onchange = () => refreshHistory({ afresh: true });
 filters.onsubmit = (event) => event.preventDefault();
-find("#older").onclick = async () => {
-  const page = await ask(`api/events?${query({ limit: PAGE, before: next })}`);
-  list.append(...page.events.filter(({ number }) => !find(`[data-number="${number}"]`, list)).map(row));
-  [next, paged] = [page.next, true];
-  find("#older").hidden = !next;
-};
+find("#older").onclick = showOlder;

@@ -1,22 +1,43 @@
 // Retraining on the corrections, and undoing it.
-import { ask, element, find } from "./common.js";
+import { element, find, formatShare, request } from "./common.js";
 
-function show({ running, can_undo, corrections, results = [], error }) {
+function describeCorrections(corrections) {
   const folders = Object.entries(corrections).map(([name, count]) => `${name} (${count})`);
-  find("#corrections").textContent = folders.length
-    ? `Saved corrections: ${folders.join(", ")}`
-    : "Mark events above, or save examples of a missed or new sound. About five of a kind are enough.";
-  find("#retrain").disabled = running || !folders.length;
-  find("#undo").disabled = running || !can_undo;
-  const done = results.length ? "The new model is listening." : "";
-  find("#training-state").textContent = running ? "Training, while listening goes on…" : error ? `Nothing changed: ${error}` : done;
-  find("#results").hidden = running || !results.length;
-  find("#results tbody").replaceChildren(...results.map(({ folder, clips, before, after, expected, advice }) => {
-    const share = expected == null ? "-" : `${Math.round(100 * expected)}% ${folder.startsWith("not_") ? "silenced" : "found"}`;
-    return element("tr", {}, ...[folder, clips, before, after, share, advice ?? ""].map((cell) => element("td", {}, cell)));
-  }));
+  if (folders.length) return `Saved corrections: ${folders.join(", ")}`;
+  return (
+    "Mark events above, or save examples of a missed or new sound. " +
+    "About five of a kind are enough."
+  );
 }
 
-export const refreshTeaching = async () => show(await ask("api/training"));
-find("#retrain").onclick = async () => show(await ask("api/training", {}));
-find("#undo").onclick = async () => show(await ask("api/training/undo", {}));
+function describeState(running, error, results) {
+  if (running) return "Training, while listening goes on…";
+  if (error) return `Nothing changed: ${error}`;
+  if (results.length) return "The new model is listening.";
+  return "";
+}
+
+function resultRow({ folder, clips, before, after, expected, advice }) {
+  const effect = folder.startsWith("not_") ? "silenced" : "found";
+  const share = expected == null ? "-" : `${formatShare(expected)} ${effect}`;
+  const texts = [folder, clips, before, after, share, advice ?? ""];
+  const cells = texts.map((text) => element("td", {}, text));
+  return element("tr", {}, ...cells);
+}
+
+function show({ running, can_undo, corrections, results = [], error }) {
+  const hasCorrections = Object.keys(corrections).length > 0;
+  find("#corrections").textContent = describeCorrections(corrections);
+  find("#retrain").disabled = running || !hasCorrections;
+  find("#undo").disabled = running || !can_undo;
+  find("#training-state").textContent = describeState(running, error, results);
+  find("#results").hidden = running || !results.length;
+  find("#results tbody").replaceChildren(...results.map(resultRow));
+}
+
+export async function refreshTeaching() {
+  show(await request("api/training"));
+}
+
+find("#retrain").onclick = async () => show(await request("api/training", {}));
+find("#undo").onclick = async () => show(await request("api/training/undo", {}));
