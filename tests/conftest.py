@@ -129,7 +129,8 @@ class VirtualMicrophone:
     """
 
     def __init__(self, folder, spawn):
-        self._spawn, self._modules = spawn, {}
+        self._spawn = spawn
+        self._modules = {}
         (folder / "alsa.conf").write_text(
             "pcm.virtual { type pulse; device air.monitor }\n"
             "pcm.upstairs { type pulse; device loft.monitor }"

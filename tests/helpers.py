@@ -10,6 +10,7 @@ import time
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 import av
 import numpy as np
@@ -57,10 +58,12 @@ STATUS = Status(
 
 def need(present, package):
     """Skip without a system package, except in CI, which must have installed it."""
-    if not present:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(
-            f"needs the system package {package}"
-        )
+    if present:
+        return
+    message = f"needs the system package {package}"
+    if os.environ.get("CI"):
+        pytest.fail(message)
+    pytest.skip(message)
 
 
 def write_audio(path, samples, rate_hz=RATE_HZ, codec="pcm_s16le"):
@@ -69,7 +72,8 @@ def write_audio(path, samples, rate_hz=RATE_HZ, codec="pcm_s16le"):
     with av.open(f"file:{path}", "w") as container:
         stream = container.add_stream(codec, rate=rate_hz, layout=layout)
         frame = av.AudioFrame.from_ndarray(samples.reshape(1, -1), "flt", layout)
-        frame.sample_rate, frame.pts = rate_hz, 0
+        frame.sample_rate = rate_hz
+        frame.pts = 0
         container.mux([*stream.encode(frame), *stream.encode(None)])
     return path
 
@@ -100,10 +104,12 @@ def free_endpoint():
 
 def wait_for(condition):
     deadline = time.monotonic() + PATIENCE_S
-    while not (result := condition()):
+    while True:
+        result = condition()
+        if result:
+            return result
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.05)
-    return result
 
 
 def assert_clocks_agree(first, second):
@@ -126,6 +132,12 @@ def agreement(reference, estimate):
     return scorer.figures()["event_f"]
 
 
+def _matches(body, key, wanted):
+    if key not in body:
+        return False
+    return wanted(body[key]) if callable(wanted) else body[key] == wanted
+
+
 class PlainSubscriber:
     """What a user would write with pyzmq alone. It keeps every message that it has read."""
 
@@ -141,10 +153,7 @@ class PlainSubscriber:
         deadline = time.monotonic() + PATIENCE_S
         while time.monotonic() < deadline and self.socket.poll(1000 * PATIENCE_S):
             body = self._receive()
-            if all(
-                key in body and (value(body[key]) if callable(value) else body[key] == value)
-                for key, value in wanted.items()
-            ):
+            if all(_matches(body, key, value) for key, value in wanted.items()):
                 return body
         pytest.fail(f"no message with {wanted}; the last were {self.messages[-5:]}")
 
@@ -161,6 +170,15 @@ class PlainSubscriber:
         return self.messages[-1][1]
 
 
+def _as_pcm(samples):
+    return (32767 * samples).astype("<i2")
+
+
+class _Stretch(NamedTuple):
+    seconds: float
+    has_siren: bool
+
+
 class FedDaemon:
     """A daemon whose source, hall, is its standard input: room tone, or a siren when asked for.
 
@@ -168,37 +186,42 @@ class FedDaemon:
     """
 
     def __init__(self, daemon, subscriber):
-        self.daemon, self.subscriber = daemon, subscriber
+        self.daemon = daemon
+        self.subscriber = subscriber
         self.endpoint = subscriber.socket.last_endpoint.decode()
         rng = np.random.default_rng(1)
         tone = 0.002 * synthesis.coloured_noise(rng, 20 * RATE_HZ, 1)
-        self._waves = [
-            (32767 * x).astype("<i2") for x in (tone, tone + 0.2 * synthesis.siren(rng, 20, "yelp"))
-        ]
-        self._queue, self._sent, self._siren, self._stalled = [], [], False, False
+        self._tone = _as_pcm(tone)
+        self._siren = _as_pcm(tone + 0.2 * synthesis.siren(rng, 20, "yelp"))
+        # Each is samples, or a _Stretch.
+        self._queue = []
+        self._sent = []
+        self._has_siren = False
+        self._stalled = False
         threading.Thread(target=self._feed, daemon=True).start()
 
     def _feed(self):
-        n_samples = 0
+        n_sent = 0
         with suppress(OSError, ValueError):
             while not self._stalled:
-                queued = bool(self._queue)
-                block = self._queue.pop(0) if queued else (0.1, self._siren)
-                if isinstance(block, tuple):
-                    at = n_samples + np.arange(round(block[0] * RATE_HZ))
-                    block = self._waves[block[1]].take(at, mode="wrap")
-                n_samples += block.size
+                is_queued = bool(self._queue)
+                block = self._queue.pop(0) if is_queued else _Stretch(0.1, self._has_siren)
+                if isinstance(block, _Stretch):
+                    wave = self._siren if block.has_siren else self._tone
+                    indices = n_sent + np.arange(round(block.seconds * RATE_HZ))
+                    block = wave.take(indices, mode="wrap")
+                n_sent += block.size
                 self._sent.append(block)
                 self.daemon.stdin.write(block.tobytes())
                 self.daemon.stdin.flush()
-                time.sleep(0 if queued else 0.08)
+                time.sleep(0 if is_queued else 0.08)
 
     def sound(self, seconds, siren=False):
-        self._siren = siren
-        self._queue.append((seconds, siren))
+        self._has_siren = siren
+        self._queue.append(_Stretch(seconds, siren))
 
     def play(self, samples):
-        self._queue.append((32767 * samples).astype("<i2"))
+        self._queue.append(_as_pcm(samples))
 
     def start_siren(self):
         self.sound(1)

@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 
 from aedstream import detect, load_model, subscribe
-from aedstream.daemon.config import Config, load_config
-from aedstream.daemon.inputs import Models
+from aedstream.daemon.config import load_config
+from aedstream.daemon.models import ModelCache
+from aedstream.daemon.settings import Config
 from aedstream.model.file import save_model
 from aedstream.sinks.settings import Rule, Storage
 from aedstream.store import clips
@@ -107,7 +108,8 @@ def test_a_bookmark_goes_on_from_its_place(files):
 
 
 def test_a_journal_still_spares_its_file(files):
-    journal, audio = files / "journal", files / "knock.wav"
+    journal = files / "journal"
+    audio = files / "knock.wav"
     folder = json.dumps(str(files)).strip('"')
     journal.write_text(journal.read_text().replace("/tmp/released-files", folder))
     # Wiped, but with its size and date as they were: its events can come from the journal alone.
@@ -120,7 +122,7 @@ def test_a_journal_still_spares_its_file(files):
 
 
 def labels_in_use(files, base):
-    return Models().get(Config(store=Storage(path=files / "store")), base).labels
+    return ModelCache().get(Config(store=Storage(path=files / "store")), base).labels
 
 
 def test_a_models_fingerprint_never_changes():
@@ -164,7 +166,8 @@ def test_any_change_to_what_a_base_detects_makes_it_another():
 
 
 def test_new_retrained_models_follow_their_bases_content(files, caplog):
-    path, moved = files / "base.aed", files / "moved.aed"
+    path = files / "base.aed"
+    moved = files / "moved.aed"
     base = load_model(path)
     kept = RetrainedModels(files / "store", path).add(next(files.glob("store/models/*/*.aed")))
     os.utime(path, (4e9, 4e9))
@@ -173,7 +176,8 @@ def test_new_retrained_models_follow_their_bases_content(files, caplog):
     assert labels_in_use(files, moved) == ("knock", "thud")
 
     save_model(next(variants(base)), path)
-    models, config = Models(), Config(store=Storage(path=files / "store"))
+    models = ModelCache()
+    config = Config(store=Storage(path=files / "store"))
     assert [models.get(config, path).labels for _ in range(2)] == [("knock",)] * 2
     (line,) = caplog.messages
     assert "Retrain" in line
@@ -184,15 +188,15 @@ def test_pruning_deletes_only_models_that_the_store_wrote(files):
     models = RetrainedModels(files / "store", files / "base.aed")
     models.folder().mkdir()
     names = "1.aed", "000001.aed", "new.aed", "undone.aed", "000000-0123456789abcdef.aed"
-    own = [models.folder() / name for name in names]
-    for path in own:
+    users_files = [models.folder() / name for name in names]
+    for path in users_files:
         path.write_text("mine")
     added = []
     for number in range(12):
         (files / "trained").write_text(str(number))
         added.append(models.add(files / "trained"))
         models.prune()
-    assert set(models.folder().iterdir()) == {*own, *added[-10:]}
+    assert set(models.folder().iterdir()) == {*users_files, *added[-10:]}
     assert models.latest() == added[-1]
     added[-1].write_text("damaged")
     assert models.latest() == added[-2]

@@ -28,8 +28,19 @@ from . import (
 
 log = logging.getLogger("aedstream")
 _COMMANDS = (
-    bench, compile, demo, detect, devices, evaluate, info, keys, listen, record, subscribe, train,
-)  # fmt: skip
+    bench,
+    compile,
+    demo,
+    detect,
+    devices,
+    evaluate,
+    info,
+    keys,
+    listen,
+    record,
+    subscribe,
+    train,
+)
 _INTERRUPTED = 130  # what a shell reports after Ctrl-C
 
 

@@ -16,6 +16,7 @@ def command(path: Path | None, model: Path | None) -> None:
     require("tl2cgen", "compiling", "native")
     from ..backends.native_forests import build
 
-    paths = set(build(load_model(path or model).forests))
-    megabytes = sum(library.stat().st_size for library in paths) / 1e6
-    print(f"{len(paths)} libraries, {megabytes:.1f} MB, in {paths.pop().parent}")
+    libraries = set(build(load_model(path or model).forests))
+    megabytes = sum(library.stat().st_size for library in libraries) / 1e6
+    folder = next(iter(libraries)).parent
+    print(f"{len(libraries)} libraries, {megabytes:.1f} MB, in {folder}")

@@ -10,12 +10,15 @@ from tempfile import TemporaryDirectory
 import click
 
 from ..console import write_unbuffered
+from ..messages.events import Event
 from ..sinks.terminal import FORMATS
 from . import signals
 
 log = logging.getLogger(__name__)
 # Only a stalled reader takes this long.
 _STOP_WITHIN_S = 5
+# After this long without a message, it looks whether the daemon has finished.
+_POLL_S = 0.3
 
 
 @click.command("demo")
@@ -29,8 +32,8 @@ _STOP_WITHIN_S = 5
 )
 def command(form: str, web: str | None) -> None:
     """Play a synthetic scene through the daemon to a subscriber. Needs no microphone."""
-    from ..daemon.config import Config, SourceSettings, Web
     from ..daemon.outputs import Outputs
+    from ..daemon.settings import Config, SourceSettings, Web
     from ..daemon.supervisor import Daemon
     from ..messages.subscription import subscribe
     from ..sinks.settings import Storage
@@ -49,11 +52,16 @@ def command(form: str, web: str | None) -> None:
         # Any free port, so that the demo can run beside a real daemon.
         config = Config(sources=(SourceSettings(),), publish="tcp://127.0.0.1:*", store=store)
         outputs = opened.enter_context(closing(Outputs(config)))
-        events = opened.enter_context(subscribe(outputs.publisher.endpoint, timeout_s=0.3))
-        scenes = repeat(samples) if web else [samples]
-        daemon = Daemon(
-            config, outputs, None, lambda _, __, n: Playback("demo", scenes, RATE_HZ, n)
+        # Without status, the subscriber would warn of the scene's end as if it were a fault.
+        messages = opened.enter_context(
+            subscribe(outputs.publisher.endpoint, status=True, timeout_s=_POLL_S)
         )
+        scenes = repeat(samples) if web else [samples]
+
+        def open_scene(_settings: SourceSettings, _rate_hz: int, block_samples: int) -> Playback:
+            return Playback("demo", scenes, RATE_HZ, block_samples)
+
+        daemon = Daemon(config, outputs, opener=open_scene)
         if web:
             from ..web.server import WebServer
 
@@ -66,6 +74,7 @@ def command(form: str, web: str | None) -> None:
         opened.callback(daemon.stop)
         running = True
         while running:
-            running = thread.is_alive()
-            for event in events:
-                write_unbuffered(sys.stdout, FORMATS[form](event) + "\n")
+            running = thread.is_alive()  # read first, so that the last events are printed too
+            for message in messages:
+                if isinstance(message, Event):
+                    write_unbuffered(sys.stdout, FORMATS[form](message) + "\n")

@@ -3,7 +3,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
@@ -14,6 +14,7 @@ from ..messages import wire
 from ..messages.events import Event
 from ..redaction import looks_like_address
 from ..sinks.terminal import printable
+from ..text_tables import format_row
 from . import options
 from .fast_start import skip_linear_algebra
 
@@ -21,6 +22,17 @@ if TYPE_CHECKING:
     from ..detector.detector import Detector
 
 log = logging.getLogger(__name__)
+# Rows are printed as each file is done, so their widths are fixed: times, label, confidence, file.
+_WIDTHS = (19, 12, 10, 0)
+_ALIGN = "><><"
+
+
+class _Outcome(NamedTuple):
+    """failure is empty for a file that was read to its end."""
+
+    file: str
+    events: list[Event]
+    failure: str
 
 
 @click.command("detect")
@@ -56,59 +68,43 @@ def command(
         what = "a plot shows" if plot else f"{form} labels describe"
         raise AedstreamError(f"{what} one recording; give one file, or use --format tsv")
     detector = Detector(**settings)
-    outcomes: Iterable[tuple[str, list[Event], str]]
+    outcomes: Iterable[_Outcome]
     if plot:
         from ..evaluation import plots
 
         plots.check_target(plot)
         trace = plots.Trace(detector.model)
         detector.watch(trace)
-    if (jobs != 1 or cluster or resume) and not plot:
-        from ..detector.archive import detect_all
-
-        jobs = max(1, min(jobs or os.cpu_count() or 1, len(files)))
-        outcomes = detect_all(files, settings, jobs=jobs, cluster=cluster, resume=resume)
+        outcomes = _read_in_turn(detector, files, streaming=False)
+    elif jobs != 1 or cluster or resume:
+        outcomes = _read_at_once(files, settings, jobs, cluster, resume)
     else:
-        outcomes = _read_in_turn(detector, files, streaming=form == "jsonl" and not plot)
-    # Rows on a terminal show the progress themselves.
-    if len(files) > 1 and sys.stderr.isatty() and not sys.stdout.isatty():
-        from tqdm import tqdm
+        outcomes = _read_in_turn(detector, files, streaming=form == "jsonl")
+    outcomes = _with_progress(outcomes, len(files))
 
-        outcomes = tqdm(outcomes, total=len(files), unit="file", leave=False)
-    if form == "tsv":
-        writers.write_tsv_header(sys.stdout)
-    needs_heading = True
+    printer = _Printer(form, detector.model.features.high_hz)
     for file, events, failure in outcomes:
         if failure:
             log.error("%s", failure)
             failed = True
             if not events:
                 continue
-        spans = spans_of(events)
-        if form == "jsonl":
-            sys.stdout.writelines(wire.encode(event) + "\n" for event in events)
-        elif form == "table":
-            _print_table(file, spans, needs_heading)
-            needs_heading &= not events
-        elif form == "tsv":
-            writers.write_tsv(sys.stdout, file, spans)
-        elif form == "audacity":
-            writers.write_audacity(sys.stdout, spans)
-        elif form == "raven":
-            writers.write_raven(sys.stdout, spans, detector.model.features.high_hz)
+        printer.print(file, events)
         if plot:
-            plots.save(trace.draw(printable(file), spans), plot)
-    if form == "table" and needs_heading and not failed:
+            plots.save(trace.draw(printable(file), spans_of(events)), plot)
+    if failed:
+        click.get_current_context().exit(1)
+    if form == "table" and not printer.has_rows:
         log.info("no events were found; a higher --sensitivity finds more")
-    click.get_current_context().exit(int(failed))
 
 
 def _read_in_turn(
     detector: "Detector", files: Sequence[str], *, streaming: bool
-) -> Iterator[tuple[str, list[Event], str]]:
+) -> Iterator[_Outcome]:
     """When streaming, events are printed as they are decided instead of being returned."""
     for file in files:
-        events, failure = [], ""
+        events = []
+        failure = ""
         try:
             for event in detector.read(file):
                 if streaming:
@@ -117,7 +113,32 @@ def _read_in_turn(
                     events.append(event)
         except AedstreamError as error:
             failure = str(error)
-        yield file, events, failure
+        yield _Outcome(file, events, failure)
+
+
+def _read_at_once(
+    files: Sequence[str],
+    settings: dict[str, Any],
+    jobs: int,
+    cluster: str | None,
+    resume: Path | None,
+) -> Iterator[_Outcome]:
+    from ..detector.archive import detect_all
+
+    if jobs == 0:
+        jobs = os.cpu_count() or 1
+    jobs = max(1, min(jobs, len(files)))
+    for outcome in detect_all(files, settings, jobs=jobs, cluster=cluster, resume=resume):
+        yield _Outcome(*outcome)
+
+
+def _with_progress(outcomes: Iterable[_Outcome], n_files: int) -> Iterable[_Outcome]:
+    """Rows on a terminal show the progress themselves."""
+    if n_files > 1 and sys.stderr.isatty() and not sys.stdout.isatty():
+        from tqdm import tqdm
+
+        return tqdm(outcomes, total=n_files, unit="file", leave=False)
+    return outcomes
 
 
 def _expand(paths: tuple[str, ...]) -> tuple[list[str], bool]:
@@ -135,17 +156,46 @@ def _expand(paths: tuple[str, ...]) -> tuple[list[str], bool]:
             failed = True
         elif not os.path.isdir(path):
             files.append(path)
-        elif found := find_audio(Path(path)):
-            files += [os.path.join(path, file.relative_to(path)) for file in found]
         else:
-            log.error("%s: the folder holds no audio files; check the path", path)
-            failed = True
+            found = find_audio(Path(path))
+            files += [os.path.join(path, file.relative_to(path)) for file in found]
+            if not found:
+                log.error("%s: the folder holds no audio files; check the path", path)
+                failed = True
     return files, failed
 
 
-def _print_table(file: str, spans: list[Span], needs_heading: bool) -> None:
-    if spans and needs_heading:
-        print(f"{'onset':>9} {'offset':>9}  {'label':<12} confidence  file")
-    for span in spans:
-        times = f"{span.onset_s:9.2f} {span.offset_s:9.2f}"
-        print(printable(f"{times}  {span.label:<12} {span.confidence:10.2f}  {file}"))
+class _Printer:
+    """Prints each file's events in one of the formats. Raven's selections reach up to high_hz."""
+
+    def __init__(self, form: str, high_hz: float) -> None:
+        self.has_rows = False
+        self._form = form
+        self._high_hz = high_hz
+        if form == "tsv":
+            writers.write_tsv_header(sys.stdout)
+
+    def print(self, file: str, events: list[Event]) -> None:
+        spans = spans_of(events)
+        if self._form == "jsonl":
+            sys.stdout.writelines(wire.encode(event) + "\n" for event in events)
+        elif self._form == "table":
+            self._print_rows(file, spans)
+        elif self._form == "tsv":
+            writers.write_tsv(sys.stdout, file, spans)
+        elif self._form == "audacity":
+            writers.write_audacity(sys.stdout, spans)
+        elif self._form == "raven":
+            writers.write_raven(sys.stdout, spans, self._high_hz)
+
+    def _print_rows(self, file: str, spans: list[Span]) -> None:
+        if spans and not self.has_rows:
+            _print_row(f"{'onset':>9} {'offset':>9}", "label", "confidence", "file")
+            self.has_rows = True
+        for span in spans:
+            times = f"{span.onset_s:9.2f} {span.offset_s:9.2f}"
+            _print_row(times, span.label, f"{span.confidence:.2f}", file)
+
+
+def _print_row(*cells: str) -> None:
+    print(printable(format_row(cells, _WIDTHS, _ALIGN)))

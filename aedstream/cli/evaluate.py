@@ -1,7 +1,8 @@
 import json
 import logging
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
@@ -9,24 +10,36 @@ from ..labels.spans import label_key
 from ..text_tables import print_table
 from . import options
 
+if TYPE_CHECKING:
+    from ..detector.detector import Detector
+
 log = logging.getLogger(__name__)
-_COLUMNS = {
-    "reference_events": ("events", "d"),
-    "estimated_events": ("found", "d"),
-    "event_precision": ("precision", ".2f"),
-    "event_recall": ("recall", ".2f"),
-    "event_f": ("event F", ".3f"),
-    "event_er": ("ER", ".2f"),
-    "segment_f": ("segment F", ".3f"),
-    "segment_er": ("ER", ".3f"),
-    "aed_ac": ("AED-AC", ".2f"),
-    "aed_er": ("AED-ER", ".2f"),
-    "false_alarms_per_hour": ("false/h", ".1f"),
-    "onset_error_ms": ("onset ms", ".0f"),
-    "offset_error_ms": ("offset ms", ".0f"),
-    "alert_delay_ms": ("delay ms", ".0f"),
-}
-_CURVE = (0.2, 0.35, 0.5, 0.65, 0.8, 0.9)
+
+
+class _Column(NamedTuple):
+    key: str
+    heading: str
+    number_format: str
+
+
+_COLUMNS = (
+    _Column("reference_events", "events", "d"),
+    _Column("estimated_events", "found", "d"),
+    _Column("event_precision", "precision", ".2f"),
+    _Column("event_recall", "recall", ".2f"),
+    _Column("event_f", "event F", ".3f"),
+    _Column("event_er", "ER", ".2f"),
+    _Column("segment_f", "segment F", ".3f"),
+    _Column("segment_er", "ER", ".3f"),
+    _Column("aed_ac", "AED-AC", ".2f"),
+    _Column("aed_er", "AED-ER", ".2f"),
+    _Column("false_alarms_per_hour", "false/h", ".1f"),
+    _Column("onset_error_ms", "onset ms", ".0f"),
+    _Column("offset_error_ms", "offset ms", ".0f"),
+    _Column("alert_delay_ms", "delay ms", ".0f"),
+)
+# --plot draws recall against false alarms at each of these.
+_CURVE_SENSITIVITIES = (0.2, 0.35, 0.5, 0.65, 0.8, 0.9)
 
 
 @click.command("evaluate")
@@ -56,7 +69,6 @@ def command(
     **settings: Any,
 ) -> None:
     """Score a model on DATA: recordings with label files, or a folder for each label."""
-    from ..detector.detector import Detector
     from ..evaluation import scoring
     from ..evaluation.metrics import Scorer
     from ..labels.dataset import choose, read_dataset, read_estimate
@@ -70,42 +82,65 @@ def command(
         plots.check_target(plot)
     everything = read_dataset(data, label_column, estimate=estimate)
     recordings = choose(everything, split, "test") if split else everything
-    known: tuple[str, ...] = ()
+    model_labels: tuple[str, ...] = ()
     if estimate:
         recordings = scoring.with_spans(recordings, RelativeMelSpec())
-        found = [read_estimate(estimate, data, everything, label_column)]
+        estimates = [read_estimate(estimate, data, everything, label_column)]
         durations_s = scoring.stated_lengths(recordings)
     else:
-        first = Detector(**settings)
-        others: list[dict[str, Any]] = [
-            {"model": first.model, "sensitivity": s} for s in _CURVE * bool(plot)
-        ]
-        recordings, known = scoring.with_spans(recordings, first.model.features), first.labels
-        found, durations_s = scoring.hear(
-            recordings, [first, *(Detector(**settings | other) for other in others)]
+        detectors = _make_detectors(settings, _CURVE_SENSITIVITIES if plot else ())
+        model_labels = detectors[0].labels
+        recordings = scoring.with_spans(recordings, detectors[0].model.features)
+        estimates, durations_s = scoring.hear(recordings, detectors)
+
+    scores = []
+    for found in estimates:
+        scorer = Scorer(collar, segment)
+        scores.append(
+            scoring.score(recordings, found, durations_s, scorer, model_labels, settings["labels"])
         )
-    figures, *curve = (
-        scoring.score(
-            recordings, each, durations_s, Scorer(collar, segment), known, settings["labels"]
-        )
-        for each in found
-    )
-    keys = {label_key(label) for label in known}
-    if known and (unknown := [x for x in figures["labels"] if label_key(x) not in keys]):
-        log.warning("the model lacks these labels, so they are misses: %s", ", ".join(unknown))
+    figures, *curve = scores
+    if model_labels:
+        _warn_of_missing_labels(figures["labels"], model_labels)
+    _print(figures, form)
+    if plot:
+        for point, sensitivity in zip(curve, _CURVE_SENSITIVITIES, strict=False):
+            point["sensitivity"] = sensitivity
+        plots.save(plots.draw_scores(figures, curve), plot)
+
+
+def _make_detectors(settings: dict[str, Any], sensitivities: Sequence[float]) -> "list[Detector]":
+    """The one that the options describe, and then one more for each sensitivity."""
+    from ..detector.detector import Detector
+
+    first = Detector(**settings)
+    detectors = [first]
+    for sensitivity in sensitivities:
+        changed: dict[str, Any] = settings | {"model": first.model, "sensitivity": sensitivity}
+        detectors.append(Detector(**changed))
+    return detectors
+
+
+def _warn_of_missing_labels(scored: Sequence[str], model_labels: Sequence[str]) -> None:
+    keys = {label_key(label) for label in model_labels}
+    missing = [label for label in scored if label_key(label) not in keys]
+    if missing:
+        log.warning("the model lacks these labels, so they are misses: %s", ", ".join(missing))
+
+
+def _print(figures: dict[str, Any], form: str) -> None:
     if form == "json":
         print(json.dumps(figures, indent=2))
-    else:
-        rows = [*figures["labels"].items(), ("overall", figures)]
-        print_table(["label", *(name for name, _ in _COLUMNS.values())], map(_row, rows))
-    if plot:
-        points = [point | {"sensitivity": s} for s, point in zip(_CURVE, curve, strict=False)]
-        plots.save(plots.draw_scores(figures, points), plot)
+        return
+    headings = ["label"] + [column.heading for column in _COLUMNS]
+    rows = [_row(label, values) for label, values in figures["labels"].items()]
+    rows.append(_row("overall", figures))
+    print_table(headings, rows)
 
 
-def _row(item: tuple[str, dict[str, Any]]) -> list[str]:
-    label, values = item
-    return [label] + [
-        "-" if values[key] is None else format(values[key], spec)
-        for key, (_, spec) in _COLUMNS.items()
-    ]
+def _row(label: str, values: dict[str, Any]) -> list[str]:
+    cells = [label]
+    for column in _COLUMNS:
+        value = values[column.key]
+        cells.append("-" if value is None else format(value, column.number_format))
+    return cells

@@ -1,10 +1,14 @@
 from math import prod
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from ..sinks.terminal import printable
 from . import options
+
+if TYPE_CHECKING:
+    from ..model.model import Model
 
 
 @click.command("info")
@@ -22,18 +26,24 @@ def command(path: Path | None, model: Path | None, show_credits: bool) -> None:
     if show_credits:
         print(*map(printable, credits.splitlines()), sep="\n")
         return
-    spec, nets, forests = loaded.features, loaded.frontend.nets, loaded.forests.every()
-    cost = sum(net.multiply_adds(spec.frame_shape[0]) for net in nets)
+    facts = about | _describe(loaded, path)
+    for name, text in facts.items():
+        print(printable(f"{name:<9} {text}"))
+
+
+def _describe(model: "Model", path: Path) -> dict[str, str]:
+    spec = model.features
+    nets = model.frontend.nets
+    forests = model.forests.every()
+    multiply_adds = sum(net.multiply_adds(spec.frame_shape[0]) for net in nets)
     sample_ms = 1000 / spec.sample_rate_hz
-    facts = about | {
+    return {
         "file": f"{path} ({path.stat().st_size / 1e6:.1f} MB)",
-        "labels": ", ".join(loaded.all_labels),
+        "labels": ", ".join(model.all_labels),
         "audio": f"{spec.sample_rate_hz} Hz; it hears {spec.low_hz:g} to {spec.high_hz:g} Hz",
         "features": f"{prod(spec.frame_shape)} values ({spec.kind}) from {spec.n_bands} mel bands "
         f"over {spec.window_samples * sample_ms:g} ms, every {spec.hop_samples * sample_ms:g} ms",
-        "nets": f"{len(nets)}, with {cost / 1e6:.2f} M "
-        f"multiply-adds every {loaded.step_samples * sample_ms:g} ms",
+        "nets": f"{len(nets)}, with {multiply_adds / 1e6:.2f} M "
+        f"multiply-adds every {model.step_samples * sample_ms:g} ms",
         "forests": f"{len(forests)}, with {sum(forest.n_trees for forest in forests)} trees",
     }
-    for name, text in facts.items():
-        print(printable(f"{name:<9} {text}"))

@@ -18,6 +18,7 @@ from .fast_start import skip_linear_algebra
 log = logging.getLogger(__name__)
 # Longer than all the outputs take to close, and shorter than systemd's patience.
 _STOP_WITHIN_S = 30
+# How long an exit waits for the last events to be printed.
 _LAST_EVENTS_S = 1
 _SOURCE_FLAGS = ("channel", "wait", "sample_rate_hz", "channels", "sample_format")
 
@@ -99,26 +100,38 @@ def command(config: Path | None, form: str, **given: Any) -> None:
 
 def _as_settings(given: dict[str, Any]) -> dict[str, Any]:
     """The flags that were passed, as load_config takes them."""
-    origin = click.get_current_context().get_parameter_source
+    origin_of = click.get_current_context().get_parameter_source
     flags = {
-        key: value for key, value in given.items() if origin(key) is not ParameterSource.DEFAULT
+        key: value for key, value in given.items() if origin_of(key) is not ParameterSource.DEFAULT
     }
-    flags["sources"] = [{"device": device, "wait": False} for device in flags.pop("devices", ())]
-    flags["sources"] += [{"input": text, "wait": False} for text in flags.pop("inputs", ())]
-    flags["each_source"] = {key: flags.pop(key) for key in _SOURCE_FLAGS if key in flags}
-    if flags["sources"] and len(flags.get("names", ())) > len(flags["sources"]):
+    _group_source_flags(flags)
+    _group_output_flags(flags)
+    if "model" in flags:
+        flags["model"] = os.path.abspath(flags["model"])
+    return flags
+
+
+def _group_source_flags(flags: dict[str, Any]) -> None:
+    sources = [{"device": device, "wait": False} for device in flags.pop("devices", ())]
+    sources += [{"input": text, "wait": False} for text in flags.pop("inputs", ())]
+    if sources and len(flags.get("names", ())) > len(sources):
         raise click.UsageError("there are more names than sources.")
-    for key in flags.keys() & {"model", "store"}:
-        flags[key] = os.path.abspath(flags[key])
-    for key, field in (("mqtt", "url"), ("store", "path"), ("web", "address")):
-        if key in flags:
-            flags[key] = {field: flags[key]}
+    flags["sources"] = sources
+    flags["each_source"] = {key: flags.pop(key) for key in _SOURCE_FLAGS if key in flags}
+
+
+def _group_output_flags(flags: dict[str, Any]) -> None:
+    if "mqtt" in flags:
+        flags["mqtt"] = {"url": flags["mqtt"]}
+    if "web" in flags:
+        flags["web"] = {"address": flags["web"]}
     if "webhooks" in flags:
         flags["webhooks"] = [{"url": url} for url in flags["webhooks"]]
+    if "store" in flags:
+        flags["store"] = {"path": os.path.abspath(flags["store"])}
     if "clips" in flags:
-        labels = [label.strip() for label in flags.pop("clips").split(",") if label.strip()]
+        labels = options.split_at_commas(flags.pop("clips"))
         if not labels:
             raise click.UsageError("--clips names no label; give labels, or none.")
         store = flags.setdefault("store", {})
         store["clips"] = [label for label in labels if label != "none"]
-    return flags

@@ -51,8 +51,12 @@ class Finite(click.FloatRange):
         return number
 
 
+def split_at_commas(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",") if part.strip()]
+
+
 def _split_labels(_context: Any, _option: Any, values: tuple[str, ...]) -> list[str] | None:
-    labels = [label.strip() for value in values for label in value.split(",") if label.strip()]
+    labels = split_at_commas(",".join(values))
     if values and not labels:
         raise click.BadParameter("it names no label.")
     return labels or None
@@ -67,7 +71,8 @@ def _split_per_label(_context: Any, _option: Any, values: tuple[str, ...]) -> di
             settings[label.strip() or "*"] = float(number)
         except ValueError:
             raise click.BadParameter(f"{item!r} is neither a number nor LABEL=NUMBER.") from None
-    if sum("=" not in item for item in items) > 1:
+    bare_numbers = [item for item in items if "=" not in item]
+    if len(bare_numbers) > 1:
         raise click.BadParameter("give one number for all labels, with a decimal point.")
     return settings
 
@@ -118,8 +123,9 @@ _DETECTOR = (
 
 def dataset(command: Callable[..., None]) -> Callable[..., None]:
     """Add the options that say how DATA is read."""
+    split = click.option("--split", type=FILE, help="A list of the files to use.")
     column = click.option("--label-column", metavar="NAME", help="In tables with a header.")
-    return column(click.option("--split", type=FILE, help="A list of the files to use.")(command))
+    return column(split(command))
 
 
 def detector(command: Callable[..., None]) -> Callable[..., None]:

@@ -3,11 +3,9 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import suppress
-from itertools import count
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
@@ -22,10 +20,25 @@ if TYPE_CHECKING:
     from ..sources.base import Audio, Source
 
 log = logging.getLogger(__name__)
-_PATIENCE_S = 15
-# The key that started a take is heard too.
-_SETTLE_S = 0.4
-_FAINT_DB = 12
+# It gives up on a source that sends nothing for this long.
+_NO_AUDIO_S = 15
+# This much is skipped after Enter, which the microphone picks up too.
+_KEY_PRESS_S = 0.4
+_BLOCKS_PER_S = 25
+_BACKGROUND_S = 30
+# A recording is checked by the level of each of its frames, of which a second has this many.
+_FRAMES_PER_S = 50
+_SILENT_DBFS = -90
+# It has clipped if more than this share of its samples are at full scale.
+_CLIPPED_SHARE = 0.002
+_FULL_SCALE = 0.999
+# A sound stands out if its loudest frame is this far above the quietest tenth.
+_STANDS_OUT_DB = 12
+
+
+class _Recording(NamedTuple):
+    samples: "np.ndarray"
+    rate_hz: int
 
 
 @click.command("record")
@@ -34,7 +47,7 @@ _FAINT_DB = 12
 @click.option("--device", metavar="INDEX|NAME", help="A microphone.  [default: the system's]")
 @click.option("--input", "url", metavar="URL", help="An RTSP or HTTP stream instead.")
 @click.option(
-    "--count", "n_takes", type=click.IntRange(0, 1000), default=5, help="Examples to take."
+    "--count", "n_examples", type=click.IntRange(0, 1000), default=5, help="Examples to take."
 )
 @click.option("--seconds", type=options.Finite(0.5, 600), default=6.0, help="The length of each.")
 @click.option(
@@ -49,7 +62,7 @@ def command(
     output: Path,
     device: str | None,
     url: str | None,
-    n_takes: int,
+    n_examples: int,
     seconds: float,
     background_s: float | None,
     rate_hz: int,
@@ -68,112 +81,140 @@ def command(
     folder = folder_for(output, label)
     room = output / BACKGROUND
     if folder == room:
-        n_takes = 0
-        background_s = background_s or 30
+        n_examples = 0
+        background_s = background_s or _BACKGROUND_S
     elif background_s is None:
-        background_s = 0 if any(room.glob("*.wav")) else 30
-    source = open_source(config.sources[0], rate_hz, rate_hz // 25)
+        background_s = 0 if any(room.glob("*.wav")) else _BACKGROUND_S
+    source = open_source(config.sources[0], rate_hz, rate_hz // _BLOCKS_PER_S)
     try:
         if isinstance(source, Microphone):
             source.open()
         recorder = _Recorder(source)
-        for number in range(1, n_takes + 1):
+        for number in range(1, n_examples + 1):
             hint = "" if number == 1 else " Vary the distance or the way."
-            prompt = f"Example {number} of {n_takes}: make the sound within {seconds:g} s.{hint}"
-            samples, rate_hz = recorder.take(prompt, seconds)
-            while (problem := _problem(samples, rate_hz)) and sys.stdin.isatty():
-                if not click.confirm(f"{problem} Record it again?", default=True, err=True):
-                    break
-                samples, rate_hz = recorder.take(prompt, seconds)
-            _save(folder, samples, rate_hz, problem)
+            prompt = f"Example {number} of {n_examples}: make the sound within {seconds:g} s.{hint}"
+            _record_example(recorder, prompt, seconds, folder)
         if background_s:
             prompt = f"Background: {background_s:g} s of the room as usual, without the sound."
-            _save(room, *recorder.take(prompt, background_s), "")
+            _save(room, recorder.record(prompt, background_s))
     finally:
         source.stop()
     log.info("next: aedstream train %s -o my.aed", output)
 
 
 class _Recorder:
-    """Audio flows all the time, so that none is stale, and is kept only during a take."""
+    """Audio flows all the time, so that none is stale, and is kept only while recording.
+
+    Without a terminal nobody is asked to start, so the recordings follow each other without a gap.
+    """
 
     def __init__(self, source: "Source") -> None:
-        self._source, self._taking = source, not sys.stdin.isatty()
+        self._source = source
+        self._is_interactive = sys.stdin.isatty()
+        self._is_keeping = not self._is_interactive
         self._blocks: SimpleQueue[Audio | AedstreamError] = SimpleQueue()
         threading.Thread(target=self._read, daemon=True).start()
 
-    def _read(self) -> None:
-        try:
-            for audio in self._source.blocks():
-                if self._taking:
-                    self._blocks.put(audio)
-            raise AedstreamError(f"{self._source.name} ended; the finished takes are saved")
-        except AedstreamError as error:
-            self._blocks.put(error)
+    def record(self, prompt: str, seconds: float) -> _Recording:
+        click.echo(prompt, err=True)
+        if not self._is_interactive:
+            return self._capture(seconds)
+        click.prompt("Press Enter to start", "", show_default=False, prompt_suffix=" ", err=True)
+        self._is_keeping = True
+        for _ in self._blocks_lasting(_KEY_PRESS_S):
+            pass
+        recording = self._capture(seconds)
+        self._is_keeping = False
+        return recording
 
-    def _next(self) -> "Audio":
-        with suppress(Empty):
-            if isinstance(block := self._blocks.get(timeout=_PATIENCE_S), AedstreamError):
-                raise block
-            return block
-        raise AedstreamError(f"no audio comes from {self._source.name}; check the connection")
-
-    def _heard(self, seconds: float) -> Iterator["Audio"]:
-        while seconds > 1e-6:
-            audio = self._next()
-            seconds -= len(audio.samples) / audio.sample_rate_hz
-            yield audio
-
-    def take(self, prompt: str, seconds: float) -> "tuple[np.ndarray, int]":
+    def _capture(self, seconds: float) -> _Recording:
         import numpy as np
         from tqdm import tqdm
 
         from ..sinks.terminal import meter
         from ..sources.channels import Downmixer
 
-        click.echo(prompt, err=True)
-        if asking := sys.stdin.isatty():
-            click.prompt(
-                "Press Enter to start", "", show_default=False, prompt_suffix=" ", err=True
-            )
-            self._taking = True
-            list(self._heard(_SETTLE_S))
-        mixer, parts = Downmixer(), []
-        with tqdm(
-            total=seconds, bar_format="recording {bar:20} {desc}", disable=None, leave=False
-        ) as bar:
-            for audio in self._heard(seconds):
-                parts.append(mixer.push(audio.samples))
-                bar.desc = meter("", 10 * np.log10(parts[-1].var() + 1e-12))
+        mixer = Downmixer()
+        parts = []
+        bar_format = "recording {bar:20} {desc}"
+        with tqdm(total=seconds, bar_format=bar_format, disable=None, leave=False) as bar:
+            for audio in self._blocks_lasting(seconds):
+                mono = mixer.push(audio.samples)
+                parts.append(mono)
+                bar.desc = meter("", 10 * np.log10(mono.var() + 1e-12))
                 bar.update(min(seconds - bar.n, len(audio.samples) / audio.sample_rate_hz))
-        self._taking = not asking
-        return np.concatenate(parts), audio.sample_rate_hz
+        return _Recording(np.concatenate(parts), audio.sample_rate_hz)
+
+    def _blocks_lasting(self, seconds: float) -> Iterator["Audio"]:
+        while seconds > 1e-6:  # not 0, or rounding could ask for one block too many
+            audio = self._next_block()
+            seconds -= len(audio.samples) / audio.sample_rate_hz
+            yield audio
+
+    def _next_block(self) -> "Audio":
+        try:
+            block = self._blocks.get(timeout=_NO_AUDIO_S)
+        except Empty:
+            raise AedstreamError(
+                f"no audio comes from {self._source.name}; check the connection"
+            ) from None
+        if isinstance(block, AedstreamError):
+            raise block
+        return block
+
+    def _read(self) -> None:
+        try:
+            for audio in self._source.blocks():
+                if self._is_keeping:
+                    self._blocks.put(audio)
+            raise AedstreamError(f"{self._source.name} ended; the finished takes are saved")
+        except AedstreamError as error:
+            self._blocks.put(error)
 
 
-def _problem(samples: "np.ndarray", rate_hz: int) -> str:
+def _record_example(recorder: _Recorder, prompt: str, seconds: float, folder: Path) -> None:
+    while True:
+        recording = recorder.record(prompt, seconds)
+        problem = _problem(recording)
+        if not problem or not sys.stdin.isatty():
+            break
+        if not click.confirm(f"{problem} Record it again?", default=True, err=True):
+            break
+    _save(folder, recording, problem)
+
+
+def _problem(recording: _Recording) -> str:
+    """Empty for a good example."""
     import numpy as np
 
     from ..labels.energy import hop_power
 
-    level_db = 10 * np.log10(hop_power(samples, rate_hz // 50) + 1e-14)
-    if level_db.max() < -90:
+    power = hop_power(recording.samples, recording.rate_hz // _FRAMES_PER_S)
+    levels_dbfs = 10 * np.log10(power + 1e-14)
+    if levels_dbfs.max() < _SILENT_DBFS:
         return "The input was silent; it may be muted."
-    if (np.abs(samples) > 0.999).mean() > 0.002:
+    if (np.abs(recording.samples) > _FULL_SCALE).mean() > _CLIPPED_SHARE:
         return "It was too loud, and clipped."
-    if level_db.max() - np.percentile(level_db, 10) < _FAINT_DB:
+    if levels_dbfs.max() - np.percentile(levels_dbfs, 10) < _STANDS_OUT_DB:
         return "Nothing stood out, which is right only for a sound that never stops."
     return ""
 
 
-def _save(folder: Path, samples: "np.ndarray", rate_hz: int, problem: str) -> None:
+def _unused_path(folder: Path) -> Path:
+    number = 1
+    while os.path.lexists(folder / f"{number:03}.wav"):
+        number += 1
+    return folder / f"{number:03}.wav"
+
+
+def _save(folder: Path, recording: _Recording, problem: str = "") -> None:
     from ..sources.files import write_clip
 
-    names = (folder / f"{number:03}.wav" for number in count(1))
-    path = next(name for name in names if not os.path.lexists(name))
+    path = _unused_path(folder)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with replacing(path) as partial:
-            write_clip(partial, samples, rate_hz)
+            write_clip(partial, recording.samples, recording.rate_hz)
     except OSError as error:
         raise AedstreamError(f"{path}: {error.strerror}; choose another --output") from None
     log.info("saved %s. %s", path, problem)

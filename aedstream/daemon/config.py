@@ -1,87 +1,24 @@
-"""The daemon's settings: a TOML file, overridden by flags."""
+"""Reads the daemon's settings from a TOML file, and overrides them with flags."""
 
 import os
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
-from msgspec import Meta
 from msgspec.structs import replace
 
 from ..errors import AedstreamError
-from ..messages.wire import DEFAULT_ENDPOINT
 from ..redaction import looks_like_address
-from ..settings_file import Settings, convert, read_toml
-from ..sinks.settings import Curve, Mqtt, Rule, Storage, Webhook
+from ..settings_file import convert, read_toml
 from ..sources.pins import PinnedDevice
 from ..urls import is_url, parse_url
+from .settings import DETECTION_KEYS, Config, SourceSettings
 
-MAX_SOURCES = 2000
-Name = Annotated[str, Meta(min_length=1, max_length=1000)]
-PerLabel = float | dict[str, float]
 _PER_LABEL = ("sensitivity", "merge_gap_s")
-_DETECTION = ("model", "labels", *_PER_LABEL)
 _RAW_PCM = ("sample_rate_hz", "channels", "sample_format")
+# What an error calls the flags, where it would otherwise name the file.
 _FLAGS = "the options"
-
-
-class Detection(Settings, frozen=True, kw_only=True):
-    """In a source, None takes the value at the top of the file."""
-
-    model: Path | None = None
-    labels: tuple[str, ...] | None = None
-    sensitivity: PerLabel | None = None
-    merge_gap_s: PerLabel | None = None
-
-
-class SourceSettings(Detection, frozen=True, kw_only=True):
-    """With neither device nor input, it is the system's default microphone."""
-
-    name: Name | None = None
-    device: Name | None = None
-    input: Annotated[str, Meta(min_length=1, pattern=r"\A[^\0]*\Z")] | None = None
-    channel: Annotated[int, Meta(ge=1, le=64)] | None = None
-    wait: bool = True
-    transport: Literal["tcp", "udp"] = "tcp"
-    verify_tls: bool = True
-    sample_rate_hz: Annotated[int, Meta(ge=1000, le=768_000)] = 16000
-    channels: Annotated[int, Meta(ge=1, le=64)] = 1
-    sample_format: Literal["s16le", "s32le", "f32le"] = "s16le"
-
-    def __post_init__(self) -> None:
-        if self.device and self.input:
-            raise ValueError("a source has a device or an input, not both")
-
-    def audio_part(self) -> "SourceSettings":
-        """What cannot change without opening the source again."""
-        return replace(self, **dict.fromkeys(_DETECTION))
-
-
-class Web(Settings, frozen=True, kw_only=True):
-    address: str
-    token_file: Path | None = None
-
-
-class Config(Detection, frozen=True, kw_only=True):
-    version: Literal[1] = 1
-    sources: Annotated[tuple[SourceSettings, ...], Meta(max_length=MAX_SOURCES)] = ()
-    compute: Literal["auto", "cpu", "cuda"] = "auto"
-    forests: Literal["table", "native"] = "table"
-    publish: str = DEFAULT_ENDPOINT
-    curve: Curve | None = None
-    mqtt: Mqtt | None = None
-    webhooks: Annotated[tuple[Webhook, ...], Meta(max_length=100)] = ()
-    rules: dict[str, Rule] = {}  # noqa: RUF012 (msgspec copies it)
-    store: Storage | None = None
-    metrics: str | None = None
-    web: Web | None = None
-
-    def named_labels(self) -> set[str]:
-        """Those that rules, webhooks and clips mention."""
-        clips = self.store.clips if self.store and isinstance(self.store.clips, tuple) else ()
-        hooked = (label for hook in self.webhooks for label in hook.labels or ())
-        return {*self.rules, *clips, *hooked} - {"*"}
 
 
 def load_config(path: Path | None, flags: Mapping[str, Any]) -> Config:
@@ -112,8 +49,10 @@ def load_config(path: Path | None, flags: Mapping[str, Any]) -> Config:
         _check_flags_fit(from_file, each_source, names)
         from_file = _apply_flags(from_file, each_source, names)
 
-    sources = [_pin(source, str(path and path.resolve())) for source in from_file]
-    sources += [_pin(source, "--wait") if source.wait else source for source in from_flags]
+    file_owner = str(path.resolve() if path else None)
+    sources = [_pin(source, file_owner) for source in from_file]
+    for source in from_flags:
+        sources.append(_pin(source, "--wait") if source.wait else source)
     _check_together(sources)
     return replace(config, sources=tuple(_inherit(source, config, flags) for source in sources))
 
@@ -192,6 +131,7 @@ def _apply_flags(
 
 
 def _pin(source: SourceSettings, owner: str) -> SourceSettings:
+    """Have the device remembered for owner, so that it is found again if it is renumbered."""
     if not source.device:
         return source
     return replace(source, device=PinnedDevice.of(source.device, owner))
@@ -200,7 +140,8 @@ def _pin(source: SourceSettings, owner: str) -> SourceSettings:
 def _check_together(sources: Sequence[SourceSettings]) -> None:
     names = [source.name for source in sources if source.name]
     if len(set(names)) < len(names):
-        raise AedstreamError(f"two sources are called {max(names, key=names.count)!r}; rename one")
+        repeated = max(names, key=names.count)
+        raise AedstreamError(f"two sources are called {repeated!r}; rename one")
     inputs = [source.input for source in sources]
     if inputs.count("-") > 1:
         raise AedstreamError("only one source can read standard input")
@@ -211,7 +152,7 @@ def _check_together(sources: Sequence[SourceSettings]) -> None:
 def _inherit(source: SourceSettings, config: Config, flags: Mapping[str, Any]) -> SourceSettings:
     """Fill in a source's detection settings. config already holds the flags."""
     changes = {}
-    for key in _DETECTION:
+    for key in DETECTION_KEYS:
         in_source = getattr(source, key)
         if in_source is not None and key not in flags:
             continue

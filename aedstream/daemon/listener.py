@@ -13,11 +13,14 @@ import numpy as np
 from ..detector.detector import Detector
 from ..detector.options import PerLabel
 from ..messages.events import Event, Reason, State, Status
+from ..sinks.settings import Storage
 from ..sources.base import Audio, Source
 from ..sources.channels import Downmixer
-from .tape import CATCH_UP_S, Tape
+from .audio_history import CATCH_UP_S, AudioHistory
+from .clip_recorder import ClipRecorder
 
 log = logging.getLogger(__name__)
+# A source that gives no audio for this long is lost, unless it delivers in bursts.
 LOST_AFTER_S = 1.5
 # A burst of audio excuses a pause this many times its length, since bursts are uneven.
 _PAUSE_PER_BURST = 1.5
@@ -25,10 +28,22 @@ _PAUSE_PER_BURST = 1.5
 _MAX_BURST_S = 12.0
 # Audio counts as a burst as far as it comes faster than this many times real time.
 _BURST_SPEED = 2.0
+# A source is silent once it has been below this level for this long.
+_SILENT_DBFS = -100.0
 _SILENT_AFTER_S = 2.0
-_FLOOR_DBFS, _SILENT_DBFS = -120.0, -100.0
-_METER_S, _LEVEL_S = 0.1, 1.5
+# The lowest level that is reported. Digital silence would be minus infinity.
+_FLOOR_DBFS = -120.0
+# The meter's level is that of this much audio.
+_METER_S = 0.1
+# A status gives the level of the audio since the last status, up to this much.
+_MAX_STATUS_LEVEL_S = 1.5
+# Held audio is analysed this much early, since the resampler's output is not exact to the sample.
 _RESAMPLER_LEEWAY_S = 0.002
+_STATE_MESSAGES = {
+    "listening": "listening again",
+    "silent": "the input is silent; check that it is not muted",
+    "lost": "no audio is arriving; waiting for it to return",
+}
 
 
 def warm_up() -> None:
@@ -37,28 +52,42 @@ def warm_up() -> None:
 
 
 class Listener:
-    """run belongs to the source's own thread. Others may call the rest, even if that hangs."""
+    """run belongs to the source's own thread. Others may call the rest, even if that hangs.
+
+    send takes each status, and each event with its clip. Without storage there are no clips.
+    """
 
     def __init__(
         self,
         source: Source,
         detector: Detector,
         send: Callable[..., None],
-        tape: Tape,
+        storage: Storage | None = None,
         channel: int | None = None,
     ) -> None:
-        self.source, self.detector, self.name = source, detector, detector.source
-        self._send, self._tape, self._mixer = send, tape, Downmixer(channel)
-        self._lock = threading.Lock()
+        self.source = source
+        self.detector = detector
+        self.name = detector.source
         # None until the first audio comes, or fails to.
         self.state: State | None = None
-        self._burst_s = 0.0
-        self._is_flushed = True
         self.closed = False
-        self._heard_at = self._origin = time.monotonic()
-        self._dropped_s = self._reported_s = self._wanted_s = 0.0
+        self._send = send
+        self._mixer = Downmixer(channel)
+        self._history = AudioHistory()
+        self._recorder = ClipRecorder(storage, self._history) if storage else None
+        self._lock = threading.Lock()
+        # Blocks that the detector has not had yet, and how much more audio it can wait for.
         self._held: list[Audio] = []
-        self._adjusted: dict[str, float] | None = None
+        self._wanted_s = 0.0
+        self._is_flushed = True
+        self._burst_s = 0.0
+        # On time.monotonic(): when audio last came, and when the source's clock read zero.
+        self._last_audio_at = time.monotonic()
+        self._clock_zero_at = self._last_audio_at
+        self._dropped_s = 0.0
+        self._last_status_s = 0.0
+        # What set_sensitivity chose, which a reload keeps unless the settings change it too.
+        self._adjusted_sensitivity: dict[str, float] | None = None
 
     @property
     def level_dbfs(self) -> float:
@@ -74,16 +103,130 @@ class Listener:
         for audio in self.source.blocks():
             with self._lock:
                 if not self.closed:
-                    self._take(audio)
-                    self._heard_at = time.monotonic()
+                    self._receive(audio)
+                    self._last_audio_at = time.monotonic()
 
     def check(self, awake_s: float) -> None:
         """Send a status. The source is lost if nothing has come while the process ran, awake_s."""
         with self._lock:
             if not self.closed:
-                self._note_pause(min(awake_s, time.monotonic() - self._heard_at))
+                self._note_pause(min(awake_s, time.monotonic() - self._last_audio_at))
             if self.state:
-                self._report()
+                self._send_status()
+
+    def swap(self, detector: Detector, *, keep_sensitivity: bool) -> None:
+        """Go on with another detector, between one block and the next."""
+        with self._lock:
+            if self._adjusted_sensitivity and keep_sensitivity:
+                known = ("*", *detector.model.labels)
+                adjusted = self._adjusted_sensitivity.items()
+                kept = {label: value for label, value in adjusted if label in known}
+                detector.set_sensitivity(kept)
+            else:
+                self._adjusted_sensitivity = None
+            if not self.closed:
+                self._analyse_held()
+                self._wanted_s = 0.0
+                recent = self._history.last(0 if self._is_flushed else CATCH_UP_S)
+                events = detector.take_over(self.detector, recent)
+                self.detector = detector
+                self._send_events(events)
+
+    def set_sensitivity(self, sensitivity: PerLabel) -> None:
+        with self._lock:
+            self.detector.set_sensitivity(sensitivity)
+            self._adjusted_sensitivity = self.sensitivity
+
+    def last(self, seconds: float) -> tuple[np.ndarray, int]:
+        """The latest samples, and their rate."""
+        with self._lock:
+            return self._history.last(seconds), self._history.rate_hz
+
+    def close(self, reason: Reason) -> None:
+        """End the open events, and send a status. A source that has failed stays lost."""
+        with self._lock:
+            if not self.closed:
+                self.closed = True
+                self._flush(reason)
+                self.state = "lost" if reason == "lost" else "ended"
+                self._send_status()
+
+    def _receive(self, audio: Audio) -> None:
+        """Blocks that can decide nothing wait for the next: a call costs more than its sums."""
+        duration_s = len(audio.samples) / audio.sample_rate_hz
+        self._measure_burst(duration_s)
+        if self._held and audio.samples.shape[1:] != self._held[0].samples.shape[1:]:
+            self._analyse_held()  # blocks with different numbers of channels cannot be joined
+        if audio.gap_s or audio.sample_rate_hz != self.detector.sample_rate_hz:
+            self._restart(audio.gap_s, audio.sample_rate_hz)
+        self._held.append(audio)
+        self._is_flushed = False
+        self._wanted_s -= duration_s
+        if self._wanted_s < _RESAMPLER_LEEWAY_S:
+            self._analyse_held()
+        if self.state in (None, "lost"):
+            self._set_state("listening")
+            self._send_status()
+
+    def _measure_burst(self, duration_s: float) -> None:
+        pause_s = time.monotonic() - self._last_audio_at
+        left_s = max(0, self._burst_s - _BURST_SPEED * pause_s)
+        self._burst_s = min(_MAX_BURST_S, left_s + duration_s)
+
+    def _restart(self, gap_s: float, sample_rate_hz: int) -> None:
+        """End the open events, because what comes next does not follow on from what came before."""
+        self._flush("gap")
+        self._send_events(self.detector.skip(gap_s, sample_rate_hz))
+        self._history.clear()
+        self._wanted_s = 0.0
+        if gap_s:
+            self._dropped_s += gap_s
+            log.warning("%s: %.2f s of audio went missing", self.name, gap_s)
+
+    def _analyse_held(self) -> None:
+        if not self._held:
+            return
+        held = self._held
+        self._held = []
+        newest = held[-1]
+        if len(held) == 1:
+            samples = newest.samples
+        else:
+            samples = np.concatenate([audio.samples for audio in held])
+        mono = self._mixer.push(samples)
+        self._add_to_history(mono)
+        events = self.detector.push(mono)
+        ended_at = newest.captured_at + len(newest.samples) / self.detector.sample_rate_hz
+        self._clock_zero_at = ended_at - self.detector.clock_s
+        self._wanted_s = self.detector.wanted_s
+        self._send_events(events)
+
+    def _add_to_history(self, mono: np.ndarray) -> None:
+        start_s = self.detector.clock_s
+        self._history.add(start_s, mono, self.detector.sample_rate_hz)
+        if self._recorder:
+            self._history.drop_before(self._recorder.advance())
+        else:
+            self._history.drop_before(start_s - CATCH_UP_S)
+
+    def _flush(self, reason: Reason) -> None:
+        if self._is_flushed:
+            return
+        if self.state == "lost":
+            reason = "lost"  # the audio had already stopped, and that is what cut the events short
+        self._analyse_held()
+        self._send_events(self.detector.flush(reason))
+        self._is_flushed = True
+
+    def _send_events(self, events: Iterable[Event]) -> None:
+        for event in events:
+            # Both clocks are read afresh, so that a step in the wall clock is followed.
+            timestamp = time.time() - time.monotonic() + self._clock_zero_at + event.onset
+            event = replace(event, time=datetime.fromtimestamp(timestamp, UTC))
+            clip = None
+            if self._recorder:
+                clip = self._recorder.clip_for(event, self.detector.model)
+            self._send(event, clip)
 
     def _note_pause(self, pause_s: float) -> None:
         """Late audio may still be whole, so the detector waits for longer than the state does."""
@@ -92,148 +235,55 @@ class Listener:
         if max_pause_s:
             usual_s += _PAUSE_PER_BURST * self._burst_s
         if pause_s > usual_s:
-            self._enter("lost")
+            self._set_state("lost")
             if pause_s > max_pause_s:
                 self._flush("lost")
 
-    def _flush(self, reason: Reason) -> None:
-        if not self._is_flushed:
-            self._hear()
-            self._publish(self.detector.flush(reason))
-            self._is_flushed = True
-
     def _is_silent(self) -> bool:
-        samples = self._tape.last(_SILENT_AFTER_S)
-        is_enough = samples.size > 0.99 * _SILENT_AFTER_S * self._tape.rate_hz
+        samples = self._history.last(_SILENT_AFTER_S)
+        is_enough = samples.size > 0.99 * _SILENT_AFTER_S * self._history.rate_hz
         return (is_enough or self.state == "silent") and _dbfs(samples) < _SILENT_DBFS
 
     def _level_over(self, seconds: float) -> float:
         if self.state in ("lost", "ended"):
             return _FLOOR_DBFS
-        return _dbfs(self._tape.last(seconds))
+        return _dbfs(self._history.last(seconds))
 
-    def swap(self, detector: Detector, *, keep_sensitivity: bool) -> None:
-        """Go on with another detector, between one block and the next."""
-        with self._lock:
-            if self._adjusted and keep_sensitivity:
-                known = ("*", *detector.model.labels)
-                detector.set_sensitivity({k: v for k, v in self._adjusted.items() if k in known})
-            else:
-                self._adjusted = None
-            if not self.closed:
-                self._hear()
-                self._wanted_s = 0.0
-                recent = self._tape.last(0 if self._is_flushed else CATCH_UP_S)
-                events = detector.take_over(self.detector, recent)
-                self.detector = detector
-                self._publish(events)
-
-    def set_sensitivity(self, sensitivity: PerLabel) -> None:
-        with self._lock:
-            self.detector.set_sensitivity(sensitivity)
-            self._adjusted = self.sensitivity
-
-    def last(self, seconds: float) -> tuple[np.ndarray, int]:
-        """The latest samples, and their rate."""
-        with self._lock:
-            return self._tape.last(seconds), self._tape.rate_hz
-
-    def close(self, reason: Reason) -> None:
-        """End the open events, and send a status. A source that has failed stays lost."""
-        with self._lock:
-            if not self.closed:
-                self.closed = True
-                # If the audio had already stopped, that is what cut the events short.
-                self._flush("lost" if self.state == "lost" else reason)
-                self.state = "lost" if reason == "lost" else "ended"
-                self._report()
-
-    def _take(self, audio: Audio) -> None:
-        """Blocks that can decide nothing wait for the next: a call costs more than its sums."""
-        left_s = max(0, self._burst_s - _BURST_SPEED * (time.monotonic() - self._heard_at))
-        self._burst_s = min(_MAX_BURST_S, left_s + len(audio.samples) / audio.sample_rate_hz)
-        rate_hz = audio.sample_rate_hz
-        if self._held and audio.samples.shape[1:] != self._held[0].samples.shape[1:]:
-            self._hear()
-        if audio.gap_s or rate_hz != self.detector.sample_rate_hz:
-            self._flush("lost" if self.state == "lost" else "gap")
-            self._publish(self.detector.skip(audio.gap_s, rate_hz))
-            self._tape.clear()
-            self._wanted_s = 0.0
-        if audio.gap_s:
-            self._dropped_s += audio.gap_s
-            log.warning("%s: %.2f s of audio went missing", self.name, audio.gap_s)
-        self._held.append(audio)
-        self._is_flushed = False
-        self._wanted_s -= len(audio.samples) / rate_hz
-        if self._wanted_s < _RESAMPLER_LEEWAY_S:
-            self._hear()
-        if self.state in (None, "lost"):
-            self._enter("listening")
-            self._report()
-
-    def _hear(self) -> None:
-        if not (held := self._held):
-            return
-        detector, self._held = self.detector, []
-        blocks = [audio.samples for audio in held]
-        samples = self._mixer.push(np.concatenate(blocks) if len(held) > 1 else blocks[0])
-        self._tape.add(detector.clock_s, samples, detector.sample_rate_hz)
-        events = detector.push(samples)
-        self._origin = (
-            held[-1].captured_at + len(blocks[-1]) / detector.sample_rate_hz - detector.clock_s
-        )
-        self._wanted_s = detector.wanted_s
-        self._publish(events)
-
-    def _publish(self, events: Iterable[Event]) -> None:
-        for event in events:
-            # Both clocks are read afresh, so that a step in the wall clock is followed.
-            wall = time.time() - time.monotonic() + self._origin + event.onset
-            event = replace(event, time=datetime.fromtimestamp(wall, UTC))
-            self._send(event, self._tape.clip_for(event, self.detector.model))
-
-    def _enter(self, state: State) -> None:
-        is_news = state != (self.state or "listening")
+    def _set_state(self, state: State) -> None:
+        before = self.state or "listening"  # the first audio is no news
         self.state = state
-        if is_news:
+        if state != before:
             level = logging.INFO if state == "listening" else logging.WARNING
-            log.log(level, "%s: %s", self.name, _NEWS[state])
+            log.log(level, "%s: %s", self.name, _STATE_MESSAGES[state])
 
-    def _report(self) -> None:
-        level_dbfs = self._level_over(
-            min(_LEVEL_S, self.detector.clock_s - self._reported_s) or _METER_S
-        )
-        self._reported_s = self.detector.clock_s
+    def _send_status(self) -> None:
+        new_audio_s = min(_MAX_STATUS_LEVEL_S, self.detector.clock_s - self._last_status_s)
+        level_dbfs = self._level_over(new_audio_s or _METER_S)
+        self._last_status_s = self.detector.clock_s
         assert self.state
         if self.state in ("listening", "silent"):
-            self._enter(
-                "silent" if level_dbfs < _SILENT_DBFS and self._is_silent() else "listening"
-            )
-        self._send(
-            Status(
-                run=self.detector.run.name,
-                source=self.name,
-                state=self.state,
-                level_dbfs=round(level_dbfs, 1),
-                clock=round(self.detector.clock_s, 3),
-                dropped_seconds=round(self._dropped_s, 3),
-                overruns=self.source.overruns,
-                time=datetime.now(UTC),
-                open=self.detector.open_events,
-            )
+            is_silent = level_dbfs < _SILENT_DBFS and self._is_silent()
+            self._set_state("silent" if is_silent else "listening")
+        status = Status(
+            run=self.detector.run.name,
+            source=self.name,
+            state=self.state,
+            level_dbfs=round(level_dbfs, 1),
+            clock=round(self.detector.clock_s, 3),
+            dropped_seconds=round(self._dropped_s, 3),
+            overruns=self.source.overruns,
+            time=datetime.now(UTC),
+            open=self.detector.open_events,
         )
-
-
-_NEWS = {
-    "listening": "listening again",
-    "silent": "the input is silent; check that it is not muted",
-    "lost": "no audio is arriving; waiting for it to return",
-}
+        self._send(status)
 
 
 def _dbfs(samples: np.ndarray) -> float:
     """The level without any DC offset. Samples that are not finite make it the lowest."""
+    if not samples.size:
+        return _FLOOR_DBFS
     with np.errstate(all="ignore"):
-        power = float((samples - samples[0]).var()) if samples.size else 0.0
-    return max(_FLOOR_DBFS, 10 * log10(power)) if 0 < power < np.inf else _FLOOR_DBFS
+        power = float((samples - samples[0]).var())
+    if not 0 < power < np.inf:
+        return _FLOOR_DBFS
+    return max(_FLOOR_DBFS, 10 * log10(power))

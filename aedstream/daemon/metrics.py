@@ -3,7 +3,7 @@
 import json
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, get_args
@@ -32,33 +32,47 @@ class _Collector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         statuses = list(self._outputs.statuses.values())
-        for kind, name, text, field in (
-            (GaugeMetricFamily, "level_dbfs", "RMS level", "level_dbfs"),
-            (CounterMetricFamily, "dropped_seconds", "Audio that went missing", "dropped_seconds"),
-            (CounterMetricFamily, "overruns", "Buffers that overflowed", "overruns"),
-        ):
-            metric = kind(f"aedstream_{name}", text, labels=["source"])
-            for status in statuses:
-                metric.add_metric([status.source], getattr(status, field))
-            yield metric
-        audio = CounterMetricFamily("aedstream_audio_seconds", "Audio analysed", labels=["source"])
-        for status in statuses:
-            audio.add_metric([status.source], round(status.clock - status.dropped_seconds, 3))
-        states = GaugeMetricFamily(
-            "aedstream_state", "1 for the current one", labels=["source", "state"]
-        )
-        for status in statuses:
-            for state in get_args(State):
-                states.add_metric([status.source, state], status.state == state)
+        yield from _source_metrics(statuses)
+        yield _states(statuses)
+
         events = CounterMetricFamily(
             "aedstream_events", "Events started", labels=["source", "label"]
         )
-        for key, count in list(self._outputs.counts.items()):
-            events.add_metric(key, count)
+        for (source, label), count in list(self._outputs.counts.items()):
+            events.add_metric([source, label], count)
+        yield events
+
         drops = CounterMetricFamily("aedstream_dropped_messages", "By an output", labels=["sink"])
         for name, count in self._outputs.drops().items():
             drops.add_metric([name], count)
-        yield from (audio, states, events, drops)
+        yield drops
+
+
+def _source_metrics(statuses: Sequence[Status]) -> list[Metric]:
+    level = GaugeMetricFamily("aedstream_level_dbfs", "RMS level", labels=["source"])
+    dropped = CounterMetricFamily(
+        "aedstream_dropped_seconds", "Audio that went missing", labels=["source"]
+    )
+    overruns = CounterMetricFamily(
+        "aedstream_overruns", "Buffers that overflowed", labels=["source"]
+    )
+    audio = CounterMetricFamily("aedstream_audio_seconds", "Audio analysed", labels=["source"])
+    for status in statuses:
+        level.add_metric([status.source], status.level_dbfs)
+        dropped.add_metric([status.source], status.dropped_seconds)
+        overruns.add_metric([status.source], status.overruns)
+        audio.add_metric([status.source], round(status.clock - status.dropped_seconds, 3))
+    return [level, dropped, overruns, audio]
+
+
+def _states(statuses: Sequence[Status]) -> Metric:
+    states = GaugeMetricFamily(
+        "aedstream_state", "1 for the current one", labels=["source", "state"]
+    )
+    for status in statuses:
+        for state in get_args(State):
+            states.add_metric([status.source, state], 1 if status.state == state else 0)
+    return states
 
 
 def check_health(outputs: Outputs) -> dict[str, Any]:
@@ -80,39 +94,44 @@ def _state_of(status: Status | None) -> str:
     return "lost" if is_stale else status.state
 
 
+class _Handler(BaseHTTPRequestHandler):
+    server: "MetricsServer"
+    timeout = 5  # seconds, so that a client that says nothing does not keep its thread
+
+    def do_GET(self) -> None:
+        path = self.path.partition("?")[0]
+        if self.server.is_local and not names_this_machine(self.headers.get("Host", "")):
+            self.send_error(403)
+        elif path == "/metrics":
+            self._answer(200, CONTENT_TYPE_LATEST, generate_latest(self.server.registry))
+        elif path == "/health":
+            health = check_health(self.server.outputs)
+            code = 200 if health["healthy"] else 503
+            self._answer(code, "application/json", json.dumps(health).encode())
+        else:
+            self.send_error(404)
+
+    def _answer(self, code: int, content_type: str, body: bytes) -> None:
+        self.send_response(code)
+        self.send_header("Content-Type", content_type)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_: object) -> None:
+        pass
+
+
 class MetricsServer(ThreadingHTTPServer):
     def __init__(self, address: str, outputs: Outputs) -> None:
         host, port = split_address(address)
-        registry = CollectorRegistry()
-        registry.register(_Collector(outputs))
-        ProcessCollector(registry=registry)
-
-        class Handler(BaseHTTPRequestHandler):
-            timeout = 5
-
-            def do_GET(self) -> None:
-                path, kind = self.path.partition("?")[0], "application/json"
-                if is_loopback(host) and not names_this_machine(self.headers.get("Host", "")):
-                    return self.send_error(403)
-                if path == "/metrics":
-                    code, body, kind = 200, generate_latest(registry), CONTENT_TYPE_LATEST
-                elif path == "/health":
-                    health = check_health(outputs)
-                    code, body = 200 if health["healthy"] else 503, json.dumps(health).encode()
-                else:
-                    return self.send_error(404)
-                self.send_response(code)
-                self.send_header("Content-Type", kind)
-                self.end_headers()
-                self.wfile.write(body)
-                return None
-
-            def log_message(self, *_: object) -> None:
-                pass
-
+        self.outputs = outputs
+        self.is_local = is_loopback(host)
+        self.registry = CollectorRegistry()
+        self.registry.register(_Collector(outputs))
+        ProcessCollector(registry=self.registry)
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
-            super().__init__((host, port), Handler)
+            super().__init__((host, port), _Handler)
         except OSError as error:
             raise AedstreamError(f"cannot serve metrics on {address}: {error.strerror}") from None
         threading.Thread(target=self.serve_forever, name="metrics", daemon=True).start()

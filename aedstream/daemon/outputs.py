@@ -14,7 +14,7 @@ from ..sinks.alerts import Alert, Alerts, SourceInfo
 from ..sinks.replay import Replayer
 from ..sinks.store import Clip, Store
 from ..sinks.zeromq import Publisher
-from .config import Config
+from .settings import Config
 
 if TYPE_CHECKING:
     from ..sinks.mqtt import MqttSink
@@ -68,52 +68,60 @@ class Outputs:
     def configure(self, config: Config) -> None:
         """Take new rules, broker and webhooks; or raise, and leave all as it was."""
         mqtt = self._mqtt
-        with ExitStack() as opened:
-            webhooks = self._open_webhooks(config, opened)
+        with ExitStack() as on_failure:
+            webhooks = self._open_webhooks(config, on_failure)
             if config.mqtt != self._config.mqtt:
                 from ..sinks.mqtt import MqttSink
 
                 mqtt = MqttSink(config.mqtt) if config.mqtt else None
-            opened.pop_all()
+            on_failure.pop_all()
         with self._lock:
-            before = self._sensor_sinks()
-            self._bank_drops(before)
-            self._mqtt = mqtt
-            self._webhooks = webhooks
-            self._config = config
-            self._alerts.rules = config.rules
-            for number, webhook in enumerate(webhooks, 1):
-                webhook.name = f"webhook {number}"
-            after = self._sensor_sinks()
-            if mqtt and mqtt not in before:
-                mqtt.describe(self.sources)
-            for sink in after:
-                if sink not in before:
-                    self._bring_up_to_date(sink)
-        retired = [sink for sink in before if sink not in after]
+            retired = self._switch_to(config, mqtt, webhooks)
         _close_all(retired)
         with self._lock:
-            self._bank_drops(retired)
+            self._move_drops_to_totals(retired)
         if mqtt:
             mqtt.start()
 
-    def _open_webhooks(self, config: Config, opened: ExitStack) -> "list[WebhookSink]":
+    def _open_webhooks(self, config: Config, on_failure: ExitStack) -> "list[WebhookSink]":
         """One whose settings have not changed goes on, with whatever it has yet to deliver."""
-        spare = list(zip(self._config.webhooks, self._webhooks, strict=True))
+        old_settings = list(self._config.webhooks)
+        old_webhooks = list(self._webhooks)
         webhooks = []
         for number, settings in enumerate(config.webhooks, 1):
-            same = [pair for pair in spare if pair[0] == settings]
-            if same:
-                spare.remove(same[0])
-                webhooks.append(same[0][1])
+            if settings in old_settings:
+                index = old_settings.index(settings)
+                del old_settings[index]
+                webhook = old_webhooks.pop(index)
             else:
                 from ..sinks.webhook import WebhookSink
 
-                webhooks.append(WebhookSink(settings, f"webhook {number}"))
-                opened.callback(webhooks[-1].close)
+                webhook = WebhookSink(settings, f"webhook {number}")
+                on_failure.callback(webhook.close)
+            webhooks.append(webhook)
         return webhooks
 
-    def _bank_drops(self, sinks: "Sequence[SensorSink]") -> None:
+    def _switch_to(
+        self, config: Config, mqtt: "MqttSink | None", webhooks: "list[WebhookSink]"
+    ) -> "list[SensorSink]":
+        """Return the sinks that are no longer used."""
+        before = self._sensor_sinks()
+        self._move_drops_to_totals(before)  # a webhook that goes on may be renumbered
+        self._mqtt = mqtt
+        self._webhooks = webhooks
+        self._config = config
+        self._alerts.rules = config.rules
+        for number, webhook in enumerate(webhooks, 1):
+            webhook.name = f"webhook {number}"
+        after = self._sensor_sinks()
+        if mqtt and mqtt not in before:
+            mqtt.describe(self.sources)
+        for sink in after:
+            if sink not in before:
+                self._bring_up_to_date(sink)
+        return [sink for sink in before if sink not in after]
+
+    def _move_drops_to_totals(self, sinks: "Sequence[SensorSink]") -> None:
         for sink in sinks:
             n_dropped = sink.dropped
             sink.dropped -= n_dropped
@@ -195,7 +203,8 @@ class Outputs:
             if status.source not in self.sources:  # a reload has just removed it
                 return
             self.statuses[status.source] = status
-            status = self.statuses[status.source] = self.publisher.send(status)
+            status = self.publisher.send(status)
+            self.statuses[status.source] = status  # now with its number
             is_file = self.sources[status.source].kind == "file"
             alerts = self._alerts.note_status(status, time.monotonic(), is_file=is_file)
             for output in self._queued_sinks():

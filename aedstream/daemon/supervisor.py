@@ -4,10 +4,12 @@ import gc
 import logging
 import threading
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Container, Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
+from math import ceil
 from queue import Empty, SimpleQueue
+from typing import Literal, NamedTuple
 
 from ..detector.detector import Detector, Run
 from ..errors import AedstreamError
@@ -17,25 +19,32 @@ from ..sources.microphone import Microphone
 from ..sources.playback import Playback
 from ..urls import is_url
 from . import systemd
-from .config import Config, SourceSettings
-from .inputs import Models, make_detector, open_source
+from .inputs import open_source
 from .listener import Listener, warm_up
+from .models import ModelCache, make_detector
 from .outputs import Outputs
-from .tape import Tape
+from .settings import Config, SourceSettings
 
 log = logging.getLogger(__name__)
+# Each source sends its status this often.
 _STATUS_S = 1.0
 # Many sources report in turns, so that none waits long behind the others.
 _SOURCES_PER_TURN = 10
+# A source's thread that has not finished this long after a stop is stuck.
 _STOP_WAIT_S = 2.0
 # Sources that began together would all want the processor at the same moments.
 _STAGGER_S = 0.0025
+# The first log line counts any more sources than this, instead of naming them.
+_MAX_NAMED_SOURCES = 8
 _NEEDS_RESTART = ("publish", "curve", "store", "metrics", "web")
+# Takes what open_source does.
 Opener = Callable[[SourceSettings, int, int], Source]
 
 
 @dataclass
-class Channel:
+class Worker:
+    """One source's listener, and the thread that runs it."""
+
     settings: SourceSettings
     listener: Listener
     thread: threading.Thread
@@ -55,6 +64,33 @@ class Channel:
             return SourceInfo(labels, "stdin", address, is_named)
         return SourceInfo(labels, "stream" if is_url(address) else "file", address, is_named)
 
+    def stop(self) -> None:
+        self.listener.close("shutdown")
+        self.listener.source.stop()
+
+
+class _KeptSource(NamedTuple):
+    worker: Worker
+    settings: SourceSettings
+    detector: Detector
+
+
+class _NewSource(NamedTuple):
+    source: Source
+    settings: SourceSettings
+    detector: Detector
+
+
+class _Plan(NamedTuple):
+    """What new settings mean for the sources."""
+
+    kept: list[_KeptSource]
+    new: list[_NewSource]
+    removed: list[Worker]
+
+    def detectors(self) -> list[Detector]:
+        return [kept.detector for kept in self.kept] + [new.detector for new in self.new]
+
 
 class Daemon:
     """Joins sources to detectors, and those to outputs. load is called again at each reload."""
@@ -66,27 +102,32 @@ class Daemon:
         load: Callable[[], Config] | None = None,
         opener: Opener = open_source,
     ) -> None:
-        self.config, self.outputs, self.stuck = config, outputs, False
-        self.channels: dict[str, Channel] = {}
-        self._load, self._opener = load or (lambda: config), opener
-        self._run, self._models, self._changing = Run(), Models(), threading.Lock()
+        self.config = config
+        self.outputs = outputs
+        self.workers: dict[str, Worker] = {}
+        self.stuck = False
+        self._load = load or (lambda: config)
+        self._opener = opener
+        self._run = Run()
+        self._models = ModelCache()
+        self._changing = threading.Lock()
         self._failure: AedstreamError | None = None
         self._bug: Exception | None = None
         self._stopped = False
         # Unlike a lock or an Event, this is safe to use in a signal handler.
-        self._news: SimpleQueue[str] = SimpleQueue()
+        self._inbox: SimpleQueue[Literal["stop", "reload", "ended"]] = SimpleQueue()
         self._apply(config)
 
     def levels(self) -> dict[str, float]:
-        return {name: channel.listener.level_dbfs for name, channel in self.channels.items()}
+        return {name: worker.listener.level_dbfs for name, worker in self.workers.items()}
 
     def stop(self) -> None:
         """Make run return. Any thread or signal handler may call this."""
-        self._news.put("stop")
+        self._inbox.put("stop")
 
     def request_reload(self) -> None:
         """Any thread or signal handler may call this."""
-        self._news.put("reload")
+        self._inbox.put("reload")
 
     def reload(self, config: Config | None = None) -> None:
         """Take new settings and models without losing audio; or raise, and change nothing."""
@@ -97,7 +138,7 @@ class Daemon:
                     raise AedstreamError(f"a change to {key} needs a restart")
             if not self._stopped:
                 self._apply(config)
-                self._start()
+                self._start_workers()
 
     def _try_reload(self) -> None:
         try:
@@ -108,95 +149,105 @@ class Daemon:
 
     def _apply(self, config: Config) -> None:
         """Everything that can fail comes before anything is changed."""
-        spare, kept, fresh = dict(self.channels), [], []
-        with ExitStack() as opened:
-            for settings in config.sources:
-                model = self._models.get(config, settings.model)
-                detector = make_detector(config, settings, model, self._run)
-                same = (name for name, old in spare.items() if old.serves(settings))
-                if (name := next(same, None)) is not None:
-                    kept.append((spare.pop(name), settings, detector))
-                    continue
-                source = self._opener(settings, model.features.sample_rate_hz, model.step_samples)
-                opened.callback(source.stop)
-                fresh.append((source, settings, detector))
-            detectors = [detector for *_, detector in (*kept, *fresh)]
-            for detector in {id(detector.model): detector for detector in detectors}.values():
-                detector.warm_up()
-            warm_up()
-            for source, settings, _ in fresh:
-                if isinstance(source, Microphone):
-                    with suppress(*[AedstreamError] * settings.wait):
-                        source.open()
+        with ExitStack() as on_failure:
+            plan = self._plan(config, on_failure)
+            _load_kernels(plan.detectors())
+            for new in plan.new:
+                _open_if_microphone(new)
             self.outputs.configure(config)
-            opened.pop_all()
+            on_failure.pop_all()
 
-        for channel in spare.values():
-            self._close(channel.listener)
-        for channel, settings, detector in kept:
-            unchanged = detector.model is channel.listener.detector.model and (
-                (settings, config.compute, config.forests)
-                == (channel.settings, self.config.compute, self.config.forests)
-            )
-            if not unchanged:
-                detector.source = channel.listener.name
-                as_before = settings.sensitivity == channel.settings.sensitivity
-                channel.listener.swap(detector, keep_sensitivity=as_before)
-            channel.settings = settings
-        channels = {channel.listener.name: channel for channel, *_ in kept}
-        named = {settings.name for settings in config.sources}
-        for source, settings, detector in fresh:
-            name, copy = settings.name or source.name, 1
-            while name in channels or (name in named and not settings.name):
-                copy += 1
-                name = f"{source.name} #{copy}"
-            channels[name] = self._join(name, source, settings, detector)
-        self.config, self.channels = config, channels
-        if unheard := config.named_labels() - {x for own in detectors for x in own.labels}:
-            log.warning("no source listens for %s; check the spelling", ", ".join(sorted(unheard)))
-        self._models.keep_only([detector.model for detector in detectors])
-        self.outputs.describe({name: channel.info() for name, channel in channels.items()})
+        self.workers = self._carry_out(plan, config)
+        self.config = config
+        _warn_of_unused_labels(config, plan.detectors())
+        self._models.keep_only([detector.model for detector in plan.detectors()])
+        self.outputs.describe({name: worker.info() for name, worker in self.workers.items()})
 
-    def _join(
-        self, name: str, source: Source, settings: SourceSettings, detector: Detector
-    ) -> Channel:
+    def _plan(self, config: Config, on_failure: ExitStack) -> _Plan:
+        """Make a detector for each source, and open those that no worker serves already."""
+        unclaimed = dict(self.workers)
+        kept = []
+        new = []
+        for settings in config.sources:
+            model = self._models.get(config, settings.model)
+            detector = make_detector(config, settings, model, self._run)
+            worker = _claim_worker(unclaimed, settings)
+            if worker:
+                kept.append(_KeptSource(worker, settings, detector))
+            else:
+                source = self._opener(settings, model.features.sample_rate_hz, model.step_samples)
+                on_failure.callback(source.stop)
+                new.append(_NewSource(source, settings, detector))
+        return _Plan(kept, new, removed=list(unclaimed.values()))
+
+    def _carry_out(self, plan: _Plan, config: Config) -> dict[str, Worker]:
+        """Return the workers by name. The new ones have not been started."""
+        for worker in plan.removed:
+            worker.stop()
+        workers = {}
+        for kept in plan.kept:
+            self._update_worker(kept, config)
+            workers[kept.worker.listener.name] = kept.worker
+        reserved = {settings.name for settings in config.sources}
+        for new in plan.new:
+            name = _choose_name(new, workers, reserved)
+            workers[name] = self._make_worker(name, new)
+        return workers
+
+    def _update_worker(self, kept: _KeptSource, config: Config) -> None:
+        worker, settings, detector = kept
+        is_unchanged = (
+            detector.model is worker.listener.detector.model
+            and settings == worker.settings
+            and config.compute == self.config.compute
+            and config.forests == self.config.forests
+        )
+        if not is_unchanged:
+            detector.source = worker.listener.name
+            is_same_sensitivity = settings.sensitivity == worker.settings.sensitivity
+            worker.listener.swap(detector, keep_sensitivity=is_same_sensitivity)
+        worker.settings = settings
+
+    def _make_worker(self, name: str, new: _NewSource) -> Worker:
+        source, settings, detector = new
         detector.source = name
+        # A file's channel is picked as it is read.
         channel = None if isinstance(source, Playback) else settings.channel
-        listener = Listener(source, detector, self.outputs.send, Tape(self.config.store), channel)
+        listener = Listener(source, detector, self.outputs.send, self.config.store, channel)
         thread = threading.Thread(target=self._listen, args=(listener,), name=name, daemon=True)
-        return Channel(settings, listener, thread)
+        return Worker(settings, listener, thread)
 
-    def _start(self) -> None:
-        for channel in self.channels.values():
-            if not channel.thread.ident:
-                channel.thread.start()
+    def _start_workers(self) -> None:
+        for worker in self.workers.values():
+            if not worker.thread.ident:
+                worker.thread.start()
                 time.sleep(_STAGGER_S)
 
-    def _close(self, listener: Listener) -> None:
-        listener.close("shutdown")
-        listener.source.stop()
+    def _stop_workers(self) -> None:
+        with self._changing:
+            self._stopped = True
+        for worker in self.workers.values():
+            worker.stop()
+        deadline = time.monotonic() + _STOP_WAIT_S
+        for worker in self.workers.values():
+            worker.thread.join(max(0, deadline - time.monotonic()))
+        self.stuck = any(worker.thread.is_alive() for worker in self.workers.values())
 
     def run(self) -> None:
         """Listen until stopped, or until every source has ended. stuck then says if one hung."""
         gc.freeze()  # or a full collection would stall every source over numba's objects
-        self._start()
-        names = (
-            ", ".join(self.channels) if len(self.channels) < 9 else f"{len(self.channels)} sources"
-        )
+        self._start_workers()
+        if len(self.workers) <= _MAX_NAMED_SOURCES:
+            names = ", ".join(self.workers)
+        else:
+            names = f"{len(self.workers)} sources"
         log.info("listening to %s; publishing on %s", names, self.outputs.publisher.endpoint)
         systemd.notify("READY=1")
         try:
             was_stopped = self._supervise()
         finally:
             systemd.notify("STOPPING=1")
-            with self._changing:
-                self._stopped = True
-            for channel in self.channels.values():
-                self._close(channel.listener)
-            deadline = time.monotonic() + _STOP_WAIT_S
-            for channel in self.channels.values():
-                channel.thread.join(max(0, deadline - time.monotonic()))
-            self.stuck = any(channel.thread.is_alive() for channel in self.channels.values())
+            self._stop_workers()
         if self._bug:
             raise self._bug
         if self._failure and not was_stopped:
@@ -204,32 +255,43 @@ class Daemon:
 
     def _supervise(self) -> bool:
         """Return True when told to stop, or False when every source has ended."""
-        due = awake_since = time.monotonic()
+        due = time.monotonic()
+        awake_since = due
         turn = 0
         while True:
-            with suppress(Empty):
-                news = self._news.get(timeout=max(0, due - time.monotonic()))
-                if news == "reload":
-                    threading.Thread(target=self._try_reload, name="reload", daemon=True).start()
-                elif news == "stop":
-                    return True
-                elif self._all_ended():
-                    return False
+            message = self._wait_for_message(due)
+            if message == "stop":
+                return True
+            if message == "ended" and self._all_ended():
+                return False
+            if message == "reload":
+                threading.Thread(target=self._try_reload, name="reload", daemon=True).start()
+            if message:
                 continue
-            now, channels = time.monotonic(), list(self.channels.values())
+
+            now = time.monotonic()
             if now - due > _STATUS_S / 2:
                 # The whole process was paused, so the sources have had no chance to deliver.
-                due = awake_since = now
-            n_turns = -(-len(channels) // _SOURCES_PER_TURN)
-            due, turn = due + _STATUS_S / n_turns, (turn + 1) % n_turns
-            for channel in channels[turn::n_turns]:
-                channel.listener.check(now - awake_since)
-            if not turn:
+                due = now
+                awake_since = now
+            workers = list(self.workers.values())
+            n_turns = ceil(len(workers) / _SOURCES_PER_TURN)
+            due += _STATUS_S / n_turns
+            turn = (turn + 1) % n_turns
+            for worker in workers[turn::n_turns]:
+                worker.listener.check(now - awake_since)
+            if turn == 0:
                 systemd.notify("WATCHDOG=1")
+
+    def _wait_for_message(self, deadline: float) -> str | None:
+        try:
+            return self._inbox.get(timeout=max(0, deadline - time.monotonic()))
+        except Empty:
+            return None
 
     def _all_ended(self) -> bool:
         with self._changing:
-            return all(channel.listener.closed for channel in self.channels.values())
+            return all(worker.listener.closed for worker in self.workers.values())
 
     def _listen(self, listener: Listener) -> None:
         try:
@@ -237,7 +299,7 @@ class Daemon:
             listener.close("offset")
         except AedstreamError as error:
             listener.close("lost")
-            if len(self.channels) > 1:
+            if len(self.workers) > 1:
                 log.error("%s", error)
                 error = AedstreamError(f"{listener.name} had failed; see above")
             self._failure = error
@@ -245,5 +307,49 @@ class Daemon:
             self._bug = bug
             self.stop()
         listener.source.stop()
-        if (own := self.channels.get(listener.name)) and own.listener is listener:
-            self._news.put("ended")
+        worker = self.workers.get(listener.name)
+        if worker and worker.listener is listener:  # or else a reload has removed it
+            self._inbox.put("ended")
+
+
+def _claim_worker(unclaimed: dict[str, Worker], settings: SourceSettings) -> Worker | None:
+    """Remove and return the first worker that can go on under these settings."""
+    for name, worker in unclaimed.items():
+        if worker.serves(settings):
+            return unclaimed.pop(name)
+    return None
+
+
+def _load_kernels(detectors: Iterable[Detector]) -> None:
+    one_for_each_model = {id(detector.model): detector for detector in detectors}
+    for detector in one_for_each_model.values():
+        detector.warm_up()
+    warm_up()
+
+
+def _open_if_microphone(new: _NewSource) -> None:
+    if not isinstance(new.source, Microphone):
+        return
+    try:
+        new.source.open()
+    except AedstreamError:
+        if not new.settings.wait:
+            raise
+
+
+def _choose_name(new: _NewSource, taken: Container[str], reserved: Container[str | None]) -> str:
+    """A source that the settings do not name keeps clear of the reserved names, which they give."""
+    name = new.settings.name or new.source.name
+    number = 1
+    while name in taken or (name in reserved and not new.settings.name):
+        number += 1
+        name = f"{new.source.name} #{number}"
+    return name
+
+
+def _warn_of_unused_labels(config: Config, detectors: Sequence[Detector]) -> None:
+    unused = config.named_labels()
+    for detector in detectors:
+        unused.difference_update(detector.labels)
+    if unused:
+        log.warning("no source listens for %s; check the spelling", ", ".join(sorted(unused)))

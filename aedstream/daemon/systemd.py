@@ -5,8 +5,11 @@ import socket
 from contextlib import suppress
 
 
-def notify(news: str) -> None:
-    if address := os.environ.get("NOTIFY_SOCKET"):
-        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
-            path = "\0" + address[1:] if address.startswith("@") else address
-            channel.sendto(news.encode(), socket.MSG_DONTWAIT, path)
+def notify(state: str) -> None:
+    address = os.environ.get("NOTIFY_SOCKET")
+    if not address:
+        return
+    if address.startswith("@"):  # an abstract socket
+        address = "\0" + address[1:]
+    with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
+        sender.sendto(state.encode(), socket.MSG_DONTWAIT, address)

@@ -1,39 +1,151 @@
 """Measures what this machine does with a model: each stage, and the daemon at its real pace."""
 
+import itertools
+import logging
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
-from itertools import chain, repeat
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
-from ..daemon.config import Config
+from ..backends import choose_backends
+from ..daemon.config import load_config
 from ..daemon.outputs import Outputs
+from ..daemon.settings import MAX_SOURCES, Config, SourceSettings
 from ..daemon.supervisor import Daemon
-from ..detector.builder import Chain
+from ..detector.builder import Chain, build
 from ..detector.detector import Detector
+from ..detector.options import DetectionOptions
 from ..messages.events import Event
-from ..messages.subscription import subscribe
+from ..messages.subscription import Subscription, subscribe
 from ..messages.wire import Message
 from ..sinks.store import Clip
 from ..sources.base import Audio, Source
+from ..sources.files import read_blocks
 from ..sources.playback import Playback
+from ..sources.resample import Resampler
+from ..sources.synthesis import RATE_HZ, demo_scene
 
+log = logging.getLogger(__name__)
+# A machine holds a number of streams if it deals with 99% of their blocks and events within this.
+MAX_DELAY_MS = 50
+# The audio is repeated or cut to this length. Single steps are timed on a quarter of it.
+_AUDIO_S = 120
+# The search for the most streams begins with as many as would fill this share of a core.
+_FIRST_CPU_SHARE = 0.5
+# Each try has at most about this many times the streams of the one before.
+_MAX_GROWTH = 1.5
+_MAX_TRIES = 5
+# Timing begins once the streams have all started, and have then run for a while.
+_START_S_PER_STREAM = 0.002
 _SETTLE_S = 1.0
+# Each stream waits for up to this long at first, so that their blocks fall due at unrelated times.
+_MAX_STAGGER_S = 0.2
+# Makes a source that begins the given share of the way into its audio.
+SourceMaker = Callable[[float], Source]
 
 
-def _single_steps(samples: np.ndarray, step_samples: int) -> np.ndarray:
+class LiveTimings(NamedTuple):
+    """Milliseconds from a block's arrival until it was analysed, and until its event arrived."""
+
+    blocks_ms: list[float]
+    events_ms: list[float]
+    cpu_share: float
+    dropped_s: float
+
+
+class _Load(NamedTuple):
+    """How the machine did with a number of streams."""
+
+    n_streams: int
+    p99_ms: float
+    cpu_share: float
+    is_held: bool
+
+
+def measure(
+    settings: dict[str, Any], file: Path | None, seconds: float, n_streams: int | None
+) -> dict[str, Any]:
+    """The figures of `aedstream bench`. settings are Detector's. Each live run takes seconds."""
+    detector = Detector(**settings).warm_up()
+    rate_hz = detector.sample_rate_hz
+    step_samples = detector.model.step_samples
+    samples = _read_audio(file, rate_hz)
+
+    began = time.perf_counter()
+    events = detector.push(samples) + detector.flush()
+    times_real_time = _AUDIO_S / (time.perf_counter() - began)
+    starts = [event for event in events if event.phase == "start"]
+    evidence_ms = [1000 * (start.decided - start.onset) for start in starts]
+
+    steps = _cut_into_steps(samples[: samples.size // 4], step_samples)
+    step_us = _time_steps(detector, steps)
+    stage_us = _time_stages(_build_chain(detector, settings), steps)
+
+    config = _daemon_config(settings)
+    make_source = partial(_play_in_a_loop, _cut_into_steps(samples, step_samples), rate_hz)
+    logging.getLogger("aedstream.daemon").setLevel(logging.ERROR)
+    alone = run_trial(config, make_source, 1, seconds)
+    try_load = partial(_try_load, config, make_source, seconds)
+    block_us = 1e6 * step_samples / rate_hz
+    if n_streams:
+        loads = [try_load(n_streams)]
+    else:
+        loads = _search_for_most_streams(try_load, round(_FIRST_CPU_SHARE * block_us / step_us))
+
+    return {
+        "evidence_ms": _percentiles(evidence_ms),
+        "block_ms": block_us / 1000,
+        "compute_ms": _percentiles(alone.blocks_ms),
+        "delivery_ms": _percentiles(alone.events_ms),
+        "step_us": round(step_us, 1),
+        "stage_us": {name: round(cost_us, 1) for name, cost_us in stage_us.items()},
+        "times_real_time": round(times_real_time),
+        "live_cpu_share": round(alone.cpu_share, 4),
+        "streams": max((load.n_streams for load in loads if load.is_held), default=0),
+        "trials": [
+            {"streams": load.n_streams, "p99_ms": load.p99_ms, "cpu_share": load.cpu_share}
+            for load in loads
+        ],
+    }
+
+
+def _percentiles(values: Sequence[float]) -> dict[str, float] | None:
+    if not values:
+        return None
+    return {f"p{rank}": round(float(np.percentile(values, rank)), 2) for rank in (50, 95, 99)}
+
+
+def _read_audio(file: Path | None, rate_hz: int) -> np.ndarray:
+    """Without a file, it is the demo's scene."""
+    n_wanted = _AUDIO_S * rate_hz
+    if not file:
+        scene, _ = demo_scene()
+        return np.resize(Resampler(RATE_HZ, rate_hz).push(scene), n_wanted)
+    blocks = []
+    n_read = 0
+    for block in read_blocks(file, rate_hz):
+        blocks.append(block)
+        n_read += block.size
+        if n_read > n_wanted:
+            break
+    return np.resize(np.concatenate(blocks), n_wanted)
+
+
+def _cut_into_steps(samples: np.ndarray, step_samples: int) -> np.ndarray:
+    """Return (step, sample)."""
     n_steps = samples.size // step_samples
     return samples[: n_steps * step_samples].reshape(n_steps, step_samples)
 
 
-def time_steps(detector: Detector, samples: np.ndarray) -> float:
+def _time_steps(detector: Detector, steps: np.ndarray) -> float:
     """Microseconds a step, pushed one at a time as the daemon does, and back to back."""
-    steps = _single_steps(samples, detector.model.step_samples)
     began = time.perf_counter()
     for step in steps:
         detector.push(step)
@@ -42,9 +154,14 @@ def time_steps(detector: Detector, samples: np.ndarray) -> float:
     return 1e6 * elapsed_s / len(steps)
 
 
-def time_stages(chain: Chain, samples: np.ndarray, step_samples: int) -> dict[str, float]:
+def _build_chain(detector: Detector, settings: Mapping[str, Any]) -> Chain:
+    options = DetectionOptions(detector.labels, settings["sensitivity"], settings["merge_gap_s"])
+    backends = choose_backends(settings["compute"], settings["forests"])
+    return build(detector.model, options, backends=backends)
+
+
+def _time_stages(chain: Chain, steps: np.ndarray) -> dict[str, float]:
     """Microseconds a step in each stage. Called apart like this, they cost more than when fused."""
-    steps = _single_steps(samples, step_samples)
     totals_s: defaultdict[str, float] = defaultdict(float)
     chain.push(steps[:1])  # loads the kernels
     for step in steps:
@@ -56,86 +173,138 @@ def time_stages(chain: Chain, samples: np.ndarray, step_samples: int) -> dict[st
     return {name: 1e6 * total_s / len(steps) for name, total_s in totals_s.items()}
 
 
-@dataclass(frozen=True)
-class Trial:
-    """Milliseconds from a block's arrival until it was heard, and until its event was received."""
-
-    blocks_ms: list[float]
-    events_ms: list[float]
-    cpu_share: float
-    dropped_s: float
+def _daemon_config(settings: Mapping[str, Any]) -> Config:
+    flags = dict(settings)
+    if flags["model"]:
+        flags["model"] = str(flags["model"].absolute())
+    return load_config(None, flags)
 
 
-class _Timed:
-    """A source that notes how long each of its blocks took to be dealt with."""
+def _play_in_a_loop(steps: np.ndarray, rate_hz: int, start_share: float) -> Source:
+    """Play steps, shaped (step, sample), for ever."""
+    n_steps, step_samples = steps.shape
+    first_pass = steps[round(start_share * n_steps) :].ravel()
+    recording = itertools.chain([first_pass], itertools.repeat(steps.ravel()))
+    return Playback("bench", recording, rate_hz, step_samples)
 
+
+def _try_load(config: Config, make_source: SourceMaker, seconds: float, n_streams: int) -> _Load:
+    log.info("trying %d streams", n_streams)
+    timings = run_trial(config, make_source, n_streams, seconds)
+    delays_ms = timings.blocks_ms + timings.events_ms
+    if not delays_ms:  # not one block was finished in all that time
+        delays_ms = [1000 * seconds]
+    p99_ms = round(float(np.percentile(delays_ms, 99)), 1)
+    is_held = p99_ms < MAX_DELAY_MS and not timings.dropped_s
+    return _Load(n_streams, p99_ms, round(timings.cpu_share, 3), is_held)
+
+
+def _search_for_most_streams(try_load: Callable[[int], _Load], guess: int) -> list[_Load]:
+    """Bisect between the most streams that held and the fewest that did not."""
+    most_held = 0
+    fewest_failed = MAX_SOURCES + 1
+    n_streams = max(1, min(MAX_SOURCES, guess))
+    loads = []
+    for _ in range(_MAX_TRIES):
+        load = try_load(n_streams)
+        loads.append(load)
+        if load.is_held:
+            most_held = n_streams
+        else:
+            fewest_failed = n_streams
+        halfway = (most_held + fewest_failed) // 2
+        n_streams = min(halfway, round(_MAX_GROWTH * n_streams) + 1)
+        if n_streams == most_held:
+            break
+    return loads
+
+
+class _TimedSource:
+    """A source that notes in blocks_ms how long each of its blocks took to be dealt with."""
+
+    overruns = 0
     max_pause_s = 0.0
 
-    def __init__(self, source: Source, delay_s: float, blocks_ms: list[float]) -> None:
-        self._source, self._delay_s, self._blocks_ms = source, delay_s, blocks_ms
-        self.name, self.overruns, self.stop, self.arrived = source.name, 0, source.stop, 0.0
+    def __init__(self, source: Source, stagger_s: float, blocks_ms: list[float]) -> None:
+        self.name = source.name
+        # When the latest block came in, on time.monotonic().
+        self.arrived = 0.0
+        self._source = source
+        self._stagger_s = stagger_s
+        self._blocks_ms = blocks_ms
 
     def blocks(self) -> Iterator[Audio]:
-        time.sleep(self._delay_s)
+        time.sleep(self._stagger_s)
         for audio in self._source.blocks():
             self.arrived = audio.arrived
             yield audio
             self._blocks_ms.append(1000 * (time.monotonic() - audio.arrived))
 
+    def stop(self) -> None:
+        self._source.stop()
 
-def looped(samples: np.ndarray, rate_hz: int, block_samples: int) -> Callable[[float], Source]:
-    """Makes sources that play samples for ever, from a given share of the way in."""
-    samples = samples[: samples.size - samples.size % block_samples]
-    return lambda share: Playback(
-        "trial",
-        chain(
-            [samples[round(share * len(samples) / block_samples) * block_samples :]],
-            repeat(samples),
-        ),
-        rate_hz,
-        block_samples,
-    )
+
+class _TimedOutputs(Outputs):
+    """arrivals has, by an event's id and phase, when the block that decided it came in."""
+
+    def __init__(self, config: Config, timed_sources: Mapping[str, _TimedSource]) -> None:
+        super().__init__(config)
+        self.arrivals: dict[tuple[int, str], float] = {}
+        self._timed_sources = timed_sources
+
+    def send(self, message: Message, clip: Clip | None = None) -> None:
+        if isinstance(message, Event):
+            self.arrivals[message.id, message.phase] = self._timed_sources[message.source].arrived
+        super().send(message, clip)
+
+
+def _time_events(events: Subscription, outputs: _TimedOutputs, seconds: float) -> list[float]:
+    """Milliseconds from a block's arrival to a subscriber, for blocks that come in from now on."""
+    events_ms = []
+    began = time.monotonic()
+    while time.monotonic() < began + seconds:
+        event = next(events, None)
+        if isinstance(event, Event):
+            arrived = outputs.arrivals[event.id, event.phase]
+            if arrived > began:
+                events_ms.append(1000 * (time.monotonic() - arrived))
+    return events_ms
 
 
 def run_trial(
-    config: Config, make_source: Callable[[float], Source], n_streams: int, seconds: float
-) -> Trial:
-    """Run copies of config's first source, whose blocks fall due at unrelated moments."""
+    config: Config, make_source: SourceMaker, n_streams: int, seconds: float
+) -> LiveTimings:
+    """Run a daemon on n_streams copies of config's first source, and time it for seconds."""
+    rng = np.random.default_rng(0)
     blocks_ms: list[float] = []
-    events_ms, arrivals, rng = [], {}, np.random.default_rng(0)
-    sources = {
-        str(n): _Timed(make_source(rng.random()), rng.random() / 5, blocks_ms)
-        for n in range(n_streams)
-    }
+    sources = {}
+    for number in range(n_streams):
+        source = make_source(rng.random())
+        sources[str(number)] = _TimedSource(source, _MAX_STAGGER_S * rng.random(), blocks_ms)
     copies = tuple(replace(config.sources[0], name=name) for name in sources)
     config = replace(config, sources=copies, publish="tcp://127.0.0.1:*")
 
-    class Stopwatch(Outputs):
-        def send(self, message: Message, clip: Clip | None = None) -> None:
-            if isinstance(message, Event):
-                arrivals[message.id, message.phase] = sources[message.source].arrived
-            super().send(message, clip)
+    def open_copy(settings: SourceSettings, _rate_hz: int, _block_samples: int) -> Source:
+        assert settings.name
+        return sources[settings.name]
 
     with (
-        closing(Stopwatch(config)) as outputs,
+        closing(_TimedOutputs(config, sources)) as outputs,
         subscribe(outputs.publisher.endpoint, timeout_s=0.1) as events,
     ):
-        daemon = Daemon(config, outputs, opener=lambda settings, *_: sources[settings.name or ""])
+        daemon = Daemon(config, outputs, opener=open_copy)
         thread = threading.Thread(target=daemon.run)
         thread.start()
         try:
-            time.sleep(_SETTLE_S + n_streams / 500)
-            began, cpu_before, n_early = time.monotonic(), time.process_time(), len(blocks_ms)
-            while (now := time.monotonic()) < began + seconds:
-                if isinstance(event := next(events, None), Event):
-                    arrived = arrivals[event.id, event.phase]
-                    events_ms += [1000 * (time.monotonic() - arrived)] * (arrived > began)
-            cpu_share, timed_ms = (
-                (time.process_time() - cpu_before) / (now - began),
-                blocks_ms[n_early:],
-            )
+            time.sleep(_SETTLE_S + _START_S_PER_STREAM * n_streams)
+            began = time.monotonic()
+            cpu_before_s = time.process_time()
+            n_untimed = len(blocks_ms)
+            events_ms = _time_events(events, outputs, seconds)
+            cpu_share = (time.process_time() - cpu_before_s) / (time.monotonic() - began)
+            timed_blocks_ms = blocks_ms[n_untimed:]
         finally:
             daemon.stop()
             thread.join()
     dropped_s = sum(status.dropped_seconds for status in outputs.statuses.values())
-    return Trial(timed_ms, events_ms, cpu_share, dropped_s)
+    return LiveTimings(timed_blocks_ms, events_ms, cpu_share, dropped_s)

@@ -27,7 +27,7 @@ class _Audio(NamedTuple):
 
 
 def _read(path: Path) -> _Audio:
-    rate_hz = probe(path)[0]
+    rate_hz = probe(path).sample_rate_hz
     return _Audio(read_audio(path, rate_hz), rate_hz)
 
 
@@ -66,7 +66,7 @@ class Corrections:
         name = f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}.wav"
         self._save(folder_for(self.folder, label) / name, _Audio(samples, rate_hz))
 
-    def judge(self, event: sqlite3.Row, verdict: str | None, label: str | None) -> None:
+    def set_verdict(self, event: sqlite3.Row, verdict: str | None, label: str | None) -> None:
         """verdict is right, wrong, or None to take one back. With wrong, label is what it was."""
         name = f"{event['run']}-{event['id']}.wav"
         labels = _labels_for(event["label"], verdict, label)

@@ -61,16 +61,16 @@ def test_resuming_reads_only_what_is_new_or_changed(archive, scene, tmp_path):
 
 def test_native_forests_give_the_same_events(model, scene_file, tmp_path):
     need(shutil.which("gcc"), "gcc")
-    c, whole = model.labels.index("knock"), model.forests
+    c = model.labels.index("knock")
+    whole = model.forests
     one = {
         name: (getattr(model.decoder, name)[c],)
         for name in ("thresholds", "rates", "intercepts", "floors")
     }
-    forests = Forests(
-        whole.background, *((own[c],) for own in (whole.category, whole.onset, whole.offset))
-    )
+    forests = Forests(whole.background, (whole.category[c],), (whole.onset[c],), (whole.offset[c],))
     small = replace(model, labels=("knock",), forests=forests, decoder=model.decoder.replace(**one))
-    save_model(small, path := tmp_path / "a.aed")
+    path = tmp_path / "a.aed"
+    save_model(small, path)
     options = {"env": os.environ | {"XDG_CACHE_HOME": str(tmp_path)}}
     command = "detect", scene_file, "--model", path, "--forests"
     assert_one_line_error(run(*command, "native", **options), "aedstream compile")

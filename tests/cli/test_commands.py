@@ -145,3 +145,11 @@ def test_both_plots_are_drawn(folder):
     assert run("evaluate", folder, "--plot", folder / "scores.svg").returncode == 0
     assert all(word in (folder / "votes.svg").read_text() for word in ("onset votes", "siren"))
     assert all(word in (folder / "scores.svg").read_text() for word in ("found as", "false alarms"))
+
+
+def test_the_demo_does_not_report_its_own_end_as_a_fault():
+    result = run("demo", "--format", "jsonl")
+    assert result.returncode == 0
+    assert "listening to demo" in result.stderr
+    assert "no events come" not in result.stderr
+    assert all("phase" in json.loads(line) for line in result.stdout.splitlines())

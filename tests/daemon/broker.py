@@ -34,7 +34,9 @@ class Broker:
     def __init__(self, spawn, folder):
         self._program = shutil.which("mosquitto", path="/usr/sbin:/usr/bin:/usr/local/sbin")
         need(self._program and shutil.which("openssl"), "mosquitto")
-        self._spawn, self._folder, self.port = spawn, folder, free_port()
+        self._spawn = spawn
+        self._folder = folder
+        self.port = free_port()
         self.certificate = make_authority(folder, "authority")
         (folder / "broker.ext").write_text("subjectAltName=IP:127.0.0.1")
         _shell(
@@ -48,7 +50,8 @@ class Broker:
         lines += ["certfile broker.crt", "keyfile broker.key", "max_queued_messages 0"]
         (folder / "broker.conf").write_text("\n".join(lines) + "\n")
         self.url = f"mqtts://home:{PASSWORD}@127.0.0.1:{self.port}"
-        self.state, self.history = {}, []
+        self.state = {}
+        self.history = []
         self.start()
         self.client = self._watch(self._note)
 

@@ -4,27 +4,36 @@ from dataclasses import replace
 
 import numpy as np
 
-from aedstream.daemon.tape import Tape
+from aedstream.daemon.audio_history import AudioHistory
+from aedstream.daemon.clip_recorder import ClipRecorder
 from aedstream.sinks.settings import Storage
 from tests.helpers import EVENT
 
+RATE_HZ = 1000
+
+
+def audible_seconds(clip):
+    with wave.open(io.BytesIO(clip.encode())) as file:
+        samples = np.frombuffer(file.readframes(file.getnframes()), "<i2")
+    return (samples[::RATE_HZ] != 0).tolist()
+
 
 def clips_of(tmp_path, model, events, **settings):
-    """Events are (label, onset, offset), on a tape whose every sample is 0.5."""
-    tape, clips = Tape(Storage(path=tmp_path, **settings)), {}
-    for now in range(200):
-        tape.add(now, np.full(1000, 0.5, np.float32), 1000)
+    """Events are (label, onset, offset), in audio whose every sample is 0.5."""
+    history = AudioHistory()
+    recorder = ClipRecorder(Storage(path=tmp_path, **settings), history)
+    clips = {}
+    for now_s in range(200):
+        history.add(now_s, np.full(RATE_HZ, 0.5, np.float32), RATE_HZ)
+        history.drop_before(recorder.advance())
         for number, (label, onset, offset) in enumerate(events):
-            event = replace(EVENT, id=number, label=label, onset=onset)
-            if now == onset:
-                tape.clip_for(event, model)
-            elif now == offset and (
-                clip := tape.clip_for(replace(event, phase="end", offset=offset), model)
-            ):
-                with wave.open(io.BytesIO(clip.encode())) as file:
-                    clips[label] = (
-                        np.frombuffer(file.readframes(999_999), "<i2")[::1000].astype(bool).tolist()
-                    )
+            start = replace(EVENT, id=number, label=label, onset=onset)
+            if now_s == onset:
+                recorder.clip_for(start, model)
+            elif now_s == offset:
+                clip = recorder.clip_for(replace(start, phase="end", offset=offset), model)
+                if clip:
+                    clips[label] = audible_seconds(clip)
     return clips
 
 

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from aedstream import Detector, Event, Status
+from aedstream.daemon import clip_recorder
 from aedstream.daemon import listener as listener_module
-from aedstream.daemon import tape
 from aedstream.daemon.listener import Listener
 from aedstream.sinks.settings import Storage
 from aedstream.sources import synthesis
@@ -32,7 +32,7 @@ class Rig:
         self.clips = []
         clock = SimpleNamespace(monotonic=lambda: self.now, time=time.time)
         monkeypatch.setattr(listener_module, "time", clock)
-        self.listener = Listener(self, detector, self._keep, tape.Tape(storage))
+        self.listener = Listener(self, detector, self._keep, storage)
 
     def _keep(self, message, clip=None):
         self.messages.append(message)
@@ -120,7 +120,7 @@ def test_speech_is_silenced_in_clips_without_being_reported(
     renamed = {"siren": "speech", "speech": "other"}
     talker = replace(model, labels=tuple(renamed.get(label, label) for label in model.labels))
     mute = replace(model, labels=tuple(label.replace("speech", "other") for label in model.labels))
-    monkeypatch.setattr(tape, "_built_in_model", lambda: talker)
+    monkeypatch.setattr(clip_recorder, "_built_in_model", lambda: talker)
     rng = np.random.default_rng(0)
     samples = 0.002 * synthesis.coloured_noise(rng, 12 * RATE_HZ, 1)
     samples[2 * RATE_HZ : 5 * RATE_HZ] += 0.15 * synthesis.siren(rng, 3, "yelp")

@@ -67,7 +67,11 @@ class House:
     """The daemon, its outputs, and a method for each mishap."""
 
     def __init__(self, listen, broker, hook, model, folder, rng):
-        self.broker, self.hook, self.model, self.folder, self.rng = broker, hook, model, folder, rng
+        self.broker = broker
+        self.hook = hook
+        self.model = model
+        self.folder = folder
+        self.rng = rng
         self.metrics = f"127.0.0.1:{free_port()}"
         self.settings = {"sensitivity": 0.5, "token": 0, "prefix": "homeassistant"}
         self.n_losses = 0

@@ -11,7 +11,8 @@ from tests.daemon.broker import Broker
 from tests.daemon.servers import PASSWORD
 from tests.helpers import PATIENCE_S, wait_for
 
-SIREN, ONLINE = "aedstream/pi/hall/sound/siren", "aedstream/pi/availability"
+SIREN = "aedstream/pi/hall/sound/siren"
+ONLINE = "aedstream/pi/availability"
 
 
 @pytest.fixture

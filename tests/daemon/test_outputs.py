@@ -14,9 +14,9 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import aedstream
-from aedstream.daemon.config import Config
 from aedstream.daemon.metrics import MetricsServer
 from aedstream.daemon.outputs import Outputs
+from aedstream.daemon.settings import Config
 from aedstream.sinks.alerts import SourceInfo
 from aedstream.sinks.settings import Webhook
 from tests.daemon.hook import Hook
@@ -74,7 +74,8 @@ def outputs():
 
 
 def test_a_status_is_recorded_before_it_is_published(outputs, monkeypatch):
-    send, states = outputs.publisher.send, []
+    send = outputs.publisher.send
+    states = []
 
     def spy(status):
         states.append(outputs.statuses["hall"].state)

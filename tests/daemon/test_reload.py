@@ -21,7 +21,8 @@ def reload(hall):
 
 
 def test_a_new_model_takes_over_an_open_event_and_a_bad_one_is_refused(fed, model, tmp_path):
-    path, config = tmp_path / "m.aed", tmp_path / "a.toml"
+    path = tmp_path / "m.aed"
+    config = tmp_path / "a.toml"
     save_model(model, path)
     config.write_text('model = "m.aed"')
     hall = fed("--config", config, model=None, stderr=subprocess.PIPE)

@@ -25,7 +25,10 @@ def test_an_event_that_is_cut_short_has_its_end_and_a_whole_clip(fed, tmp_path, 
     hall = fed("--store", tmp_path / "s")
     hall.sound(3)
     hall.start_siren()
-    hall.stall() if reason == "lost" else hall.daemon.terminate()
+    if reason == "lost":
+        hall.stall()
+    else:
+        hall.daemon.terminate()
     end = hall.subscriber.until(phase="end")
     hall.daemon.terminate()
     assert hall.daemon.wait(PATIENCE_S) == 0

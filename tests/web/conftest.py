@@ -27,7 +27,8 @@ def served(fed, tmp_path):
                 is_json = answer.headers.get_content_type() == "application/json"
                 return answer.status, json.load(answer) if is_json else answer.read()
 
-        hall.url, hall.ask = f"http://{address}", ask
+        hall.url = f"http://{address}"
+        hall.ask = ask
         return hall
 
     return start
@@ -39,7 +40,8 @@ def page():
     expect.set_options(timeout=1000 * PATIENCE_S)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        opened, errors = browser.new_page(viewport={"width": 360, "height": 740}), []
+        opened = browser.new_page(viewport={"width": 360, "height": 740})
+        errors = []
         opened.set_default_timeout(1000 * PATIENCE_S)
         opened.on("pageerror", lambda error: errors.append(error))
         yield opened

@@ -45,18 +45,21 @@ def stocked(served, tmp_path):
     (tmp_path / "a.toml").write_text("store.max_days = 1e5")
     store = Store(Storage(path=tmp_path / "store", max_days=1e5))
     for number in range(120):
-        label, time = ("dog", "=1+1")[number % 2], TIME + timedelta(minutes=number // 2)
-        store.add(start := replace(EVENT, id=number, label=label, time=time))
+        label = "=1+1" if number % 2 else "dog"
+        start = replace(EVENT, id=number, label=label, time=TIME + timedelta(minutes=number // 2))
+        store.add(start)
         store.add(replace(start, phase="end", offset=13.0))
     assert store.close(60)
     return served("--config", tmp_path / "a.toml")
 
 
 def test_history_is_paged_filtered_counted_and_exported(stocked):
-    ids, place = [], ""
+    ids = []
+    place = ""
     while place is not None:
         _, page = stocked.ask(f"/api/events?limit=7&before={place}")
-        ids, place = ids + [event["id"] for event in page["events"]], page["next"]
+        ids += [event["id"] for event in page["events"]]
+        place = page["next"]
     assert ids == list(range(120))[::-1]
     query = "label=dog&source=hall&since=2027-01-04T10:40:00%2B01:00&until=2027-01-04T09:42Z"
     assert [event["id"] for event in stocked.ask(f"/api/events?{query}")[1]["events"]] == [22, 20]

@@ -60,7 +60,8 @@ def test_a_page_that_opens_after_a_warning_was_cut_off_says_so(served, page):
 
 
 def test_correcting_teaching_retraining_and_undoing(served, page, tmp_path):
-    hall, rng = served("--labels", "siren"), np.random.default_rng(0)
+    hall = served("--labels", "siren")
+    rng = np.random.default_rng(0)
     page.goto(hall.url)
     for _ in range(3):
         hall.start_siren()
