@@ -8,21 +8,17 @@ from .sinks.terminal import printable
 _WHOLE_FROM = 5
 
 
-def format_row(cells: Sequence[str], widths: Sequence[int], align: str) -> str:
-    """align has < or > for each column; those that it leaves out go to the right."""
-    sides = align.ljust(len(cells), ">")
-    columns = zip(cells, sides, widths, strict=True)
-    return "  ".join(f"{cell:{side}{width}}" for cell, side, width in columns)
-
-
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], align: str = "<") -> None:
-    """Each column is as wide as its widest cell. align is as for format_row."""
+    """align has < or > for each column; those that it leaves out go to the right."""
     lines = []
     for row in (headings, *rows):
         lines.append([printable(cell) for cell in row])
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    sides = align.ljust(len(headings), ">")
     for cells in lines:
-        print(format_row(cells, widths, align).rstrip())
+        columns = zip(cells, sides, widths, strict=True)
+        padded = [f"{cell:{side}{width}}" for cell, side, width in columns]
+        print("  ".join(padded).rstrip())
 
 
 def print_markdown(title: str, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -14,7 +14,6 @@ from ..messages import wire
 from ..messages.events import Event
 from ..redaction import looks_like_address
 from ..sinks.terminal import printable
-from ..text_tables import format_row
 from . import options
 from .fast_start import skip_linear_algebra
 
@@ -22,9 +21,6 @@ if TYPE_CHECKING:
     from ..detector.detector import Detector
 
 log = logging.getLogger(__name__)
-# Rows are printed as each file is done, so their widths are fixed: times, label, confidence, file.
-_WIDTHS = (19, 12, 10, 0)
-_ALIGN = "><><"
 
 
 class _Outcome(NamedTuple):
@@ -189,13 +185,10 @@ class _Printer:
             writers.write_raven(sys.stdout, spans, self._high_hz)
 
     def _print_rows(self, file: str, spans: list[Span]) -> None:
+        """The widths are fixed, because rows are printed as soon as each file is done."""
         if spans and not self.has_rows:
-            _print_row(f"{'onset':>9} {'offset':>9}", "label", "confidence", "file")
+            print(f"{'onset':>9} {'offset':>9}  {'label':<12} confidence  file")
             self.has_rows = True
         for span in spans:
             times = f"{span.onset_s:9.2f} {span.offset_s:9.2f}"
-            _print_row(times, span.label, f"{span.confidence:.2f}", file)
-
-
-def _print_row(*cells: str) -> None:
-    print(printable(format_row(cells, _WIDTHS, _ALIGN)))
+            print(printable(f"{times}  {span.label:<12} {span.confidence:10.2f}  {file}"))
