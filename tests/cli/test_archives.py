@@ -16,7 +16,7 @@ from aedstream.kernels.tree_tables import predict
 from aedstream.model.file import save_model
 from aedstream.model.forests import Forests
 from aedstream.training.fit.tree_layout import compile_forest
-from tests.helpers import RATE_HZ, assert_one_line_error, need, run, write_audio
+from tests.helpers import RATE_HZ, TINY_MODEL, assert_one_line_error, need, run, write_audio
 
 
 @pytest.fixture
@@ -29,7 +29,7 @@ def archive(scene, tmp_path):
 
 
 def detect(archive, *flags):
-    result = run("detect", archive, "--format", "jsonl", *flags)
+    result = run("detect", archive, "--model", TINY_MODEL, "--format", "jsonl", *flags)
     assert_one_line_error(result, "2b.wav")
     return [json.loads(line) | {"run": ""} for line in result.stdout.splitlines()]
 
