@@ -91,7 +91,7 @@ def command(
         detectors = _make_detectors(settings, _CURVE_SENSITIVITIES if plot else ())
         model_labels = detectors[0].labels
         recordings = scoring.with_spans(recordings, detectors[0].model.features)
-        estimates, durations_s = scoring.hear(recordings, detectors)
+        estimates, durations_s = scoring.detect_in(recordings, detectors)
 
     scores = []
     for found in estimates:

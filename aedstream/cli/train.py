@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..errors import AedstreamError
+from ..text_tables import print_table
 from . import options
-from .tables import print_table
 
 if TYPE_CHECKING:
     from ..training.fit.report import LabelReport

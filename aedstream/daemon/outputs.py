@@ -150,7 +150,7 @@ class Outputs:
         with self._lock:
             for name in self.sources:
                 labels = sources[name].labels if name in sources else ()
-                self._send_alerts(self._alerts.forget(name, but_for=labels))
+                self._send_alerts(self._alerts.forget(name, keep=labels))
             self.sources = sources
             self.statuses = {name: self.statuses[name] for name in sources if name in self.statuses}
             # A counter that first appeared at 1 would hide that event from Prometheus's increase().

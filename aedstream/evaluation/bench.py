@@ -39,6 +39,8 @@ MAX_DELAY_MS = 50
 _AUDIO_S = 120
 # The search for the most streams begins with as many as would fill this share of a core.
 _FIRST_CPU_SHARE = 0.5
+# However small the model, each stream has a thread to wake, and far too many take minutes to stop.
+_MOST_FIRST_STREAMS = 250
 # Each try has at most about this many times the streams of the one before.
 _MAX_GROWTH = 1.5
 _MAX_TRIES = 5
@@ -203,7 +205,7 @@ def _search_for_most_streams(try_load: Callable[[int], _Load], guess: int) -> li
     """Bisect between the most streams that held and the fewest that did not."""
     most_held = 0
     fewest_failed = MAX_SOURCES + 1
-    n_streams = max(1, min(MAX_SOURCES, guess))
+    n_streams = max(1, min(_MOST_FIRST_STREAMS, guess))
     loads = []
     for _ in range(_MAX_TRIES):
         load = try_load(n_streams)

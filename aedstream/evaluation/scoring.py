@@ -51,7 +51,7 @@ def _spans_by_energy(clips: Sequence[Recording], spec: FeatureSpec) -> SpansByFi
     return spans
 
 
-def hear(
+def detect_in(
     recordings: Sequence[Recording], detectors: Sequence[Detector]
 ) -> tuple[list[SpansByFile], dict[Path, float]]:
     """Return what each detector finds, and each recording's length. Files are decoded once."""

@@ -152,13 +152,13 @@ class Alerts:
                 alerts += self._turn_on(sensor, now)
         return alerts
 
-    def forget(self, source: str, but_for: Collection[str] = ()) -> list[Alert]:
+    def forget(self, source: str, keep: Collection[str] = ()) -> list[Alert]:
         """A source, or some of its labels, is no longer listened for: no sensor stays on."""
         sensors = self._sources[source].sensors
         alerts = []
-        for label in [label for label in sensors if label not in but_for]:
+        for label in [label for label in sensors if label not in keep]:
             alerts += _release(sensors.pop(label))
-        if not but_for:
+        if not keep:
             del self._sources[source]
         return alerts
 

@@ -7,19 +7,18 @@ that it comes from the file. No file holds a password, or a stream's path.
 import hashlib
 import json
 import logging
-import os
 import re
 import socket
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from itertools import count
-from pathlib import Path
 from typing import Literal, TypeVar
 from urllib.parse import urlsplit
 
 import msgspec
 
 from ..safe_files import write_file
+from ..state_folder import state_folder
 from .alerts import SourceInfo
 
 log = logging.getLogger(__name__)
@@ -76,8 +75,7 @@ class _StateFile:
     """A file that cannot be read is left as it is. No fault here stops the daemon."""
 
     def __init__(self, name: str) -> None:
-        state_home = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
-        self._path = Path(state_home, "aedstream", "mqtt", name)
+        self._path = state_folder() / "mqtt" / name
         self._is_damaged = False
         self._saved = b""
 

@@ -9,6 +9,7 @@ from typing import Self
 
 from ..errors import AedstreamError
 from ..safe_files import write_file
+from ..state_folder import state_folder
 from .devices import Identity
 
 _VERSION = 1
@@ -28,9 +29,8 @@ class PinnedDevice(str):
     @property
     def path(self) -> Path:
         """A file for each, so that daemons never write over one another's."""
-        state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
         digest = hashlib.sha256(json.dumps([self.owner, self]).encode()).hexdigest()
-        return Path(state, "aedstream", "devices", f"{digest[:16]}.json")
+        return state_folder() / "devices" / f"{digest[:16]}.json"
 
     def load(self) -> Identity | None:
         if not os.path.exists(self.path):
