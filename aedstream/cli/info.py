@@ -36,6 +36,7 @@ def _describe(model: "Model", path: Path) -> dict[str, str]:
     nets = model.frontend.nets
     forests = model.forests.every()
     multiply_adds = sum(net.multiply_adds(spec.frame_shape[0]) for net in nets)
+    thresholds = zip(model.labels, model.decoder.thresholds, strict=True)
     sample_ms = 1000 / spec.sample_rate_hz
     return {
         "file": f"{path} ({path.stat().st_size / 1e6:.1f} MB)",
@@ -46,4 +47,6 @@ def _describe(model: "Model", path: Path) -> dict[str, str]:
         "nets": f"{len(nets)}, with {multiply_adds / 1e6:.2f} M "
         f"multiply-adds every {model.step_samples * sample_ms:g} ms",
         "forests": f"{len(forests)}, with {sum(forest.n_trees for forest in forests)} trees",
+        "decoder": f"{model.decoder.kind}, with a merge gap of {model.decoder.merge_gap_s:g} s",
+        "threshold": ", ".join(f"{label} {threshold:.3f}" for label, threshold in thresholds),
     }

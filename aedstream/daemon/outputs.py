@@ -30,6 +30,7 @@ _STORE_CLOSE_S = 10.0
 class Sink(Protocol):
     name: str
     dropped: int
+    failing: bool
 
     def send(self, message: Message) -> None:
         """Must not wait."""
@@ -172,7 +173,7 @@ class Outputs:
 
     def failing(self) -> list[str]:
         """The outputs that cannot deliver just now."""
-        return [sink.name for sink in self._queued_sinks() if sink.failing]
+        return [sink.name for sink in (*self.sinks, *self._queued_sinks()) if sink.failing]
 
     def send(self, message: Message, clip: Clip | None = None) -> None:
         """Each message is recorded before it is published, so that /health never trails it."""

@@ -5,7 +5,7 @@ log-odds, through these points:
 
     0    the strictest that still lets the class be heard
     0.5  the model's own threshold for the class
-    0.8  the model's eager threshold, which all classes share, if it has one
+    0.8  the model's eager threshold, if it has one, or a little under a class's own if lower
     1    a little under even odds
 """
 
@@ -37,8 +37,10 @@ def thresholds_at(spec: DecoderSpec, sensitivities: np.ndarray) -> np.ndarray:
 def _points(usual: float, eager_threshold: float | None) -> dict[float, float]:
     """From sensitivity, in rising order, to one class's threshold in log-odds."""
     most_lenient = min(_MOST_LENIENT, usual - _LEAST_FALL_AT_1)
+    strictest = max(_STRICTEST, usual + _LEAST_RISE_AT_0)
     # A low threshold may rise no further than it may fall.
-    strictest = min(max(_STRICTEST, usual + _LEAST_RISE_AT_0), 2 * usual - most_lenient)
+    mirrored = 2 * usual - most_lenient
+    strictest = min(strictest, mirrored)
     points = {0.0: strictest, DEFAULT_SENSITIVITY: usual}
     if eager_threshold:
         eager = min(float(logit(eager_threshold)), usual - _LEAST_FALL_WHEN_EAGER)

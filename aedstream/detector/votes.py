@@ -141,7 +141,8 @@ def _take_step(
         offset = scores.offset[stream, step, c]
         # A class stays likely for a while after its end, and that is no new evidence.
         since_last_event = now - track.previous_offset - PEAK_RADIUS
-        weight = probability * share_younger(state.offset_edges, offset, since_last_event)
+        chance_is_new_sound = share_younger(state.offset_edges, offset, since_last_event)
+        weight = probability * chance_is_new_sound
         _vote_for_offset(track, offset_votes, state.offset_edges, offset, weight, now)
         if not track.is_open or now - track.started_at <= _REFINE_FRAMES:
             _vote_for_onset(track, onset_votes, state.onset_edges, onset, weight, now)

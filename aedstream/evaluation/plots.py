@@ -67,6 +67,8 @@ class Trace:
         # (column, class)
         self._onset_votes = np.zeros((_MAX_COLUMNS, len(model.labels)))
         self._offset_votes = np.zeros((_MAX_COLUMNS, len(model.labels)))
+        self._probability = np.zeros((_MAX_COLUMNS, len(model.labels)))
+        self._has_votes = any(model.decoder.n_distances)
 
     def __call__(self, samples: np.ndarray, scores: ForestScores) -> None:
         """Take one stream's samples, (1, sample), and the scores that they led to."""
@@ -75,11 +77,17 @@ class Trace:
         while self._n_frames >= self._column_frames * _MAX_COLUMNS:
             self._widen_columns()
         self._add_spectrum(samples)
-        self._add_votes(scores, first_frame)
+        if self._has_votes:
+            self._add_votes(scores, first_frame)
+        else:
+            probability = scores.probability[0].repeat(self._model.step_frames, axis=0)
+            frames = first_frame + np.arange(len(probability))
+            np.maximum.at(self._probability, frames // self._column_frames, probability)
 
     def _widen_columns(self) -> None:
         self._column_frames *= 2
         _join_pairs(self._power, np.maximum)
+        _join_pairs(self._probability, np.maximum)
         _join_pairs(self._onset_votes, np.add)
         _join_pairs(self._offset_votes, np.add)
 
@@ -119,20 +127,23 @@ class Trace:
     def draw(self, title: str, spans: Sequence[Span]) -> Figure:
         labels = list(dict.fromkeys(span.label for span in spans))
         colours = {label: _COLOURS[index % len(_COLOURS)] for index, label in enumerate(labels)}
-        heights_inches = [3, 1.3, 1.3, 0.4 + 0.25 * len(labels)]
+        if self._has_votes:
+            curves = {"onset votes": self._onset_votes, "offset votes": self._offset_votes}
+        else:
+            curves = {"probability": self._probability}
+        heights_inches = [3, *[1.3] * len(curves), 0.4 + 0.25 * len(labels)]
         figure = Figure((13, sum(heights_inches) + 1), layout="constrained")
-        spectrogram, onsets, offsets, events = figure.subplots(
-            4, sharex=True, height_ratios=heights_inches
+        spectrogram, *panels, events = figure.subplots(
+            len(heights_inches), sharex=True, height_ratios=heights_inches
         )
         duration_s = self._n_columns * self._column_s
 
         self._draw_spectrogram(spectrogram, duration_s)
         spectrogram.set_title(title)
-        self._draw_votes(onsets, self._onset_votes, colours)
-        onsets.set_ylabel("onset votes")
-        onsets.set_title("Grey votes raised no event", loc="right", size=8, color="0.4")
-        self._draw_votes(offsets, self._offset_votes, colours)
-        offsets.set_ylabel("offset votes")
+        for axes, (name, values) in zip(panels, curves.items(), strict=True):
+            self._draw_curves(axes, values, colours)
+            axes.set_ylabel(name)
+        panels[0].set_title("Grey labels raised no event", loc="right", size=8, color="0.4")
         _draw_events(events, spans, colours)
         events.set(xlabel="seconds", xlim=(0, duration_s))
         return figure
@@ -152,13 +163,15 @@ class Trace:
         axes.set_yticks(bands + 0.5, [f"{hz / 1000:.1f}" for hz in self._centres_hz[bands]])
         axes.set_ylabel("kHz")
 
-    def _draw_votes(self, axes: Axes, votes: np.ndarray, colours: Mapping[str, ColorType]) -> None:
+    def _draw_curves(
+        self, axes: Axes, values: np.ndarray, colours: Mapping[str, ColorType]
+    ) -> None:
         """A label that raised no event has no colour, and is drawn behind the others."""
         times_s = np.arange(self._n_columns) * self._column_s
         for c, label in enumerate(self._model.labels):
             colour = colours.get(label, _GREY)
             zorder = 3 if label in colours else 2
-            axes.plot(times_s, votes[: self._n_columns, c], color=colour, lw=1, zorder=zorder)
+            axes.plot(times_s, values[: self._n_columns, c], color=colour, lw=1, zorder=zorder)
 
 
 def _draw_events(axes: Axes, spans: Sequence[Span], colours: Mapping[str, ColorType]) -> None:

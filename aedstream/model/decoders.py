@@ -91,7 +91,8 @@ class VotingSpec(DecoderSpec, frozen=True, kw_only=True):
 
     Those forests give a distribution over distance classes. Class k covers edges[k] up to
     edges[k + 1] frames, and the last is open-ended. A class votes at each step where its
-    probability reaches its floor. Its evidence forgets the share rates of itself a step.
+    probability reaches its floor. rates sets how fast its evidence follows, from 0 to 1: for
+    VoteSpec, each step does evidence += rate * (weight of the vote - evidence).
     """
 
     onset_edges: Edges

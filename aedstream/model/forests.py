@@ -61,6 +61,8 @@ class Forests:
             _check_group(self.category, n_columns, n_forests=1, n_outputs=n_classes)
         else:
             _check_group(self.category, n_columns, n_forests=n_classes, n_outputs=1)
+        has_unread = self.onset and not any(n_distances)
+        require(not has_unread, "forests: this decoder takes no votes, so drop onset and offset")
         for group, n_outputs in zip((self.onset, self.offset), n_distances, strict=True):
             n_forests = n_classes if n_outputs else 0
             _check_group(group, n_columns, n_forests=n_forests, n_outputs=n_outputs)
@@ -69,7 +71,7 @@ class Forests:
 def _check_group(
     group: Sequence[Forest], n_columns: int, *, n_forests: int, n_outputs: int
 ) -> None:
-    require(len(group) == n_forests, "number of forests")
+    require(len(group) == n_forests, f"forests: {len(group)} of one sort, instead of {n_forests}")
     for forest in group:
         require(forest.shifts == (0,) and forest.n_outputs == n_outputs, "forest leaves")
         n_readable = n_columns

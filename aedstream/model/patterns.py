@@ -41,7 +41,7 @@ class BeepPattern(PatternSpec, frozen=True, kw_only=True, tag="beeps"):
 
     def check(self, features: FeatureSpec) -> None:
         super().check(features)
-        require(isinstance(features, RelativeMelSpec), "features for a pattern")
+        require(isinstance(features, RelativeMelSpec), "features for beeps; drop the patterns")
         require(self.low_hz < self.high_hz and self.bands(features).size, "pattern's pitch")
         require(self.min_pause_s <= self.max_pause_s, "pattern's pause")
         for length_s in (self.on_s, self.off_s):

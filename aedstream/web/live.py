@@ -29,6 +29,7 @@ class LiveFeed:
     """A sink of the daemon. All but send runs on the server's loop."""
 
     name = "page"
+    failing = False
 
     def __init__(self, daemon: Daemon, loop: asyncio.AbstractEventLoop) -> None:
         self.dropped = 0

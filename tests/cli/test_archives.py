@@ -105,3 +105,11 @@ def test_bench_reports_each_stage_and_delay():
     assert figures["step_us"] > 0
     assert 0 < figures["compute_ms"]["p50"] <= figures["compute_ms"]["p99"]
     assert (figures["block_ms"], figures["trials"][0]["streams"]) == (40, 3)
+
+
+def test_a_model_without_votes_has_its_probabilities_plotted(tmp_path):
+    flags = "--model", TINY_MODEL.with_stem("yu"), "--plot", tmp_path / "a.svg"
+    assert run("detect", TINY_MODEL.with_name("scene.flac"), *flags).returncode == 0
+    picture = (tmp_path / "a.svg").read_text()
+    assert "probability" in picture
+    assert "onset votes" not in picture

@@ -82,8 +82,9 @@ def test_a_damaged_model_is_one_line(tmp_path):
     assert_one_line_error(run("info", tmp_path / "cut.aed"), "cut.aed", "damaged", "again")
 
 
-def test_info_lists_labels_and_credits(built_in):
+def test_info_lists_labels_and_credits(built_in, model):
     assert ", ".join(built_in.all_labels) in run("info").stdout
+    assert f"knock {model.decoder.thresholds[1]:.3f}" in run("info", TINY_MODEL).stdout
     assert "CC BY" in run("info", "--credits").stdout
 
 

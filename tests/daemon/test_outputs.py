@@ -17,6 +17,7 @@ import aedstream
 from aedstream.daemon.metrics import MetricsServer
 from aedstream.daemon.outputs import Outputs
 from aedstream.daemon.settings import Config
+from aedstream.queued import ThreadedSink
 from aedstream.sinks.alerts import SourceInfo
 from aedstream.sinks.settings import Webhook
 from tests.daemon.hook import Hook
@@ -168,3 +169,12 @@ def test_time_follows_a_step_of_the_wall_clock(fed, tmp_path):
     (tmp_path / "step").touch()
     times = [datetime.fromisoformat(e["time"]) for e in (before, hall.start_siren())]
     assert (times[1] - times[0]).total_seconds() == pytest.approx(86400, abs=PATIENCE_S)
+
+
+def test_a_sink_that_was_added_counts_toward_health():
+    with closing(Outputs(Config(publish="tcp://127.0.0.1:*"))) as outputs:
+        sink = ThreadedSink("printer")
+        outputs.sinks.append(sink)
+        assert outputs.failing() == []
+        sink.failing = True
+        assert outputs.failing() == ["printer"]

@@ -69,6 +69,7 @@ def merge(base: Model, new: Model) -> Model:
 def _on_one_frontend(base: Model, new: Model) -> tuple[Model, Model]:
     """Return both, reading base's rows followed by the outputs that new's forests use."""
     used = np.unique(np.concatenate([forest.feature for forest in new.forests.every()]))
+    # If base has 100 columns and new uses its outputs 3 and 7, those become columns 100 and 101.
     columns = base.frontend.n_columns + np.searchsorted(used, np.arange(used.max() + 1))
     base = append_outputs(base, new.frontend.nets[0], used)
     return base, replace(new, frontend=base.frontend, forests=move_columns(new.forests, columns))

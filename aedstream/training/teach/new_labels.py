@@ -44,7 +44,9 @@ _EVIDENCE_RATE = 0.35
 _FALSE_ALARMS_PER_HOUR = 5
 # A false alarm lasts about this many steps, which turns a share of rows into a rate.
 _STEPS_PER_FALSE_ALARM = 10
-# A room's sounds are partly of the negatives' kinds, and partly as strange as held-out ones.
+# Each negative has two logits: a high one from a fit that never met its kind of sound, and a lower
+# one from the final fit, which did. A real room has both sorts, so false alarms are estimated from
+# a blend, with this share of the second.
 _FAMILIAR_SHARE = 0.5
 # The kinds that most resemble a label are named in the report, instead of deafening it.
 _N_LOOK_ALIKES = 2
