@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from aedstream import load_model
-from train.teacher import Yamnet
+from train.yamnet import Yamnet
 
 from . import field, scenes, situations, smoke_alarm
 
@@ -15,7 +15,8 @@ def main() -> None:
     parser.add_argument("yamnet", type=Path, help="the folder with yamnet.tflite and classes.json")
     parser.add_argument("--model", type=Path, help="default: the built-in one")
     arguments = parser.parse_args()
-    model, yamnet = load_model(arguments.model), Yamnet(arguments.yamnet)
+    model = load_model(arguments.model)
+    yamnet = Yamnet(arguments.yamnet)
     scenes.report(model, yamnet, arguments.data / "test")
     field.report(model, yamnet, arguments.data / "test" / "field")
     situations.report(model, arguments.data)

@@ -1,79 +1,118 @@
 """Recall against false alarms on recordings from other sources."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from aedstream.labels.spans import Span
+from aedstream.detector.builder import build
+from aedstream.detector.options import DetectionOptions
+from aedstream.detector.sensitivity import DEFAULT_SENSITIVITY
+from aedstream.detector.stage import in_order
+from aedstream.detector.steps import whole_recording
 from aedstream.model.model import Model
 from aedstream.sources.files import find_audio, read_audio
+from aedstream.text_tables import print_markdown
 from train import peer
+from train.intervals import hourly, share
 from train.peer import RATE_HZ
-from train.recordings import hear
-from train.report import hourly, share, table
-from train.teacher import Yamnet
+from train.yamnet import Yamnet
 
-_HOP_S = 0.48
-Found = Mapping[str, Sequence[Sequence[Span]]]
+# The folder of clips that hold no label's sound.
+NEGATIVES = "none"
+_SENSITIVITIES = (DEFAULT_SENSITIVITY, 0.65, 0.8)
+_PEER_THRESHOLDS = (0.95, 0.9, 0.8, 0.6)
+_PEER_HOP_S = 0.48
+_PADDING_S = 1
+_PADDING_RMS = 10 ** (-70 / 20)
+# For each folder, for each of its clips, the label of each event.
+Detections = dict[str, list[list[str]]]
 
 
 def read_padded(folder: Path) -> tuple[dict[str, list[np.ndarray]], float]:
-    """Each folder's clips between seconds of faint noise, and the hours of those in none."""
+    """Each folder's clips with faint noise before and after, and the hours of the negatives."""
     rng = np.random.default_rng(0)
     clips: dict[str, list[np.ndarray]] = {}
     for path in find_audio(folder):
-        before, after = rng.normal(0, 10 ** (-70 / 20), (2, RATE_HZ))
-        clips.setdefault(path.parent.name, []).append(
-            np.r_[before, read_audio(path, RATE_HZ), after]
-        )
-    return clips, sum(clip.size / RATE_HZ - 2 for clip in clips["none"]) / 3600
+        before, after = rng.normal(0, _PADDING_RMS, (2, _PADDING_S * RATE_HZ))
+        padded = np.concatenate([before, read_audio(path, RATE_HZ), after])
+        clips.setdefault(path.parent.name, []).append(padded)
+    seconds = sum(clip.size / RATE_HZ - 2 * _PADDING_S for clip in clips[NEGATIVES])
+    return clips, seconds / 3600
+
+
+def _detect(model: Model, clips: Mapping[str, Sequence[np.ndarray]]) -> dict[float, Detections]:
+    """By sensitivity. Only the decoder depends on that, so the other stages run once."""
+    chain = build(model)
+    decoders = {}
+    found: dict[float, Detections] = {}
+    for sensitivity in _SENSITIVITIES:
+        options = DetectionOptions(sensitivity=sensitivity)
+        decoders[sensitivity] = build(model, options, start_from="decoder")
+        found[sensitivity] = defaultdict(list)
+    for folder, group in clips.items():
+        for clip in group:
+            chain.reset()
+            outputs = dict(chain.run(whole_recording(model, clip)))
+            patterns = [outputs["patterns"]] if model.patterns else []
+            for sensitivity, decoder in decoders.items():
+                decisions = in_order([decoder.push(outputs["forests"]), *patterns, decoder.flush()])
+                found[sensitivity][folder].append(_started_labels(model, decisions))
+    return found
+
+
+def _started_labels(model: Model, decisions: np.ndarray) -> list[str]:
+    starts = decisions[~decisions["is_end"]]
+    return [model.all_labels[index] for index in starts["label"]]
+
+
+def _peer_detect(
+    yamnet: Yamnet, clips: Mapping[str, Sequence[np.ndarray]]
+) -> dict[float, Detections]:
+    """By threshold."""
+    found: dict[float, Detections] = {
+        threshold: defaultdict(list) for threshold in _PEER_THRESHOLDS
+    }
+    for folder, group in clips.items():
+        for clip in group:
+            scores = peer.sliding_scores(yamnet, clip, _PEER_HOP_S)
+            for threshold in _PEER_THRESHOLDS:
+                rule = peer.Thresholding(threshold)
+                spans = peer.spans_above(scores, list(yamnet.classes), _PEER_HOP_S, rule)
+                found[threshold][folder].append([span.label for span in spans])
+    return found
+
+
+def _false_alarms(found: Detections) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for labels in found[NEGATIVES]:
+        counts.update(labels)
+    del counts["speech"]
+    return counts
+
+
+def _figures(found: Detections, labels: Sequence[str], hours: float) -> list[object]:
+    """A clip is recalled if any event in it has its folder's label."""
+    recalls = []
+    cells = []
+    for label in labels:
+        n_recalled = sum(label in clip_labels for clip_labels in found[label])
+        n_clips = len(found[label])
+        recalls.append(n_recalled / n_clips)
+        cells.append(share(n_recalled, n_clips))
+    return [float(np.mean(recalls)), hourly(_false_alarms(found).total(), hours), *cells]
 
 
 def report(model: Model, yamnet: Yamnet, folder: Path) -> None:
     clips, hours = read_padded(folder)
-    labels = sorted(set(clips) - {"none"})
-
-    systems: dict[str, Found] = {
-        f"aedstream, sensitivity {sensitivity}": {
-            name: [hear(model, clip, sensitivity=sensitivity) for clip in group]
-            for name, group in clips.items()
-        }
-        for sensitivity in (0.5, 0.65, 0.8)
-    }
-    scores = {
-        name: [peer.slide(yamnet, clip, _HOP_S) for clip in group] for name, group in clips.items()
-    }
-    for level in (0.95, 0.9, 0.8, 0.6):
-        systems[f"YAMNet, threshold {level}"] = {
-            name: [peer.threshold(rows >= level, list(yamnet.classes), _HOP_S) for rows in group]
-            for name, group in scores.items()
-        }
+    labels = sorted(set(clips) - {NEGATIVES})
+    ours = _detect(model, clips)
     rows = []
-    for system, found in systems.items():
-        hits = [
-            (sum(any(s.label == label for s in spans) for spans in found[label]), len(found[label]))
-            for label in labels
-        ]
-        recall = float(np.mean([count / total for count, total in hits]))
-        rows.append(
-            [
-                system,
-                recall,
-                hourly(_false_alarms(found).total(), hours),
-                *(share(*hit) for hit in hits),
-            ]
-        )
-    table("field", ["System", "Recall", "False alarms an hour", *labels], rows)
-    table(
-        "field: false alarms at default settings",
-        ["Label", "Count"],
-        _false_alarms(next(iter(systems.values()))).most_common(),
-    )
-
-
-def _false_alarms(found: Found) -> Counter[str]:
-    return Counter(
-        span.label for spans in found["none"] for span in spans if span.label != "speech"
-    )
+    for sensitivity, found in ours.items():
+        rows.append([f"aedstream, sensitivity {sensitivity}", *_figures(found, labels, hours)])
+    for threshold, found in _peer_detect(yamnet, clips).items():
+        rows.append([f"YAMNet, threshold {threshold}", *_figures(found, labels, hours)])
+    print_markdown("field", ["System", "Recall", "False alarms an hour", *labels], rows)
+    counts = _false_alarms(ours[DEFAULT_SENSITIVITY]).most_common()
+    print_markdown("field: false alarms at default settings", ["Label", "Count"], counts)

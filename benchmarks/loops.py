@@ -6,13 +6,17 @@ from queue import SimpleQueue
 
 import numpy as np
 
-HOP_S, RATE_HZ = 0.1, 16000
+# Each loop imports only what it needs, because its memory and start-up are measured.
+HOP_S = 0.1
+RATE_HZ = 16000
+# The daemon's, with the built-in model.
+BLOCK_S = 0.04
 
 
 def capture_alone(device: str) -> None:
     from aedstream.sources.microphone import Microphone
 
-    for _ in Microphone(device, RATE_HZ, 0.04).blocks():
+    for _ in Microphone(device, RATE_HZ, BLOCK_S).blocks():
         pass
 
 
@@ -21,13 +25,16 @@ def yamnet_loop(device: str, folder: str = "", endpoint: str = "") -> None:
     import sounddevice
     import zmq
 
-    from train.teacher import WINDOW_SAMPLES, Yamnet
+    from train.yamnet import WINDOW_SAMPLES, Yamnet
 
-    if yamnet := folder and Yamnet(Path(folder), teaching=False):
+    yamnet = None
+    if folder:
+        yamnet = Yamnet(Path(folder), keep_tensors=False)
         socket = zmq.Context().socket(zmq.PUB)
         socket.bind(endpoint)
     blocks: SimpleQueue[np.ndarray] = SimpleQueue()
-    window, hop = np.zeros(WINDOW_SAMPLES, np.float32), round(HOP_S * RATE_HZ)
+    window = np.zeros(WINDOW_SAMPLES, np.float32)
+    hop = round(HOP_S * RATE_HZ)
     with sounddevice.InputStream(
         RATE_HZ, hop, device, 1, latency=HOP_S, callback=lambda block, *_: blocks.put(block.copy())
     ):
@@ -39,4 +46,7 @@ def yamnet_loop(device: str, folder: str = "", endpoint: str = "") -> None:
 
 
 if __name__ == "__main__":
-    (capture_alone if sys.argv[1] == "capture" else yamnet_loop)(*sys.argv[2:])
+    if sys.argv[1] == "capture":
+        capture_alone(*sys.argv[2:])
+    else:
+        yamnet_loop(*sys.argv[2:])

@@ -2,13 +2,15 @@
 
 import shutil
 import time
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 from urllib.request import urlopen
 
 import numpy as np
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import Page, Playwright, sync_playwright
 
 from aedstream import Event, Status, subscribe
 from aedstream.sinks.settings import Storage
@@ -16,11 +18,14 @@ from aedstream.sinks.store import Store
 from aedstream.sources.files import write_clip
 from aedstream.sources.synthesis import RATE_HZ, demo_scene
 from aedstream.store.database import connect
-from train.report import table
+from aedstream.text_tables import print_markdown
 
-from .processes import cpu_seconds, running
+from .processes import CpuMeter, running
 
-_ADDRESS, _N_EVENTS, _WATCH_S = "127.0.0.1:18765", 1_000_000, 17
+_ADDRESS = "127.0.0.1:18765"
+_N_EVENTS = 1_000_000
+# Long enough for the demo's scene.
+_WATCH_S = 17
 # Notes the time of the frame after each change to a score's state.
 _WATCH = """() => {
   window.shown = [];
@@ -34,28 +39,49 @@ _WATCH = """() => {
 }"""
 
 
-def stock(folder: Path) -> None:
-    """A month of events, from four sources, with one label and one source that are rare."""
-    Store(Storage(path=folder)).close()
+class Start(NamedTuple):
+    label: str
+    wall_time_ms: float
+
+
+class Watched(NamedTuple):
+    """What the daemon did over one scene, and when each start was received."""
+
+    cpu_share: float
+    dropped_s: float
+    starts: list[Start]
+
+    def costs(self) -> list[object]:
+        return [f"{self.cpu_share:.2%}", self.dropped_s]
+
+
+def _month_of_events() -> Iterator[dict[str, object]]:
+    """From four sources, with one more label and one more source that are rare."""
     now = time.time()
-    rows = (
-        (
-            -n,
-            f"room {n % 4 if n % 9999 else 9}",
-            f"label {n % 15 if n % 10007 else 99}",
-            now - 2.5 * n,
-        )
-        for n in range(_N_EVENTS, 0, -1)
+    for age in range(_N_EVENTS, 0, -1):
+        room = 9 if age % 9999 == 0 else age % 4
+        label = 99 if age % 10007 == 0 else age % 15
+        yield {
+            "number": -age,
+            "source": f"room {room}",
+            "label": f"label {label}",
+            "time": now - 2.5 * age,
+        }
+
+
+def fill_store(folder: Path) -> None:
+    Store(Storage(path=folder)).close()
+    statement = (
+        "INSERT INTO events (number, source, label, time, end_position, onset, offset, confidence) "
+        "VALUES (:number, :source, :label, :time, 0, 0, 1, 1)"
     )
     with closing(connect(folder)) as database, database:
-        columns = "number, source, label, time, end_position, onset, offset, confidence"
-        database.executemany(
-            f"INSERT INTO events ({columns}) VALUES (?, ?, ?, ?, 0, 0, 1, 1)", rows
-        )
+        database.executemany(statement, _month_of_events())
 
 
 def time_history() -> list[list[object]]:
-    long_ago, rows = time.time() - 2e6, []
+    long_ago = time.time() - 2e6
+    rows = []
     for query in (
         "events",
         "events?limit=1000",
@@ -75,51 +101,64 @@ def time_history() -> list[list[object]]:
     return rows
 
 
-def watch(pid: int, endpoint: str) -> tuple[list[object], list[tuple[str, float]]]:
-    """Return the CPU share and dropped audio over one scene, and when each start was received."""
+def watch(pid: int, endpoint: str) -> Watched:
+    starts = []
+    dropped_s = 0.0
     with subscribe(endpoint, status=True) as messages:
         next(messages)
-        began, before, starts, dropped_s = time.monotonic(), cpu_seconds(pid), [], 0.0
-        while (elapsed_s := time.monotonic() - began) < _WATCH_S:
-            if isinstance(message := next(messages), Status):
+        meter = CpuMeter(pid)
+        while meter.elapsed_s < _WATCH_S:
+            message = next(messages)
+            if isinstance(message, Status):
                 dropped_s = message.dropped_seconds
             elif isinstance(message, Event) and message.phase == "start":
-                starts.append((message.label, 1000 * time.time()))
-    return [f"{(cpu_seconds(pid) - before) / elapsed_s:.2%}", dropped_s], starts
+                starts.append(Start(message.label, 1000 * time.time()))
+        return Watched(meter.share(), dropped_s, starts)
+
+
+def describe_lags(page: Page, received: Sequence[Start]) -> str:
+    """Each start is paired with the nearest moment at which its label lit up."""
+    shown = [Start(*entry) for entry in page.evaluate("shown")]
+    lags_ms = []
+    for start in received:
+        gaps_ms = [
+            lit.wall_time_ms - start.wall_time_ms for lit in shown if lit.label == start.label
+        ]
+        lags_ms.append(min(gaps_ms, key=abs))
+    return f"{np.median(lags_ms):.0f} and {max(lags_ms):.0f}, of {len(lags_ms)}"
+
+
+def watch_with_pages(playwright: Playwright, pid: int, endpoint: str) -> list[list[object]]:
+    browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+    rows = []
+    for n_pages in (1, 10):
+        while len(browser.contexts) < n_pages:
+            page = browser.new_page(viewport={"width": 400, "height": 700})
+            page.goto(f"http://{_ADDRESS}")
+            page.wait_for_selector(".scores li")
+        page.evaluate(_WATCH)
+        watched = watch(pid, endpoint)
+        rows.append([f"{n_pages} open", *watched.costs(), describe_lags(page, watched.starts)])
+    browser.close()
+    return rows
 
 
 def main() -> None:
     with TemporaryDirectory() as scratch, sync_playwright() as playwright:
-        folder, endpoint = Path(scratch, "store"), f"ipc://{scratch}/events"
-        stock(folder)
-        write_clip(path := Path(scratch, "a.wav"), np.tile(demo_scene()[0], 20), RATE_HZ)
-        listen = "aedstream", "listen", "--input", path, "--publish", endpoint, "--store", folder
-        with running(*listen) as daemon:
-            rows = [["No --web", *watch(daemon.pid, endpoint)[0], None]]
-        with running(*listen, "--web", _ADDRESS) as daemon:
-            rows.append(["No page open", *watch(daemon.pid, endpoint)[0], None])
-            table("History", ["Query", "Median, ms", "Worst of 10"], time_history())
-            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-            for n_pages in (1, 10):
-                while len(browser.contexts) < n_pages:
-                    page = browser.new_page(viewport={"width": 400, "height": 700})
-                    page.goto(f"http://{_ADDRESS}")
-                    page.wait_for_selector(".scores li")
-                page.evaluate(_WATCH)
-                costs, starts = watch(daemon.pid, endpoint)
-                shown = page.evaluate("shown")
-                lags_ms = [
-                    min((at - sent for name, at in shown if name == label), key=abs)
-                    for label, sent in starts
-                ]
-                lag = f"{np.median(lags_ms):.0f} and {max(lags_ms):.0f}, of {len(lags_ms)}"
-                rows.append([f"{n_pages} open", *costs, lag])
-            browser.close()
-    table(
-        "The page",
-        ["Pages", "Daemon's CPU", "Dropped, s", "Message to screen, median and worst, ms"],
-        rows,
-    )
+        store = Path(scratch, "store")
+        fill_store(store)
+        audio = Path(scratch, "a.wav")
+        write_clip(audio, np.tile(demo_scene()[0], 20), RATE_HZ)
+        endpoint = f"ipc://{scratch}/events"
+        options = ["--input", audio, "--publish", endpoint, "--store", store]
+        with running("aedstream", "listen", *options) as daemon:
+            rows = [["No --web", *watch(daemon.pid, endpoint).costs(), None]]
+        with running("aedstream", "listen", *options, "--web", _ADDRESS) as daemon:
+            rows.append(["No page open", *watch(daemon.pid, endpoint).costs(), None])
+            print_markdown("History", ["Query", "Median, ms", "Worst of 10"], time_history())
+            rows += watch_with_pages(playwright, daemon.pid, endpoint)
+    headings = ["Pages", "Daemon's CPU", "Dropped, s", "Message to screen, median and worst, ms"]
+    print_markdown("The page", headings, rows)
 
 
 if __name__ == "__main__":

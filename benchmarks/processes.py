@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,19 +11,48 @@ from typing import Any
 
 def family(pid: int) -> list[int]:
     """A process and its descendants, such as a daemon's capture process."""
-    lists = (path.read_text().split() for path in Path(f"/proc/{pid}/task").glob("*/children"))
-    return [pid, *(member for own in lists for child in own for member in family(int(child)))]
+    members = [pid]
+    for path in Path(f"/proc/{pid}/task").glob("*/children"):
+        for child in path.read_text().split():
+            members += family(int(child))
+    return members
 
 
 def cpu_seconds(pid: int) -> float:
-    """From the scheduler's own count, which misses no short wake-up."""
-    paths = (path for own in family(pid) for path in Path(f"/proc/{own}/task").glob("*/schedstat"))
-    return sum(int(path.read_text().split()[0]) for path in paths) / 1e9
+    """Of the whole family, from the scheduler's count, which misses no short wake-up."""
+    nanoseconds = 0
+    for member in family(pid):
+        for path in Path(f"/proc/{member}/task").glob("*/schedstat"):
+            nanoseconds += int(path.read_text().split()[0])
+    return nanoseconds / 1e9
+
+
+def status_megabytes(status: str, field: str) -> float:
+    """One field of the text of /proc/PID/status."""
+    kilobytes = status.split(f"{field}:")[1].split()[0]
+    return int(kilobytes) / 1024
 
 
 def megabytes(*pids: int) -> float:
-    texts = (Path(f"/proc/{pid}/status").read_text() for pid in pids)
-    return sum(int(text.split("VmRSS:")[1].split()[0]) for text in texts) / 1024
+    """Resident now, in all."""
+    return sum(status_megabytes(Path(f"/proc/{pid}/status").read_text(), "VmRSS") for pid in pids)
+
+
+class CpuMeter:
+    """A family's share of one core, since the meter was made."""
+
+    def __init__(self, pid: int) -> None:
+        self._pid = pid
+        self._began = time.monotonic()
+        self._cpu_before_s = cpu_seconds(pid)
+
+    @property
+    def elapsed_s(self) -> float:
+        return time.monotonic() - self._began
+
+    def share(self) -> float:
+        elapsed_s = self.elapsed_s
+        return (cpu_seconds(self._pid) - self._cpu_before_s) / elapsed_s
 
 
 @contextmanager

@@ -9,132 +9,146 @@ from collections.abc import Iterator, Sequence
 from itertools import cycle, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import numpy as np
 
 from aedstream import Detector, Event, subscribe
 from aedstream.sources import synthesis
 from aedstream.sources.files import find_audio, read_audio
+from aedstream.text_tables import print_markdown
 from train.peer import RATE_HZ
-from train.report import table
 
 from .audio import encode
-from .processes import cpu_seconds, megabytes, running
+from .processes import CpuMeter, megabytes, running, status_megabytes
 
-_FILES = (
-    ("16 kHz WAV", "wav", "pcm_s16le", 16000, "mono", (10, 3600, 36000)),
-    ("48 kHz stereo WAV", "wav", "pcm_s16le", 48000, "stereo", (900,)),
-    ("44.1 kHz stereo FLAC", "flac", "flac", 44100, "stereo", (900,)),
-    ("44.1 kHz stereo MP3", "mp3", "libmp3lame", 44100, "stereo", (900,)),
-    ("48 kHz Opus", "opus", "libopus", 48000, "mono", (900,)),
+
+class FileKind(NamedTuple):
+    name: str
+    suffix: str
+    codec: str
+    rate_hz: int
+    layout: str
+    durations_s: tuple[int, ...] = (900,)
+
+
+_FILE_KINDS = (
+    FileKind("16 kHz WAV", "wav", "pcm_s16le", 16000, "mono", (10, 3600, 36000)),
+    FileKind("48 kHz stereo WAV", "wav", "pcm_s16le", 48000, "stereo"),
+    FileKind("44.1 kHz stereo FLAC", "flac", "flac", 44100, "stereo"),
+    FileKind("44.1 kHz stereo MP3", "mp3", "libmp3lame", 44100, "stereo"),
+    FileKind("48 kHz Opus", "opus", "libopus", 48000, "mono"),
 )
+_N_SHORT_FILES = 240
+_SHORT_FILE_S = 30
+# Each live stream plays a file this long, which begins this much further into the audio.
+_STREAM_S = 60
+_STREAM_SHIFT_S = 11
+_WATCH_S = 20
+_PUSHED_S = 600
+# The child reports its own peak: getrusage would count the pages of the parent that forked it.
+_RUN_AND_REPORT_MEMORY = """
+import atexit, sys
+atexit.register(lambda: sys.stderr.write(open('/proc/self/status').read()))
+import aedstream.__main__
+"""
 
 
 def seconds_of(samples: np.ndarray, count: int) -> Iterator[np.ndarray]:
     """One-second blocks, going round again when the audio runs out."""
-    return islice(
-        cycle(samples[: samples.size - samples.size % RATE_HZ].reshape(-1, RATE_HZ)), count
-    )
+    n_seconds = samples.size // RATE_HZ
+    blocks = samples[: n_seconds * RATE_HZ].reshape(n_seconds, RATE_HZ)
+    return islice(cycle(blocks), count)
 
 
-def run_detect(*arguments: object) -> tuple[float, float, float]:
-    """Return the elapsed seconds, CPU seconds and peak megabytes of the whole process."""
-    # The child reports its own peak: getrusage would count the pages of the parent that forked it.
-    code = (
-        "import atexit, sys\n"
-        "atexit.register(lambda: sys.stderr.write(open('/proc/self/status').read()))\n"
-        "import aedstream.__main__"
-    )
-    began, cpu_before = time.perf_counter(), sum(os.times()[2:4])
-    command = [sys.executable, "-c", code, "detect", "--format", "jsonl", *map(str, arguments)]
-    status = subprocess.run(
+def _children_cpu_s() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
+
+
+def time_detect(name: str, duration_s: int, *arguments: object) -> list[object]:
+    """A table's row for one run of the command, start-up included."""
+    command = [sys.executable, "-c", _RUN_AND_REPORT_MEMORY, "detect", "--format", "jsonl"]
+    command += map(str, arguments)
+    began = time.perf_counter()
+    cpu_before_s = _children_cpu_s()
+    child = subprocess.run(
         command, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
-    ).stderr
-    peak_mb = int(status.split("VmHWM:")[1].split()[0]) / 1024
-    return time.perf_counter() - began, sum(os.times()[2:4]) - cpu_before, peak_mb
+    )
+    elapsed_s = time.perf_counter() - began
+    cpu_s = _children_cpu_s() - cpu_before_s
+    peak_mb = status_megabytes(child.stderr, "VmHWM")
+    return [name, duration_s, f"{elapsed_s:.1f}", f"{cpu_s:.1f}", duration_s / elapsed_s, peak_mb]
 
 
 def time_files(samples: np.ndarray, longest_s: float) -> Iterator[list[object]]:
-    def row(name: str, duration_s: int, *arguments: object) -> list[object]:
-        elapsed_s, cpu_s, peak_mb = run_detect(*arguments)
-        return [
-            name,
-            duration_s,
-            f"{elapsed_s:.1f}",
-            f"{cpu_s:.1f}",
-            duration_s / elapsed_s,
-            peak_mb,
-        ]
-
     with TemporaryDirectory() as folder:
-        for name, suffix, codec, rate_hz, layout, durations_s in _FILES:
-            for duration_s in (own for own in durations_s if own <= longest_s):
-                path = Path(folder, f"a.{suffix}")
-                yield row(
-                    name,
-                    duration_s,
-                    encode(path, seconds_of(samples, duration_s), codec, rate_hz, layout),
-                )
+        for kind in _FILE_KINDS:
+            path = Path(folder, f"a.{kind.suffix}")
+            for duration_s in kind.durations_s:
+                if duration_s > longest_s:
+                    continue
+                encode(path, seconds_of(samples, duration_s), kind.codec, kind.rate_hz, kind.layout)
+                yield time_detect(kind.name, duration_s, path)
                 path.unlink()
-        for number in range(240):
-            encode(
-                Path(folder, f"{number}.wav"),
-                seconds_of(samples[number * RATE_HZ :], 30),
-                "pcm_s16le",
-                RATE_HZ,
-            )
+        for number in range(_N_SHORT_FILES):
+            blocks = seconds_of(samples[number * RATE_HZ :], _SHORT_FILE_S)
+            encode(Path(folder, f"{number}.wav"), blocks, "pcm_s16le", RATE_HZ)
         for jobs in sorted({1, os.cpu_count() or 1}):
-            yield row(f"240 WAV files, --jobs {jobs}", 7200, folder, "--jobs", jobs)
+            name = f"{_N_SHORT_FILES} WAV files, --jobs {jobs}"
+            yield time_detect(name, _N_SHORT_FILES * _SHORT_FILE_S, folder, "--jobs", jobs)
 
 
-def hold_streams(samples: np.ndarray, counts: Sequence[int]) -> Iterator[list[object]]:
+def time_listen(paths: Sequence[Path], endpoint: str) -> list[object]:
     """The daemon as users run it, on files at their real pace, and a subscriber in this process."""
+    inputs = [f"--input={path}" for path in paths]
+    lags_ms = []
+    with (
+        running("aedstream", "listen", *inputs, "--publish", endpoint) as daemon,
+        subscribe(endpoint, status=True) as messages,
+    ):
+        next(messages)
+        meter = CpuMeter(daemon.pid)
+        while meter.elapsed_s < _WATCH_S:
+            message = next(messages)
+            if isinstance(message, Event) and message.time:
+                due = message.time.timestamp() + message.decided - message.onset
+                lags_ms.append(1000 * (time.time() - due))
+        costs = [f"{meter.share():.0%}", megabytes(daemon.pid)]
+    median_ms, p99_ms = np.percentile(lags_ms, [50, 99]).tolist()
+    return [len(paths), len(lags_ms), median_ms, p99_ms, messages.lost, *costs]
+
+
+def time_streams(samples: np.ndarray, counts: Sequence[int]) -> Iterator[list[object]]:
     with TemporaryDirectory() as folder:
-        for n in range(max(counts)):
-            part = seconds_of(np.roll(samples, -n * 11 * RATE_HZ)[: 60 * RATE_HZ], 60)
-            encode(Path(folder, f"{n}.wav"), part, "pcm_s16le", RATE_HZ)
+        paths = [Path(folder, f"{number}.wav") for number in range(max(counts))]
+        for number, path in enumerate(paths):
+            shifted = np.roll(samples, -number * _STREAM_SHIFT_S * RATE_HZ)
+            encode(path, seconds_of(shifted, _STREAM_S), "pcm_s16le", RATE_HZ)
         for count in counts:
-            inputs = [f"--input={folder}/{n}.wav" for n in range(count)]
-            with (
-                running("aedstream", "listen", *inputs, "--publish", f"ipc://{folder}/s") as daemon,
-                subscribe(f"ipc://{folder}/s", status=True) as messages,
-            ):
-                next(messages)
-                began, before, lags_ms = time.monotonic(), cpu_seconds(daemon.pid), []
-                while (elapsed_s := time.monotonic() - began) < 20:
-                    if isinstance(event := next(messages), Event) and event.time:
-                        due = event.time.timestamp() + event.decided - event.onset
-                        lags_ms.append(1000 * (time.time() - due))
-                load = (cpu_seconds(daemon.pid) - before) / elapsed_s
-                lags = np.percentile(lags_ms, [50, 99]).tolist()
-                yield [
-                    count,
-                    len(lags_ms),
-                    *lags,
-                    messages.lost,
-                    f"{load:.0%}",
-                    megabytes(daemon.pid),
-                ]
+            yield time_listen(paths[:count], f"ipc://{folder}/s")
 
 
 def time_pushes(samples: np.ndarray) -> Iterator[list[object]]:
-    samples = np.concatenate(list(seconds_of(samples, 600)))
-    for block_s in (0.01, 0.04, 1, 600):
-        detector, blocks = Detector().warm_up(), samples.reshape(-1, round(block_s * RATE_HZ))
+    samples = np.concatenate(list(seconds_of(samples, _PUSHED_S)))
+    for block_s in (0.01, 0.04, 1, _PUSHED_S):
+        detector = Detector().warm_up()
+        blocks = samples.reshape(-1, round(block_s * RATE_HZ))
         began = time.perf_counter()
         for block in blocks:
             detector.push(block)
-        yield [f"{block_s:g} s", 600 / (time.perf_counter() - began)]
+        yield [f"{block_s:g} s", _PUSHED_S / (time.perf_counter() - began)]
 
 
 def time_peer(samples: np.ndarray, folder: Path) -> Iterator[list[object]]:
-    from train.peer import slide
-    from train.teacher import Yamnet
+    from train.peer import sliding_scores
+    from train.yamnet import Yamnet
 
-    yamnet = Yamnet(folder, teaching=False)
+    yamnet = Yamnet(folder, keep_tensors=False)
     for hop_s, duration_s in ((0.48, 3600), (0.1, 600)):
-        audio, began = np.concatenate(list(seconds_of(samples, duration_s))), time.process_time()
-        slide(yamnet, audio, hop_s)
+        audio = np.concatenate(list(seconds_of(samples, duration_s)))
+        began = time.process_time()
+        sliding_scores(yamnet, audio, hop_s)
         cpu_s = time.process_time() - began
         yield [f"{hop_s} s", duration_s, f"{cpu_s:.1f}", duration_s / cpu_s]
 
@@ -153,17 +167,17 @@ def main() -> None:
         samples = np.concatenate(
             [read_audio(path, RATE_HZ) for path in find_audio(arguments.audio)]
         )
-    table("Detector.push", ["Block", "Times real time"], time_pushes(samples))
+    print_markdown("Detector.push", ["Block", "Times real time"], time_pushes(samples))
     if arguments.yamnet:
         headings = ["Hop", "Audio, s", "CPU, s", "Times real time"]
-        table("YAMNet, inference alone", headings, time_peer(samples, arguments.yamnet))
+        print_markdown("YAMNet, inference alone", headings, time_peer(samples, arguments.yamnet))
     headings = ["File", "Audio, s", "Elapsed, s", "CPU, s", "Times real time", "Peak memory, MB"]
-    table(
+    print_markdown(
         "aedstream detect, start-up included", headings, time_files(samples, 3600 * arguments.hours)
     )
     if arguments.streams:
         headings = ["Streams", "Messages", "Median, ms", "p99", "Lost", "CPU", "MB"]
-        table("aedstream listen", headings, hold_streams(samples, arguments.streams))
+        print_markdown("aedstream listen", headings, time_streams(samples, arguments.streams))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Teaching from five clips of each label that no net has heard, beside YAMNet's embeddings."""
+"""Teaching from five clips of each label that no net has trained on, beside YAMNet's embeddings."""
 
 import argparse
 import subprocess
@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
@@ -17,99 +18,175 @@ from aedstream.labels.dataset import read_dataset
 from aedstream.labels.energy import GAP_FRAMES, find_spans
 from aedstream.labels.spans import Span
 from aedstream.model.model import Model
-from aedstream.sources.files import read_audio, write_clip
+from aedstream.sources.files import write_clip
+from aedstream.text_tables import print_markdown
 from aedstream.training.data.audio import gather
 from aedstream.training.data.augment import AugmentedSounds
 from aedstream.training.data.scenes import Mixer, Scene, SceneSpec
 from aedstream.training.data.sounds import Sound
-from train.bank import SPEC, BankMaker
 from train.corpus import UNTAUGHT, Clip, read_clips, split
-from train.peer import RATE_HZ
-from train.recordings import Recordings, hear
-from train.report import hourly, table
-from train.teacher import WINDOW_SAMPLES, Yamnet
+from train.intervals import hourly
+from train.peer import RATE_HZ, windows
+from train.recordings import Found, Recordings, detect_spans
+from train.sound_maker import SPEC, SoundMaker
+from train.yamnet import EMBEDDING_SIZE, Yamnet
 
 from . import field
+from .audio import read_labelled
 
-_N_CLIPS, _HOP_S = 5, 0.1
+_N_CLIPS = 5
+_N_DRAWS = 5
 # The best for event F on three other draws.
-_EAGER = 0.7
-_TEST = SceneSpec(6000, 200, target_share=0.6, overlap_share=0.1, snr_db=(5, 25), rough=False)
-_PEER_LESSON = SceneSpec(3000, 100, target_share=0.6, overlap_share=0.1, snr_db=(3, 32))
+_EAGER_SENSITIVITY = 0.7
+_N_TEST_SCENES = 12
+_TEST_SCENE = SceneSpec(
+    n_frames=6000,
+    mean_gap_frames=200,
+    target_share=0.6,
+    overlap_share=0.1,
+    snr_db=(5, 25),
+    rough=False,
+)
+_N_PEER_SCENES = 60
+_PEER_SCENE = SceneSpec(
+    n_frames=3000, mean_gap_frames=100, target_share=0.6, overlap_share=0.1, snr_db=(3, 32)
+)
+_PEER_TRAINING_HOP_S = 0.5
+_PEER_TEST_HOP_S = 0.1
+# A window in which no label sounds for this long is a negative.
+_MIN_SOUNDING_FRAMES = 3
+
+
+class Errors(NamedTuple):
+    """Each is 1 - event F."""
+
+    default: float
+    eager: float
+    peer: float
 
 
 def draw_clips(clips: Sequence[Clip], rng: np.random.Generator, folder: Path) -> list[Clip]:
     """Link five recordings of each label into folder, and return the other recordings' clips."""
     others = []
     for label in UNTAUGHT:
-        own = [clips[i] for i in rng.permutation(len(clips)) if clips[i].label == label]
-        chosen = list({clip.group: clip for clip in own}.values())[:_N_CLIPS]
+        shuffled = [clips[i] for i in rng.permutation(len(clips)) if clips[i].label == label]
+        one_per_group = {clip.group: clip for clip in shuffled}
+        chosen_groups = list(one_per_group)[:_N_CLIPS]
         (folder / label).mkdir(parents=True)
-        for clip in chosen:
-            (folder / label / clip.path.name).symlink_to(clip.path.resolve())
-        others += [clip for clip in own if clip.group not in {c.group for c in chosen}]
+        for group in chosen_groups:
+            path = one_per_group[group].path
+            (folder / label / path.name).symlink_to(path.resolve())
+        others += [clip for clip in shuffled if clip.group not in chosen_groups]
     return others
 
 
-def mix_scenes(
-    others: Sequence[Clip], rest: Sequence[Clip], distractors: Sequence[Sound], seed: int, n: int
-) -> Recordings:
-    maker = BankMaker(
-        [*others, *(clip for clip in rest if clip.label == "rooms")], seed, variety=False
-    )
-    sounds = [maker.sound(label) for label in UNTAUGHT for _ in range(50)]
-    rng, mixer = np.random.default_rng(seed), Mixer([*sounds, *distractors], UNTAUGHT, SPEC)
-    scenes = {Path(str(i)): mixer.mix(rng, _TEST) for i in range(n)}
-    reference = {
-        name: [
-            Span(onset_s, offset_s, label)
-            for label, marks in zip(UNTAUGHT, scene.sounding.T, strict=True)
-            for onset_s, offset_s in (find_spans(marks, GAP_FRAMES) / SPEC.frame_rate_hz).tolist()
-        ]
-        for name, scene in scenes.items()
-    }
+def true_spans(scene: Scene) -> list[Span]:
+    spans = []
+    for label, sounding in zip(UNTAUGHT, scene.sounding.T, strict=True):
+        times_s = find_spans(sounding, GAP_FRAMES) / SPEC.frame_rate_hz
+        spans += [Span(onset_s, offset_s, label) for onset_s, offset_s in times_s.tolist()]
+    return spans
+
+
+def mix_scenes(clips: Sequence[Clip], distractors: Sequence[Sound], seed: int) -> Recordings:
+    """clips holds the targets and the rooms."""
+    maker = SoundMaker(clips, seed, variety=False)
+    sounds = []
+    for label in UNTAUGHT:
+        sounds += [maker.sound(label) for _ in range(50)]
+    mixer = Mixer([*sounds, *distractors], UNTAUGHT, SPEC)
+    rng = np.random.default_rng(seed)
+    scenes = {Path(str(i)): mixer.mix(rng, _TEST_SCENE) for i in range(_N_TEST_SCENES)}
+    reference = {name: true_spans(scene) for name, scene in scenes.items()}
     return Recordings(reference, {name: scene.samples for name, scene in scenes.items()})
 
 
 def run_train(folder: Path) -> tuple[Model, float]:
+    """Return the model, and the seconds that it took."""
     began = time.perf_counter()
     command = [sys.executable, "-m", "aedstream", "train", str(folder), "-o", f"{folder}.aed"]
     subprocess.run(command, check=True, capture_output=True)
     return load_model(f"{folder}.aed"), time.perf_counter() - began
 
 
-def embed(yamnet: Yamnet, samples: np.ndarray, hop: int) -> np.ndarray:
-    padded, rows = np.pad(samples, (WINDOW_SAMPLES - hop, 0)), []
-    for at in range(0, padded.size - WINDOW_SAMPLES + 1, hop):
-        yamnet.scores(padded[at : at + WINDOW_SAMPLES])
-        rows.append(yamnet.lesson()[:1024])
-    return np.array(rows, np.float32)
+def embed(yamnet: Yamnet, samples: np.ndarray, hop_s: float) -> np.ndarray:
+    """Shaped (window, value)."""
+    embeddings = []
+    for window in windows(samples, hop_s):
+        yamnet.scores(window)
+        embeddings.append(yamnet.embedding_and_logits()[:EMBEDDING_SIZE])
+    return np.array(embeddings, np.float32)
+
+
+def window_classes(scene: Scene) -> np.ndarray:
+    """The class that sounds longest in each window's later half, or one past the last for none."""
+    hop_frames = round(_PEER_TRAINING_HOP_S * SPEC.frame_rate_hz)
+    # (window, class)
+    n_sounding = scene.sounding.reshape(-1, hop_frames, len(UNTAUGHT)).sum(axis=1)
+    has_sound = n_sounding.max(axis=1) >= _MIN_SOUNDING_FRAMES
+    return np.where(has_sound, n_sounding.argmax(axis=1), len(UNTAUGHT))
 
 
 def fit_peer(
     yamnet: Yamnet, folder: Path, everyday: Sequence[Sound], seed: int
 ) -> LogisticRegression:
-    """It gets our augmentation, and negatives from the clips that our own bank was made from."""
+    """It gets our augmentation, and negatives from the clips that ours were made from."""
     rng = np.random.default_rng(seed)
-    bank = AugmentedSounds(gather(read_dataset(folder), SPEC, seed), rng, 100)
-    own = [sound for sound in bank.mixer().sounds if sound.label in UNTAUGHT]
-    mixer = Mixer([*own, *everyday], UNTAUGHT, SPEC)
-    scenes: list[Scene] = [mixer.mix(rng, _PEER_LESSON) for _ in range(60)]
-    rows = np.concatenate([embed(yamnet, scene.samples, RATE_HZ // 2) for scene in scenes])
-    # A window takes the label that sounds longest in its later half.
-    hops = np.concatenate([s.sounding.reshape(-1, 50, len(UNTAUGHT)).sum(1) for s in scenes])
-    answers = np.where(hops.max(axis=1) >= 3, hops.argmax(axis=1), len(UNTAUGHT))
+    augmented = AugmentedSounds(gather(read_dataset(folder), SPEC, seed), rng, 100)
+    targets = [sound for sound in augmented.mixer().sounds if sound.label in UNTAUGHT]
+    mixer = Mixer([*targets, *everyday], UNTAUGHT, SPEC)
+    scenes = [mixer.mix(rng, _PEER_SCENE) for _ in range(_N_PEER_SCENES)]
+    rows = np.concatenate([embed(yamnet, scene.samples, _PEER_TRAINING_HOP_S) for scene in scenes])
+    answers = np.concatenate([window_classes(scene) for scene in scenes])
     return LogisticRegression(C=0.1, max_iter=300).fit(rows, answers)
 
 
+def measure_errors(
+    scenes: Recordings, model: Model, yamnet: Yamnet, head: LogisticRegression
+) -> Errors:
+    def error(found: Found) -> float:
+        return 1 - scenes.score(found)["event_f"]
+
+    peer_scores = {}
+    for name, samples in scenes.audio.items():
+        probabilities = head.predict_proba(embed(yamnet, samples, _PEER_TEST_HOP_S))
+        peer_scores[name] = probabilities[:, :-1]
+    return Errors(
+        default=error(scenes.detect(model)),
+        eager=error(scenes.detect(model, sensitivity=_EAGER_SENSITIVITY)),
+        peer=error(scenes.best_threshold(peer_scores, UNTAUGHT, _PEER_TEST_HOP_S)),
+    )
+
+
+def false_alarm_cells(model: Model, negatives: Sequence[np.ndarray], hours: float) -> list[object]:
+    counts: Counter[str] = Counter()
+    n_eager = 0
+    for clip in negatives:
+        counts.update(span.label for span in detect_spans(model, clip))
+        n_eager += len(detect_spans(model, clip, sensitivity=_EAGER_SENSITIVITY))
+    return [hourly(counts.total(), hours), dict(counts), n_eager / hours]
+
+
 def time_teaching(clips: Sequence[Clip], folder: Path) -> float:
-    """Five labels, each with five clips of 20 s."""
+    """Five labels, each with five clips of 20 s, which are made of four of the corpus's."""
     for label in UNTAUGHT:
-        own = [read_audio(clip.path, RATE_HZ) for clip in clips if clip.label == label]
+        pieces = read_labelled(clips, label)
         (folder / label).mkdir(parents=True)
         for i in range(_N_CLIPS):
-            write_clip(folder / label / f"{i}.wav", np.concatenate(own[4 * i : 4 * i + 4]), RATE_HZ)
-    return run_train(folder)[1]
+            samples = np.concatenate(pieces[4 * i : 4 * i + 4])
+            write_clip(folder / label / f"{i}.wav", samples, RATE_HZ)
+    _, seconds = run_train(folder)
+    return seconds
+
+
+def print_draws(rows: Sequence[Sequence[object]], errors: Sequence[Errors]) -> None:
+    mean = Errors(*np.mean(errors, axis=0).tolist())
+    ratios = f"{mean.default / mean.peer:.2f} and {mean.eager / mean.peer:.2f}"
+    at_eager = f"At {_EAGER_SENSITIVITY}"
+    headings = ["Draw", "Events", "1 - F, default", at_eager, "1 - F, YAMNet"]
+    headings += ["False alarms an hour", "Labels", at_eager]
+    mean_row = ["Mean", None, *mean, None, None, None]
+    print_markdown(f"Five clips a label: {ratios} of YAMNet's error", headings, [*rows, mean_row])
 
 
 def main() -> None:
@@ -117,60 +194,28 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder with clips.csv, train/ and test/")
     parser.add_argument("yamnet", type=Path, help="the folder with yamnet.tflite and classes.json")
     arguments = parser.parse_args()
-    yamnet, (training, validation) = Yamnet(arguments.yamnet), split(read_clips(arguments.data))
+    yamnet = Yamnet(arguments.yamnet)
+    training, validation = split(read_clips(arguments.data))
     rest = [clip for clip in validation if clip.label not in UNTAUGHT]
-    distractors = BankMaker(rest, 0, variety=False).make(25)
-    everyday = BankMaker(training, 0, variety=False).make(25)
-    clips, hours = field.read_padded(arguments.data / "test" / "field")
-    rows: list[list[object]] = []
+    rooms = [clip for clip in rest if clip.label == "rooms"]
+    distractors = SoundMaker(rest, 0, variety=False).make(25)
+    everyday = SoundMaker(training, 0, variety=False).make(25)
+    field_clips, hours = field.read_padded(arguments.data / "test" / "field")
+    rows = []
     errors = []
     with TemporaryDirectory() as scratch:
-        for seed in range(5):
+        for seed in range(_N_DRAWS):
             folder = Path(scratch, str(seed))
             others = draw_clips(validation, np.random.default_rng(seed), folder)
-            scenes, (model, _) = mix_scenes(others, rest, distractors, seed, 12), run_train(folder)
-            head, hop = fit_peer(yamnet, folder, everyday, seed), round(_HOP_S * RATE_HZ)
-            scores = {
-                name: head.predict_proba(embed(yamnet, samples, hop))[:, :-1]
-                for name, samples in scenes.audio.items()
-            }
-            found = (
-                scenes.hear(model),
-                scenes.hear(model, sensitivity=_EAGER),
-                scenes.best_threshold(scores, UNTAUGHT, _HOP_S),
-            )
-            errors.append([1 - scenes.score(spans)["event_f"] for spans in found])
-            false = [span.label for clip in clips["none"] for span in hear(model, clip)]
-            more = sum(len(hear(model, clip, sensitivity=_EAGER)) for clip in clips["none"])
+            scenes = mix_scenes(others + rooms, distractors, seed)
+            model, _ = run_train(folder)
+            head = fit_peer(yamnet, folder, everyday, seed)
+            errors.append(measure_errors(scenes, model, yamnet, head))
             n_events = sum(map(len, scenes.reference.values()))
-            rows.append(
-                [
-                    seed,
-                    n_events,
-                    *errors[-1],
-                    hourly(len(false), hours),
-                    dict(Counter(false)),
-                    more / hours,
-                ]
-            )
+            false_alarms = false_alarm_cells(model, field_clips[field.NEGATIVES], hours)
+            rows.append([seed, n_events, *errors[-1], *false_alarms])
         seconds = time_teaching(validation, Path(scratch, "long"))
-    ours, eager, theirs = np.mean(errors, axis=0).tolist()
-    rows.append(["Mean", None, ours, eager, theirs, None, None, None])
-    headings = [
-        "Draw",
-        "Events",
-        "1 - F, default",
-        f"At {_EAGER}",
-        "1 - F, YAMNet",
-        "False alarms an hour",
-        "Labels",
-        f"At {_EAGER}",
-    ]
-    table(
-        f"Five clips a label: {ours / theirs:.2f} and {eager / theirs:.2f} of YAMNet's error",
-        headings,
-        rows,
-    )
+    print_draws(rows, errors)
     print(f"\nFive labels from five 20 s clips each: {seconds:.1f} s, start-up included")
 
 

@@ -7,28 +7,36 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import torch
 
+from aedstream.kernels.layers import Net
 from aedstream.model.file import load_model, save_model
 from aedstream.model.model import Model
 from aedstream.training.data.negatives import PATH, save_negatives
 from aedstream.training.data.scenes import ANY, Mixer, SceneSpec
-from aedstream.training.data.sounds import Sound
 from aedstream.training.fit.forests import add_forests
 from aedstream.training.fit.net_training import Schedule, fit_net
 from aedstream.training.fit.nets import DEFAULT_TRUNK, BottleneckNet
 
-from .bank import SPEC, BankMaker, consult
+from .calibration import calibrate
 from .corpus import LABELS, Clip, read_clips, split
 from .credits import write_credits
-from .distillation import DistillationLoss
-from .fit_model import calibrate, collect_negatives
+from .distillation import DistillationLoss, transferable
+from .negatives import collect_negatives
 from .signals import PATTERNS
-from .storage import load_bank, save_bank
-from .teacher import Yamnet
+from .sound_maker import SPEC, SoundMaker
+from .storage import load_sounds, save_sounds
+from .teacher import AnnotatedSounds, annotate
+from .yamnet import Yamnet
 
-_SCENE = SceneSpec(narrow_share=0.2)
+# What each model's files are called in the work folder.
+_HOLDOUT = "trial"
+_FINAL = "final"
+_NET_SCENE = SceneSpec(narrow_share=0.2)
+_FOREST_SCENE = replace(_NET_SCENE, target_share=0.6)
+_N_FOREST_SCENES = 900
+_N_NEGATIVE_SCENES = 950
+_CALIBRATION_MINUTES = 200
 _SUMMARY = "Everyday sounds in a home. Not a certified safety device."
 
 
@@ -36,59 +44,69 @@ class Recipe:
     """Each stage leaves a file in work, and is skipped if that file is there."""
 
     def __init__(self, yamnet: Path, work: Path, scale: float) -> None:
-        self._yamnet, self._work, self._scale = Yamnet(yamnet), work, scale
+        self._yamnet = Yamnet(yamnet)
+        self._work = work
+        self._scale = scale
         work.mkdir(parents=True, exist_ok=True)
 
     def scaled(self, count: int) -> int:
         return max(2, round(count * self._scale))
 
-    def bank(
-        self, name: str, clips: Sequence[Clip], seed: int, per_label: int, *, variety: bool
-    ) -> tuple[list[Sound], list[np.ndarray]]:
+    def sounds(
+        self, name: str, clips: Sequence[Clip], *, seed: int, per_label: int, variety: bool
+    ) -> AnnotatedSounds:
         path = self._work / f"{name}.npz"
         if not path.exists():
-            sounds = BankMaker(clips, seed, variety=variety).make(self.scaled(per_label))
-            save_bank(path, *consult(sounds, self._yamnet))
-        return load_bank(path)
+            sounds = SoundMaker(clips, seed, variety=variety).make(self.scaled(per_label))
+            save_sounds(path, annotate(sounds, self._yamnet))
+        return load_sounds(path)
 
     def model(
         self,
         name: str,
         clips: Sequence[Clip],
-        banks: dict[int, int],
+        per_label_by_seed: dict[int, int],
         schedule: Schedule,
         start_from: str = "",
     ) -> Model:
-        """banks maps seeds to sounds a label. Making them in parts takes less memory."""
+        """The sounds are made in one part for each seed, which takes less memory."""
         path = self._work / f"{name}.aed"
-        if not path.exists():
-            parts = [
-                self.bank(f"{name}-{seed}", clips, seed, size, variety=True)
-                for seed, size in banks.items()
-            ]
-            sounds = [sound for part, _ in parts for sound in part]
-            mixer = Mixer(sounds, (*LABELS, ANY), SPEC)
-            torch.manual_seed(0)
-            module = BottleneckNet(DEFAULT_TRUNK, len(mixer.labels), dropout=0.2)
-            lessons = [lesson for _, part in parts for lesson in part]
-            distillation = DistillationLoss(lessons, sounds)
-            if start_from:
-                saved = torch.load(self._work / f"{start_from}.pt", "cpu", weights_only=True)
-                # The labels and recordings to be told apart differ between the stages.
-                kept = {
-                    key: value
-                    for key, value in saved["modules"].items()
-                    if "namer" not in key and "prints" not in key
-                }
-                torch.nn.ModuleList([module, distillation]).load_state_dict(kept, strict=False)
-            schedule = replace(schedule, n_steps=self.scaled(schedule.n_steps), scene=_SCENE)
-            fit_net(module, distillation, mixer, schedule, self._work / f"{name}.pt")
-            net, plan = module.export(), replace(_SCENE, target_share=0.6)
-            negatives = collect_negatives(net, sounds, self.scaled(950))
-            save_negatives(negatives, net, self._work / f"{name}-negatives.npz")
-            model = add_forests(net, mixer, plan, self.scaled(900), seed=5)
-            save_model(replace(model, patterns=PATTERNS), path)
+        if path.exists():
+            return load_model(path)
+        annotated = AnnotatedSounds([], [])
+        for seed, count in per_label_by_seed.items():
+            part = self.sounds(f"{name}-{seed}", clips, seed=seed, per_label=count, variety=True)
+            annotated.sounds.extend(part.sounds)
+            annotated.teacher_outputs.extend(part.teacher_outputs)
+        mixer = Mixer(annotated.sounds, (*LABELS, ANY), SPEC)
+        net = self._fit_net(name, annotated, mixer, schedule, start_from)
+        negatives = collect_negatives(net, annotated.sounds, self.scaled(_N_NEGATIVE_SCENES))
+        save_negatives(negatives, net, self.negatives_path(name))
+        model = add_forests(net, mixer, _FOREST_SCENE, self.scaled(_N_FOREST_SCENES), seed=5)
+        save_model(replace(model, patterns=PATTERNS), path)
         return load_model(path)
+
+    def negatives_path(self, name: str) -> Path:
+        return self._work / f"{name}-negatives.npz"
+
+    def _fit_net(
+        self,
+        name: str,
+        annotated: AnnotatedSounds,
+        mixer: Mixer,
+        schedule: Schedule,
+        start_from: str,
+    ) -> Net:
+        torch.manual_seed(0)
+        net = BottleneckNet(DEFAULT_TRUNK, len(mixer.labels), dropout=0.2)
+        distillation = DistillationLoss(annotated)
+        if start_from:
+            saved = torch.load(self._work / f"{start_from}.pt", "cpu", weights_only=True)
+            modules = torch.nn.ModuleList([net, distillation])
+            modules.load_state_dict(transferable(saved["modules"]), strict=False)
+        schedule = replace(schedule, n_steps=self.scaled(schedule.n_steps), scene=_NET_SCENE)
+        fit_net(net, distillation, mixer, schedule, self._work / f"{name}.pt")
+        return net.export()
 
 
 def main() -> None:
@@ -103,18 +121,20 @@ def main() -> None:
     recipe = Recipe(arguments.yamnet, arguments.work, arguments.scale)
 
     training, validation = split(read_clips(arguments.data))
-    trial = recipe.model("trial", training, {3: 600, 4: 750}, Schedule(9000, learning_rate=5e-3))
+    holdout_schedule = Schedule(n_steps=9000, learning_rate=5e-3)
+    holdout = recipe.model(_HOLDOUT, training, {3: 600, 4: 750}, holdout_schedule)
     # Recordings of the targets are too scarce to leave any out of the model that ships.
-    everything = training + [clip for clip in validation if clip.label in LABELS]
-    final = recipe.model(
-        "final", everything, {10: 850, 11: 850}, Schedule(32000), start_from="trial"
-    )
-    plain, _ = recipe.bank("validation", validation, 2, 100, variety=False)
-    varied, _ = recipe.bank("validation-varied", validation, 3, 150, variety=True)
-    model = calibrate(final, trial, plain, varied, recipe.scaled(200))
-    about = {"summary": _SUMMARY, "credits": write_credits(everything)}
+    final_clips = training + [clip for clip in validation if clip.label in LABELS]
+    final_schedule = Schedule(n_steps=32000)
+    final = recipe.model(_FINAL, final_clips, {10: 850, 11: 850}, final_schedule, _HOLDOUT)
+
+    plain = recipe.sounds("validation", validation, seed=2, per_label=100, variety=False)
+    varied = recipe.sounds("validation-varied", validation, seed=3, per_label=150, variety=True)
+    minutes = recipe.scaled(_CALIBRATION_MINUTES)
+    model = calibrate(final, holdout, plain.sounds, varied.sounds, minutes)
+    about = {"summary": _SUMMARY, "credits": write_credits(final_clips)}
     save_model(replace(model, about=about), arguments.output)
-    shutil.copy(arguments.work / "final-negatives.npz", arguments.output.with_name(PATH.name))
+    shutil.copy(recipe.negatives_path(_FINAL), arguments.output.with_name(PATH.name))
 
 
 if __name__ == "__main__":

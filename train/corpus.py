@@ -10,21 +10,42 @@ from pathlib import Path
 import numpy as np
 
 LABELS = (
-    "alarm", "applause", "baby_cry", "cat_meow", "cough", "dog_bark", "footsteps", "glass_break",
-    "keyboard", "knock", "laugh", "siren", "sneeze", "snore", "speech",
-)  # fmt: skip
+    "alarm",
+    "applause",
+    "baby_cry",
+    "cat_meow",
+    "cough",
+    "dog_bark",
+    "footsteps",
+    "glass_break",
+    "keyboard",
+    "knock",
+    "laugh",
+    "siren",
+    "sneeze",
+    "snore",
+    "speech",
+)
 # No net ever trains on these, so they can measure how well new sounds are taught.
 UNTAUGHT = ("can_opening", "church_bells", "crow", "hand_saw", "toilet_flush")
 _SYNONYMS = {"laughter": "laugh", "phone": "phone_ring"}
 # One whole data set, and one whole home, stand for recordings unlike any in training.
-_HELD_OUT_DATASET, _HELD_OUT_HOME = "DCASE 2016 Task 2", "jarbas"
+_HELD_OUT_DATASET = "DCASE 2016 Task 2"
+_HELD_OUT_HOME = "jarbas"
 _HELD_OUT_SHARE = 0.2
 # All of such a set's clips share one kind of microphone or one room.
 _NARROW_DATASETS = ("Donate-a-cry", "DCASE 2016 Task 2")
+# A data set is drawn from no more often than one with this many recordings.
+_MAX_GROUPS = 60
+_MAX_NARROW_GROUPS = 8
+# A clip's weight falls with this power of the number of clips from its recording.
+_GROUP_SIZE_POWER = 0.7
 
 
 @dataclass(frozen=True)
 class Clip:
+    """Clips of one recording, speaker or room share a group."""
+
     path: Path
     label: str
     seconds: float
@@ -43,8 +64,17 @@ def read_clips(data: Path) -> list[Clip]:
     for row in rows:
         path = data / row["path"]
         label = _SYNONYMS.get(path.parent.name, path.parent.name)
-        credit = (row[key] for key in ("group", "dataset", "author", "licence", "source"))
-        clips.append(Clip(path, label, float(row["seconds"]), *credit))
+        clip = Clip(
+            path=path,
+            label=label,
+            seconds=float(row["seconds"]),
+            group=row["group"],
+            dataset=row["dataset"],
+            author=row["author"],
+            licence=row["licence"],
+            source=row["source"],
+        )
+        clips.append(clip)
     return clips
 
 
@@ -60,20 +90,20 @@ def split(clips: Sequence[Clip]) -> tuple[list[Clip], list[Clip]]:
     training: list[Clip] = []
     validation: list[Clip] = []
     for clip in clips:
-        is_held = clip.group in held or clip.dataset == _HELD_OUT_DATASET or clip.label in UNTAUGHT
-        (validation if is_held else training).append(clip)
+        if clip.group in held or clip.dataset == _HELD_OUT_DATASET or clip.label in UNTAUGHT:
+            validation.append(clip)
+        else:
+            training.append(clip)
     return training, validation
 
 
-def balance(clips: Sequence[Clip]) -> np.ndarray:
+def draw_probabilities(clips: Sequence[Clip]) -> np.ndarray:
     """Probabilities under which no data set, and no recording within it, swamps the others."""
-    per_group = Counter((clip.dataset, clip.group) for clip in clips)
-    per_dataset = Counter(dataset for dataset, _ in per_group)
-    weights = np.array(
-        [
-            min(1, (8 if clip.dataset in _NARROW_DATASETS else 60) / per_dataset[clip.dataset])
-            / per_group[clip.dataset, clip.group] ** 0.7
-            for clip in clips
-        ]
-    )
+    n_clips = Counter((clip.dataset, clip.group) for clip in clips)
+    n_groups = Counter(dataset for dataset, _ in n_clips)
+    weights = np.empty(len(clips))
+    for i, clip in enumerate(clips):
+        max_groups = _MAX_NARROW_GROUPS if clip.dataset in _NARROW_DATASETS else _MAX_GROUPS
+        dataset_weight = min(1, max_groups / n_groups[clip.dataset])
+        weights[i] = dataset_weight / n_clips[clip.dataset, clip.group] ** _GROUP_SIZE_POWER
     return weights / weights.sum()

@@ -1,6 +1,5 @@
-"""Banks of sounds on disk, so that a recipe can resume."""
+"""Annotated sounds on disk, so that a recipe can resume."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,33 +7,41 @@ import numpy as np
 from aedstream.safe_files import replacing
 from aedstream.training.data.sounds import Sound
 
+from .teacher import AnnotatedSounds
 
-def save_bank(path: Path, sounds: Sequence[Sound], lessons: Sequence[np.ndarray]) -> None:
+# Work folders hold the teacher's outputs under this key.
+_TEACHER_KEY = "lessons"
+
+
+def save_sounds(path: Path, annotated: AnnotatedSounds) -> None:
+    """Arrays are joined end to end. sizes (sound, 3) has the lengths that cut them apart again."""
+    sounds = annotated.sounds
+    sizes = []
+    for sound, outputs in zip(sounds, annotated.teacher_outputs, strict=True):
+        sizes.append((sound.samples.size, sound.sounding.size, len(outputs)))
+    arrays = {
+        "samples": np.concatenate([sound.samples for sound in sounds]),
+        "sounding": np.concatenate([sound.sounding for sound in sounds]),
+        _TEACHER_KEY: np.concatenate(annotated.teacher_outputs),
+        "sizes": np.array(sizes),
+        "rms": np.array([sound.rms for sound in sounds]),
+        "labels": np.array([sound.label for sound in sounds]),
+        "unsure": np.array([" ".join(sound.unsure) for sound in sounds]),
+        "origins": np.array([sound.origin for sound in sounds]),
+    }
     with replacing(path) as partial:
-        np.savez(
-            partial,
-            samples=np.concatenate([sound.samples for sound in sounds]),
-            sounding=np.concatenate([sound.sounding for sound in sounds]),
-            lessons=np.concatenate(lessons),
-            sizes=[
-                (s.samples.size, s.sounding.size, len(rows))
-                for s, rows in zip(sounds, lessons, strict=True)
-            ],
-            rms=[sound.rms for sound in sounds],
-            labels=[sound.label for sound in sounds],
-            unsure=[" ".join(sound.unsure) for sound in sounds],
-            origins=[sound.origin for sound in sounds],
-        )
+        np.savez(partial, allow_pickle=False, **arrays)
 
 
-def load_bank(path: Path) -> tuple[list[Sound], list[np.ndarray]]:
-    with np.load(path) as bank:
-        ends = bank["sizes"].cumsum(axis=0)[:-1].T
-        samples, sounding, lessons = (
-            np.split(bank[name], cuts)
-            for name, cuts in zip(("samples", "sounding", "lessons"), ends, strict=True)
-        )
-        unsure = [tuple(labels.split()) for labels in bank["unsure"].tolist()]
-        rms, labels, origins = (bank[name].tolist() for name in ("rms", "labels", "origins"))
-    fields = samples, sounding, rms, labels, unsure, origins
-    return [Sound(*values) for values in zip(*fields, strict=True)], lessons
+def load_sounds(path: Path) -> AnnotatedSounds:
+    with np.load(path) as arrays:
+        sample_cuts, hop_cuts, window_cuts = arrays["sizes"].cumsum(axis=0)[:-1].T
+        samples = np.split(arrays["samples"], sample_cuts)
+        sounding = np.split(arrays["sounding"], hop_cuts)
+        teacher_outputs = np.split(arrays[_TEACHER_KEY], window_cuts)
+        rms = arrays["rms"].tolist()
+        labels = arrays["labels"].tolist()
+        unsure = [tuple(joined.split()) for joined in arrays["unsure"].tolist()]
+        origins = arrays["origins"].tolist()
+    sounds = list(map(Sound, samples, sounding, rms, labels, unsure, origins))
+    return AnnotatedSounds(sounds, teacher_outputs)

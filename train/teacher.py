@@ -1,49 +1,58 @@
-"""YAMNet, as a teacher in training and as the peer in benchmarks."""
+"""Runs YAMNet on each sound, to mark unsure classes and to give the net targets to distil."""
 
-import json
-import warnings
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-from ai_edge_litert.interpreter import Interpreter
+from tqdm import tqdm
 
-WINDOW_SAMPLES = 15600
-_INPUT, _EMBEDDING, _LOGITS, _SCORES = 0, 115, 118, 120
+from aedstream.training.data.sounds import Sound
+
+from .sound_maker import FULL_SCALE, SPEC
+from .yamnet import WINDOW_SAMPLES, Yamnet
+
+# YAMNet's usual 0.48 s between windows.
+TEACHER_HOP_FRAMES = 48
+# It is given each sound at this peak, over noise of this level.
+_PEAK = 0.3
+_NOISE_RMS = 1e-4
+_DETECTED_SCORE = 0.5
+# Nobody labelled what is in these, so they are not trusted to lack a sound that YAMNet detects.
+_UNLABELLED = ("household", "other", "ambience", "music", "background", "warped")
+# Any other clip may have speech in it, but in these the voice is the labelled sound.
+_VOCAL = ("baby_cry", "laugh", "cough", "sneeze")
 
 
-class Yamnet:
-    """folder holds yamnet.tflite, and classes.json, which maps sets of labels to its classes."""
+class AnnotatedSounds(NamedTuple):
+    """For each sound, teacher_outputs has Yamnet.embedding_and_logits, shaped (window, value)."""
 
-    def __init__(self, folder: Path, labels: str = "home", *, teaching: bool = True) -> None:
-        with warnings.catch_warnings(action="ignore"):
-            self._interpreter = Interpreter(
-                str(folder / "yamnet.tflite"),
-                num_threads=1,
-                experimental_preserve_all_tensors=teaching,
-            )
-        self._interpreter.allocate_tensors()
-        self.classes: dict[str, list[int]] = json.loads((folder / "classes.json").read_text())[
-            labels
-        ]
-        self._indices = np.concatenate(list(self.classes.values()))
-        self._starts = np.cumsum([0, *map(len, self.classes.values())])[:-1]
-        details = {tensor["index"]: tensor for tensor in self._interpreter.get_tensor_details()}
-        self._quantisation = {
-            index: details[index]["quantization"] for index in (_EMBEDDING, _LOGITS)
-        }
+    sounds: list[Sound]
+    teacher_outputs: list[np.ndarray]
 
-    def scores(self, window: np.ndarray) -> dict[str, float]:
-        """Run one window, and return each of our labels' scores."""
-        self._interpreter.set_tensor(_INPUT, window.astype(np.float32, copy=False))
-        self._interpreter.invoke()
-        scores = self._interpreter.get_tensor(_SCORES)[0]
-        best = np.maximum.reduceat(scores[self._indices], self._starts)
-        return dict(zip(self.classes, best.tolist(), strict=True))
 
-    def lesson(self) -> np.ndarray:
-        """The last window's 1,024 embedding values, followed by its 521 logits."""
-        parts = [
-            (self._interpreter.get_tensor(index).ravel().astype(np.float32) - zero) * scale
-            for index, (scale, zero) in self._quantisation.items()
-        ]
-        return np.concatenate(parts).astype(np.float16)
+def annotate(sounds: Sequence[Sound], yamnet: Yamnet) -> AnnotatedSounds:
+    rng = np.random.default_rng(0)
+    hop = TEACHER_HOP_FRAMES * SPEC.hop_samples
+    annotated = AnnotatedSounds([], [])
+    for sound in tqdm(sounds, "teacher", mininterval=5):
+        samples = np.pad(sound.samples * np.float32(_PEAK / FULL_SCALE), (hop // 4, WINDOW_SAMPLES))
+        samples += rng.standard_normal(samples.size, np.float32) * _NOISE_RMS
+        detected = set()
+        outputs = []
+        for start in range(0, max(1, sound.samples.size - hop), hop):
+            scores = yamnet.scores(samples[start : start + WINDOW_SAMPLES])
+            detected |= {label for label, score in scores.items() if score > _DETECTED_SCORE}
+            outputs.append(yamnet.embedding_and_logits())
+        annotated.sounds.append(replace(sound, unsure=_unsure_classes(sound.label, detected)))
+        annotated.teacher_outputs.append(np.array(outputs))
+    return annotated
+
+
+def _unsure_classes(label: str, detected: set[str]) -> tuple[str, ...]:
+    others = detected - {label}
+    if label in _UNLABELLED:
+        return tuple(sorted(others))
+    if "speech" in others and label not in _VOCAL:
+        return ("speech",)
+    return ()

@@ -1,7 +1,8 @@
 """The systems that the papers compare theirs with. Each stands in for a model's forests."""
 
+import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -19,58 +20,101 @@ from aedstream.training.fit.tree_layout import compile_forest, constant
 from aedstream.training.papers.xia import XiaSystem
 from aedstream.training.papers.yu import YuSystem, new_forest
 
+# An SVM trains on at most this many rows, evenly spaced.
 _SVM_ROWS = 4000
 # Neither a regressor nor an SVM gives a probability, so all their votes weigh the same.
 _VOTE = 0.2
-_NET_STEPS, _NET_ROWS = 1500, 128
+# The CNN trains for this many steps, and the MLP for four times as many.
+_NET_STEPS = 1500
+_BATCH_ROWS = 128
+_LEARNING_RATE = 2e-3
+_POSITIVE_WEIGHT = 3.0
+_DROPOUT = 0.2
+_HIDDEN_UNITS = 50
+_MLP_FRAMES = 5
+
+
+class XiaEstimators(NamedTuple):
+    """onset and offset have one for each class."""
+
+    background: Any
+    category: Any
+    onset: Sequence[Any]
+    offset: Sequence[Any]
+
+
+def name_estimators(fitted: Sequence[Any]) -> XiaEstimators:
+    """From the list that XiaSystem.fit_all and XiaSystem.forests give."""
+    background, category, *localisers = fitted
+    n_classes = len(localisers) // 2
+    return XiaEstimators(background, category, localisers[:n_classes], localisers[n_classes:])
 
 
 class _Executor:
-    def __init__(self, vote: Callable[[np.ndarray], Sequence[np.ndarray]]) -> None:
-        self._vote = vote
+    """Runs score, from rows (step, column) to scores without a stream axis, on one stream."""
+
+    def __init__(self, score: Callable[[np.ndarray], ForestScores]) -> None:
+        self._score = score
 
     def push(self, rows: np.ndarray) -> ForestScores:
-        return ForestScores(*(part.astype(np.float32)[None] for part in self._vote(rows[0])))
+        scores = self._score(rows[0])
+        return ForestScores(*(part.astype(np.float32)[None] for part in scores))
 
 
-def _xia_backend(system: XiaSystem, fitted: Sequence[Any]) -> ForestBackend:
-    """fitted is in the order of XiaSystem.fit_all."""
-    background, category, *localisers = fitted
-    n, n_distances = len(system.labels), len(system.edges)
+def _as_backend(score: Callable[[np.ndarray], ForestScores]) -> ForestBackend:
+    """A backend that ignores the forests that it is given."""
+    return lambda *_, **__: _Executor(score)
 
-    def vote(rows: np.ndarray) -> Sequence[np.ndarray]:
+
+def _xia_backend(system: XiaSystem, estimators: XiaEstimators) -> ForestBackend:
+    n_classes = len(system.labels)
+
+    def votes(localisers: Sequence[Any], rows: np.ndarray, is_winner: np.ndarray) -> np.ndarray:
+        """Shaped (step, class, distance). Each step's winner votes for one distance."""
+        cast = np.zeros((len(rows), n_classes, len(system.edges)))
+        for c, localiser in enumerate(localisers):
+            steps = np.flatnonzero(is_winner[:, c])
+            if steps.size:
+                distances = localiser.predict(rows[np.ix_(steps, system.localising[c])])
+                cast[steps, c, np.round(distances).astype(int)] = _VOTE
+        return cast
+
+    def score(rows: np.ndarray) -> ForestScores:
         acoustic = rows[:, system.acoustic]
-        winners = np.where(background.predict(acoustic), category.predict(acoustic), -1)
-        ballots = np.zeros((2, len(rows), n, n_distances))
-        for index, localiser in enumerate(localisers):
-            side, c = divmod(index, n)
-            if (own := np.flatnonzero(winners == c)).size:
-                distances = localiser.predict(rows[np.ix_(own, system.localising[c])])
-                ballots[side, own, c, np.round(distances).astype(int)] = _VOTE
-        return winners[:, None] == np.arange(n), *ballots
+        is_event = estimators.background.predict(acoustic)
+        winners = np.where(is_event, estimators.category.predict(acoustic), -1)
+        is_winner = winners[:, None] == np.arange(n_classes)
+        onset = votes(estimators.onset, rows, is_winner)
+        offset = votes(estimators.offset, rows, is_winner)
+        return ForestScores(is_winner, onset, offset)
 
-    return lambda *_, **__: _Executor(vote)
+    return _as_backend(score)
 
 
 def regression_forests(system: XiaSystem) -> ForestBackend:
     settings = system.settings
 
     def fit(rows: np.ndarray, answers: np.ndarray) -> RandomForestRegressor:
-        limits = {"max_depth": settings.depth, "min_samples_leaf": settings.min_leaf}
         forest = RandomForestRegressor(
-            settings.trees, max_features="sqrt", random_state=0, **limits
+            settings.trees,
+            max_depth=settings.depth,
+            min_samples_leaf=settings.min_leaf,
+            max_features="sqrt",
+            random_state=0,
         )
         return forest.fit(rows, answers)
 
-    return _xia_backend(system, [*system.forests[:2], *system.fit_localisers(fit)])
+    forests = name_estimators(system.forests)
+    fitted = [forests.background, forests.category, *system.fit_localisers(fit)]
+    return _xia_backend(system, name_estimators(fitted))
 
 
 def support_vectors(system: XiaSystem) -> ForestBackend:
     def fit(rows: np.ndarray, answers: np.ndarray) -> Any:
-        every = -(-len(rows) // _SVM_ROWS)
-        return make_pipeline(StandardScaler(), SVC(C=3)).fit(rows[::every], answers[::every])
+        stride = math.ceil(len(rows) / _SVM_ROWS)
+        return make_pipeline(StandardScaler(), SVC(C=3)).fit(rows[::stride], answers[::stride])
 
-    return _xia_backend(system, system.fit_all(fit))
+    return _xia_backend(system, name_estimators(system.fit_all(fit)))
 
 
 def plain_forests(system: YuSystem, seed: int) -> Model:
@@ -83,45 +127,76 @@ def plain_forests(system: YuSystem, seed: int) -> Model:
     return system.assemble(forests)
 
 
-def network(system: YuSystem, kind: str, seed: int) -> tuple[Model, ForestBackend]:
+class _YuNet(nn.Module):
     """mlp has two layers of 50 over 5 frames of log-mel; cnn has two convolutions and two dense."""
-    torch.manual_seed(seed)
-    n, frames, settings = len(system.labels), system.frames, system.settings
-    shape = settings.stacked_frames, settings.bands, 2
-    mean, spread = (f(frames.values, axis=0).reshape(shape[1:]) for f in (np.mean, np.std))
-    middle = shape[0] - 1 - shape[0] // 2
-    dense = [nn.ReLU(), nn.Dropout(0.2)]
-    module = nn.Sequential(
-        *(
-            [nn.Flatten(), nn.Linear(5 * shape[1], 50), *dense, nn.Linear(50, 50)]
-            if kind == "mlp"
-            else [
-                *(nn.Conv2d(2, 16, 5, 2), nn.ReLU(), nn.Conv2d(16, 32, 3), nn.ReLU()),
-                *(nn.MaxPool2d((4, 2)), nn.Flatten(), nn.LazyLinear(50)),
+
+    def __init__(self, system: YuSystem, kind: str) -> None:
+        super().__init__()
+        self._kind = kind
+        self._n_frames = system.settings.stacked_frames
+        n_bands = system.settings.bands
+        # Both are (band, channel). The first channel is the log-mel itself.
+        self._mean = system.frames.values.mean(axis=0).reshape(n_bands, 2)
+        self._spread = system.frames.values.std(axis=0).reshape(n_bands, 2)
+        if kind == "mlp":
+            layers = [
+                nn.Flatten(),
+                nn.Linear(_MLP_FRAMES * n_bands, _HIDDEN_UNITS),
+                nn.ReLU(),
+                nn.Dropout(_DROPOUT),
+                nn.Linear(_HIDDEN_UNITS, _HIDDEN_UNITS),
             ]
-        ),
-        *dense,
-        nn.Linear(50, n),
-    )
+        else:
+            layers = [
+                nn.Conv2d(2, 16, kernel_size=5, stride=2),
+                nn.ReLU(),
+                nn.Conv2d(16, 32, kernel_size=3),
+                nn.ReLU(),
+                nn.MaxPool2d((4, 2)),
+                nn.Flatten(),
+                nn.LazyLinear(_HIDDEN_UNITS),
+            ]
+        last = nn.Linear(_HIDDEN_UNITS, len(system.labels))
+        self.layers = nn.Sequential(*layers, nn.ReLU(), nn.Dropout(_DROPOUT), last)
 
-    def logits(rows: np.ndarray) -> torch.Tensor:
-        windows = torch.from_numpy((rows.reshape(-1, *shape) - mean) / spread)
-        near = windows[:, middle - 2 : middle + 3, :, 0]
-        return module(near if kind == "mlp" else windows.permute(0, 3, 1, 2))
+    def forward(self, rows: np.ndarray) -> torch.Tensor:
+        """Return logits (row, class)."""
+        # (row, frame, band, channel)
+        unscaled = rows.reshape(-1, self._n_frames, *self._mean.shape)
+        windows = torch.from_numpy((unscaled - self._mean) / self._spread)
+        if self._kind == "mlp":
+            first = (self._n_frames - 1) // 2 - _MLP_FRAMES // 2
+            return self.layers(windows[:, first : first + _MLP_FRAMES, :, 0])
+        return self.layers(windows.permute(0, 3, 1, 2))
 
-    logits(frames.around(np.arange(2), shape[0]))
-    rng, optimiser = np.random.default_rng(seed), torch.optim.Adam(module.parameters(), 2e-3)
-    for _ in range(_NET_STEPS * (4 if kind == "mlp" else 1)):
-        batch = rng.integers(len(frames), size=_NET_ROWS)
+
+def _fit_network(system: YuSystem, kind: str, seed: int) -> _YuNet:
+    torch.manual_seed(seed)
+    rng = np.random.default_rng(seed)
+    frames = system.frames
+    n_stacked = system.settings.stacked_frames
+    net = _YuNet(system, kind)
+    net(frames.around(np.arange(2), n_stacked))  # gives the lazy layer its weights
+    optimiser = torch.optim.Adam(net.parameters(), _LEARNING_RATE)
+    loss = nn.BCEWithLogitsLoss(pos_weight=torch.tensor(_POSITIVE_WEIGHT))
+    n_steps = 4 * _NET_STEPS if kind == "mlp" else _NET_STEPS
+    for _ in range(n_steps):
+        batch = rng.integers(len(frames), size=_BATCH_ROWS)
         answers = torch.from_numpy(frames.active[batch]).float()
         optimiser.zero_grad()
-        nn.functional.binary_cross_entropy_with_logits(
-            logits(frames.around(batch, shape[0])), answers, pos_weight=torch.tensor(3.0)
-        ).backward()
+        loss(net(frames.around(batch, n_stacked)), answers).backward()
         optimiser.step()
-    module.eval().requires_grad_(False)
+    return net.eval().requires_grad_(False)
 
-    def vote(rows: np.ndarray) -> Sequence[np.ndarray]:
-        return logits(rows).sigmoid().numpy(), *np.zeros((2, len(rows), n, 0))
 
-    return system.assemble([constant(np.ones(1), 1)] * (n + 1)), lambda *_, **__: _Executor(vote)
+def network(system: YuSystem, kind: str, seed: int) -> tuple[Model, ForestBackend]:
+    """Return a model whose forests are placeholders, and the net to run instead of them."""
+    net = _fit_network(system, kind, seed)
+    n_classes = len(system.labels)
+
+    def score(rows: np.ndarray) -> ForestScores:
+        no_votes = np.zeros((len(rows), n_classes, 0))
+        return ForestScores(net(rows).sigmoid().numpy(), no_votes, no_votes)
+
+    placeholders = [constant(np.ones(1), 1)] * (1 + n_classes)
+    return system.assemble(placeholders), _as_backend(score)
