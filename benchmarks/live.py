@@ -19,7 +19,7 @@ from scipy import signal
 
 from aedstream.daemon.config import load_config
 from aedstream.detector.sensitivity import EAGER_SENSITIVITY
-from aedstream.evaluation.bench import run_trial
+from aedstream.evaluation.bench import time_live_streams
 from aedstream.labels.spans import Span
 from aedstream.sources.files import write_clip
 from aedstream.sources.microphone import Microphone
@@ -215,7 +215,7 @@ def report_side_by_side(
 def report_alone(path: Path, device: str, sink: str, seconds: float) -> None:
     player = play(path, sink)
     config = load_config(None, {"sensitivity": 0.9})
-    timings = run_trial(config, lambda _: Microphone(device, RATE_HZ, BLOCK_S), 1, seconds)
+    timings = time_live_streams(config, lambda _: Microphone(device, RATE_HZ, BLOCK_S), 1, seconds)
     player.kill()
     rows = []
     for name, times_ms in (

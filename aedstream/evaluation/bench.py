@@ -93,7 +93,7 @@ def measure(
     config = _daemon_config(settings)
     make_source = partial(_play_in_a_loop, _cut_into_steps(samples, step_samples), rate_hz)
     logging.getLogger("aedstream.daemon").setLevel(logging.ERROR)
-    alone = run_trial(config, make_source, 1, seconds)
+    alone = time_live_streams(config, make_source, 1, seconds)
     try_load = partial(_try_load, config, make_source, seconds)
     block_us = 1e6 * step_samples / rate_hz
     if n_streams:
@@ -192,7 +192,7 @@ def _play_in_a_loop(steps: np.ndarray, rate_hz: int, start_share: float) -> Sour
 
 def _try_load(config: Config, make_source: SourceMaker, seconds: float, n_streams: int) -> _Load:
     log.info("trying %d streams", n_streams)
-    timings = run_trial(config, make_source, n_streams, seconds)
+    timings = time_live_streams(config, make_source, n_streams, seconds)
     delays_ms = timings.blocks_ms + timings.events_ms
     if not delays_ms:  # not one block was finished in all that time
         delays_ms = [1000 * seconds]
@@ -273,7 +273,7 @@ def _time_events(events: Subscription, outputs: _TimedOutputs, seconds: float) -
     return events_ms
 
 
-def run_trial(
+def time_live_streams(
     config: Config, make_source: SourceMaker, n_streams: int, seconds: float
 ) -> LiveTimings:
     """Run a daemon on n_streams copies of config's first source, and time it for seconds."""

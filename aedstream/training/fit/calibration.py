@@ -7,7 +7,7 @@ Thresholds here are in log-odds. calibrate chooses each class's in three steps:
 3. If there is a budget of false alarms, raise the threshold to meet it. Stop early if that would
    lose most of the class's recall.
 
-That is for users' models. The built-in one goes by its budget alone: see train/fit_model.py.
+That is for users' models. The built-in one goes by its budget alone: see train/calibration.py.
 """
 
 from dataclasses import replace
