@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from collections.abc import Mapping
 from contextlib import suppress
 
 from aiohttp import web
@@ -41,10 +42,10 @@ class LiveFeed:
 
     def send(self, message: wire.Message) -> None:
         if self._pages:
-            self._loop.call_soon_threadsafe(self.broadcast, "message", wire.as_plain(message))
+            self._loop.call_soon_threadsafe(self.broadcast, {"message": wire.as_plain(message)})
 
-    def broadcast(self, kind: str, body: object) -> None:
-        text = json.dumps({kind: body})
+    def broadcast(self, update: Mapping[str, object]) -> None:
+        text = json.dumps(update)
         for queue in self._pages.values():
             if queue.full():
                 self.dropped += 1
@@ -73,8 +74,14 @@ class LiveFeed:
         try:
             while self._pages:
                 self._follow_detectors()
-                self.broadcast("pictures", self._pictures())
-                self.broadcast("doubts", self._doubts())
+                store = self._daemon.outputs.store
+                self.broadcast(
+                    {
+                        "pictures": self._pictures(),
+                        "doubts": self._doubts(),
+                        "stored": f"{store.id} {store.position}" if store else None,
+                    }
+                )
                 await asyncio.sleep(_REDRAW_S)
         finally:
             self._watch({})
@@ -86,7 +93,7 @@ class LiveFeed:
         watched = {name: maker.detector for name, maker in self._makers.items()}
         if current != watched:
             self._watch(current)
-            self.broadcast("changed", True)
+            self.broadcast({"changed": True})
 
     def _pictures(self) -> dict[str, object]:
         pictures: dict[str, object] = {}

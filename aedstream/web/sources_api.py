@@ -53,5 +53,5 @@ class SourcesApi:
         if body.label != "*":  # which would replace every label's
             sensitivity = listener.sensitivity | sensitivity
         await asyncio.to_thread(listener.set_sensitivity, sensitivity)
-        self._feed.broadcast("changed", True)
+        self._feed.broadcast({"changed": True})
         return web.json_response({})

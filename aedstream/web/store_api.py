@@ -105,7 +105,7 @@ class StoreApi:
         async with self._verdict_lock:
             await asyncio.to_thread(self._corrections.set_verdict, event, body.verdict, label)
             await asyncio.to_thread(self._history.set_verdict, event["number"], verdict)
-        self._feed.broadcast("training", True)
+        self._feed.broadcast({"training": True})
         return web.json_response({"verdict": verdict})
 
     async def _add_example(self, request: web.Request) -> web.Response:
@@ -113,7 +113,7 @@ class StoreApi:
         listener = find_listener(self._daemon, body.source)
         samples, rate_hz = await asyncio.to_thread(listener.last, body.seconds)
         await asyncio.to_thread(self._corrections.add_example, body.label, samples, rate_hz)
-        self._feed.broadcast("training", True)
+        self._feed.broadcast({"training": True})
         return web.json_response({})
 
     async def _training(self, _request: web.Request) -> web.Response:
@@ -127,10 +127,10 @@ class StoreApi:
         if not self._retrainer.running:
             self._retrainer.running = True
             self._retraining = asyncio.create_task(self._retrainer.retrain())
-            self._retraining.add_done_callback(lambda _: self._feed.broadcast("training", True))
+            self._retraining.add_done_callback(lambda _: self._feed.broadcast({"training": True}))
         return await self._training(request)
 
     async def _undo(self, request: web.Request) -> web.Response:
         await self._retrainer.undo()
-        self._feed.broadcast("training", True)
+        self._feed.broadcast({"training": True})
         return await self._training(request)

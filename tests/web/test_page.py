@@ -1,6 +1,8 @@
 """The page in Chromium, at a phone's size, against a real daemon."""
 
 import os
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 from playwright.sync_api import expect
@@ -57,6 +59,19 @@ def test_a_page_that_opens_after_a_warning_was_cut_off_says_so(served, page):
     hall.subscriber.until(phase="end", reason="lost")
     page.goto(hall.url)
     expect(page.get_by_role("alert")).to_have_text("hall is lost, smoke alarm was cut off (lost)")
+
+
+def test_an_event_is_listed_however_late_the_store_commits_it(served, page, tmp_path):
+    hall = served()
+    page.goto(hall.url)
+    expect(page.get_by_role("alert")).to_have_text("Listening")
+    with closing(sqlite3.connect(tmp_path / "store" / "events.sqlite")) as database:
+        database.execute("BEGIN IMMEDIATE")
+        hall.start_siren()
+        hall.stop_siren()
+        expect(page.get_by_role("alert")).to_contain_text("Last: siren")
+        expect(page.locator("#events li")).to_have_count(0)
+    expect(page.get_by_role("button", name="Wrong", disabled=False)).to_have_count(1)
 
 
 def test_correcting_teaching_retraining_and_undoing(served, page, tmp_path):

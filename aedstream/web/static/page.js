@@ -6,8 +6,8 @@ import { SourceCard } from "./source.js";
 import { refreshTeaching } from "./teaching.js";
 
 const RETRY_MS = 1000;
-// The history is read this long after an event, so that the store has committed it.
-const COMMIT_MS = 400;
+// However many events come, the history is read no more often than this.
+const HISTORY_MS = 300;
 // The alert changes with time too, when no update comes.
 const ALERT_CHECK_MS = 500;
 const VIBRATION_MS = [200, 100, 200];
@@ -16,6 +16,8 @@ const VIBRATION_MS = [200, 100, 200];
 let cards = new Map();
 let hasStore = false;
 let historyTimer = null;
+// Changes whenever the store has committed an event, which may be well after its message.
+let lastStored = null;
 
 function fillDatalist(selector, names) {
   const options = [...new Set(names)].map((name) => new Option(name));
@@ -49,7 +51,7 @@ function refreshHistorySoon() {
   historyTimer = setTimeout(() => {
     historyTimer = null;
     if (hasStore) refreshHistory();
-  }, COMMIT_MS);
+  }, HISTORY_MS);
 }
 
 function onEvent(event) {
@@ -59,10 +61,9 @@ function onEvent(event) {
   if (event.phase === "start" && navigator.userActivation?.hasBeenActive) {
     navigator.vibrate?.(VIBRATION_MS);
   }
-  refreshHistorySoon();
 }
 
-function onUpdate({ message, pictures = {}, doubts = [], changed, training }) {
+function onUpdate({ message, pictures = {}, doubts = [], stored, changed, training }) {
   noteUpdate();
   if (message?.phase) onEvent(message);
   else if (message) cards.get(message.source)?.onStatus(message);
@@ -71,6 +72,10 @@ function onUpdate({ message, pictures = {}, doubts = [], changed, training }) {
     cards.get(name)?.onPicture(picture);
   }
   showAlert(cards);
+  if (stored && stored !== lastStored) {
+    lastStored = stored;
+    refreshHistorySoon();
+  }
   if (changed) refreshSources();
   if (training) refreshTeaching();
 }
