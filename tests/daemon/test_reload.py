@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 
 from aedstream import AedstreamError
 from aedstream.daemon.config import load_config
+from aedstream.detector.detector import finished
 from aedstream.model.file import save_model
-from tests.helpers import PROJECT
+from tests.helpers import PROJECT, events_in
 
 
 def reload(hall):
@@ -41,7 +42,8 @@ def test_a_new_model_takes_over_an_open_event_and_a_bad_one_is_refused(fed, mode
 
     end = hall.stop_siren()
     assert (end["id"], end["reason"]) == (start["id"], "offset")
-    assert end["onset"] <= start["onset"]
+    undisturbed = finished(events_in(model, hall.sent()))[0]
+    assert end["onset"] == undisturbed.onset
     assert hall.subscriber.events("start") == [start]
 
     renamed = tuple(label.replace("siren", "wail") for label in model.labels)
