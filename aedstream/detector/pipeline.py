@@ -62,6 +62,9 @@ class Pipeline:
             if self._fused is None:
                 self._fused = FusedChain(self._queue, self._chain)
             return self._fused.push(np.ascontiguousarray(samples, np.float32))
+        return self._push_unfused(samples, self.watcher)
+
+    def _push_unfused(self, samples: np.ndarray, watcher: Watcher | None) -> np.ndarray:
         self._fused = None
         block_samples = _MAX_STEPS * self._step_samples
         decisions = []
@@ -69,21 +72,18 @@ class Pipeline:
             block = np.ascontiguousarray(samples[:, start : start + block_samples], np.float32)
             steps = take_steps(self._queue, block)
             if steps.size:
-                decisions.append(self._push_steps(steps))
+                outputs = dict(self._chain.run(steps))
+                decisions.append(self._chain.decisions_in(outputs))
+                if watcher:
+                    watcher(steps, outputs["forests"])
         return in_order(decisions)
-
-    def _push_steps(self, steps: np.ndarray) -> np.ndarray:
-        outputs = dict(self._chain.run(steps))
-        watcher = self.watcher  # another thread may take it away
-        if watcher:
-            watcher(steps, outputs["forests"])
-        return self._chain.decisions_in(outputs)
 
     def flush(self) -> np.ndarray:
         """Decide what is left and reset. The decisions' times may lie past the last sample."""
-        last_decisions = self.push(flush_padding(self._model, self._queue.last))
+        # The padding is no part of the stream, so a watcher is not shown it.
+        padding = flush_padding(self._model, self._queue.last)
+        last_decisions = self._push_unfused(padding, watcher=None)
         self._queue = new_queue(self._step_samples, self._n_streams)
-        self._fused = None
         return in_order([last_decisions, self._chain.flush()])
 
     def can_continue(self, old: "Pipeline") -> bool:

@@ -145,3 +145,12 @@ def test_the_fused_kernel_gives_what_the_stages_do(request, scene, monkeypatch, 
     events = [event for block in np.split(scene, sizes.cumsum()) for event in detector.push(block)]
     assert essence(events + detector.flush()) == essence(expected)
     assert 0 < sum(map(len, fused_decisions)) < len(expected)
+
+
+def test_a_watcher_is_shown_the_stream_and_no_padding(model, scene):
+    detector = Detector(model)
+    shown = []
+    detector.watch(lambda samples, scores: shown.append(samples[0]))
+    detector.push(scene)
+    detector.flush()
+    np.testing.assert_array_equal(np.concatenate(shown), scene)
