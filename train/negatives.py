@@ -30,7 +30,9 @@ def collect_negatives(net: Net, sounds: Sequence[Sound], n_scenes: int) -> Negat
     """The net's embeddings at random steps of busy scenes."""
     rng = np.random.default_rng(6)
     mixer = Mixer(sounds, LABELS, SPEC)
-    trunk = build(FrontendSpec(SPEC, (net.trunk(),)), start_from="nets")
+    frontend = FrontendSpec(SPEC, (net.trunk(),))
+    trunk = build(frontend, start_from="nets")
+    step_frames = frontend.step_frames
     labels = np.array([sound.label for sound in sounds])
     rows = []
     kinds = []
@@ -39,7 +41,6 @@ def collect_negatives(net: Net, sounds: Sequence[Sound], n_scenes: int) -> Negat
         scene = mixer.mix(rng, _BUSY)
         trunk.reset()
         embeddings = trunk.push(imitate_microphones(rng, [scene], SPEC, _BUSY.narrow_share))[0]
-        step_frames = _BUSY.n_frames // len(embeddings)
         steps = rng.choice(len(embeddings), _ROWS_PER_SCENE, replace=False)
         last_frames = (steps + 1) * step_frames - 1
         rows.append(embeddings[steps])

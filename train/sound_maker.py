@@ -15,13 +15,11 @@ from aedstream.model.features import RelativeMelSpec
 from aedstream.sources.files import read_audio
 from aedstream.sources.synthesis import log_uniform
 from aedstream.training.data import synthetic
-from aedstream.training.data.sounds import Sound, alter, cut
+from aedstream.training.data.sounds import FULL_SCALE, Sound, alter, cut
 
 from .corpus import LABELS, Clip, draw_probabilities
 
 SPEC = RelativeMelSpec()
-# Of a Sound's int16 samples.
-FULL_SCALE = 32767
 
 _BACKGROUND_S = 10
 _BACKGROUND_SHARES = {"roomtone": 0.2, "ambience": 0.3, "music": 0.15, "steady": 0.1, "hum": 0.25}

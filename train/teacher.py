@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from tqdm import tqdm
 
-from aedstream.training.data.sounds import Sound
+from aedstream.training.data.sounds import FULL_SCALE, Sound
 
-from .sound_maker import FULL_SCALE, SPEC
+from .sound_maker import SPEC
 from .yamnet import WINDOW_SAMPLES, Yamnet
 
 # YAMNet's usual 0.48 s between windows.

@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from aedstream import Detector
 from aedstream.evaluation.metrics import Scorer
 from aedstream.labels.spans import Span, spans_of
 from aedstream.sources import synthesis
-from tests.helpers import RATE_HZ, write_audio
+from tests.helpers import RATE_HZ, events_in, write_audio
 
 
 def chime(rng):
@@ -53,7 +52,6 @@ def write_clips(folder, makers=MAKERS, n_clips=5, **options):
 def score(model, makers=MAKERS, collar_s=0.2, **options):
     """On sounds that training has not had."""
     samples, spans = recording(np.random.default_rng(99), [*makers] * 8, makers, **options)
-    detector = Detector(model, labels=list(makers))
     scorer = Scorer(collar_s)
-    scorer.add(spans, spans_of(detector.push(samples) + detector.flush()))
+    scorer.add(spans, spans_of(events_in(model, samples, labels=list(makers))))
     return scorer.figures()

@@ -22,7 +22,7 @@ from aedstream.training.papers import xia, yu
 from aedstream.training.papers.belief import pretrain
 from aedstream.training.papers.frames import Corpus
 from aedstream.training.settings import Paper, Xia, Yu, choose_settings
-from tests.helpers import essence, run, write_audio
+from tests.helpers import essence, events_in, run, write_audio
 from tests.training.clips import MAKERS, recording, score, write_clips
 
 SMALL_XIA = {"trees": 5, "hidden": [24], "epochs": 3, "pretraining_epochs": 1}
@@ -44,10 +44,9 @@ def corpus(data):
 
 def assert_it_streams_and_survives_its_file(model, path):
     save_model(model, path)
-    whole = Detector(model)
     pieces = Detector(path)
     events = [e for part in np.split(SAMPLES, [1, 777, 50_000, 50_001]) for e in pieces.push(part)]
-    assert essence(events + pieces.flush()) == essence(whole.push(SAMPLES) + whole.flush()) != []
+    assert essence(events + pieces.flush()) == essence(events_in(model, SAMPLES)) != []
     assert score(model)["segment_f"] > 0.7
 
 
@@ -70,7 +69,7 @@ def test_xia_agrees_with_scikit_learn_and_torch(corpus, tmp_path, preset, more):
     background, category = (f.predict_proba(rows[:, system.acoustic]) for f in system.forests[:2])
     wins = (background[:, 1:] >= 0.5) & (category == category.max(axis=1, keepdims=True))
     np.testing.assert_allclose(scores.probability[0], category * wins, atol=1e-4)
-    for index, fitted in enumerate(system.forests[2:]):
+    for index, fitted in enumerate(system.forests.onset + system.forests.offset):
         side, c = divmod(index, 2)
         expected = fitted.predict_proba(rows[wins[:, c]][:, system.localising[c]])
         cast = scores[1 + side][0, wins[:, c], c]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,7 +17,7 @@ from aedstream.kernels.trees import Forest
 from aedstream.model.forests import ForestScores
 from aedstream.model.model import Model
 from aedstream.training.fit.tree_layout import compile_forest, constant
-from aedstream.training.papers.xia import XiaSystem
+from aedstream.training.papers.xia import XiaEstimators, XiaSystem
 from aedstream.training.papers.yu import YuSystem, new_forest
 
 # An SVM trains on at most this many rows, evenly spaced.
@@ -32,22 +32,6 @@ _POSITIVE_WEIGHT = 3.0
 _DROPOUT = 0.2
 _HIDDEN_UNITS = 50
 _MLP_FRAMES = 5
-
-
-class XiaEstimators(NamedTuple):
-    """onset and offset have one for each class."""
-
-    background: Any
-    category: Any
-    onset: Sequence[Any]
-    offset: Sequence[Any]
-
-
-def name_estimators(fitted: Sequence[Any]) -> XiaEstimators:
-    """From the list that XiaSystem.fit_all and XiaSystem.forests give."""
-    background, category, *localisers = fitted
-    n_classes = len(localisers) // 2
-    return XiaEstimators(background, category, localisers[:n_classes], localisers[n_classes:])
 
 
 class _Executor:
@@ -104,9 +88,9 @@ def regression_forests(system: XiaSystem) -> ForestBackend:
         )
         return forest.fit(rows, answers)
 
-    forests = name_estimators(system.forests)
-    fitted = [forests.background, forests.category, *system.fit_localisers(fit)]
-    return _xia_backend(system, name_estimators(fitted))
+    forests = system.forests
+    onset, offset = system.fit_localisers(fit)
+    return _xia_backend(system, forests._replace(onset=onset, offset=offset))
 
 
 def support_vectors(system: XiaSystem) -> ForestBackend:
@@ -114,7 +98,7 @@ def support_vectors(system: XiaSystem) -> ForestBackend:
         stride = math.ceil(len(rows) / _SVM_ROWS)
         return make_pipeline(StandardScaler(), SVC(C=3)).fit(rows[::stride], answers[::stride])
 
-    return _xia_backend(system, name_estimators(system.fit_all(fit)))
+    return _xia_backend(system, system.fit_all(fit))
 
 
 def plain_forests(system: YuSystem, seed: int) -> Model:

@@ -22,6 +22,7 @@ from aedstream.model.file import save_model
 from aedstream.model.model import Model
 from aedstream.safe_files import write_file
 from aedstream.training.data.audio import gather
+from aedstream.training.data.augment import HELD_OUT_FOLD
 from aedstream.training.fit.cached_scores import spans_from
 from aedstream.training.fit.tree_layout import compile_forest
 from aedstream.training.papers.frames import Corpus, Frames
@@ -116,8 +117,7 @@ class Runs:
             system.settings = replace(settings, trees=1)
         backend = rival(system) if rival else None
         result = self._score(corpus.calibrate(system.model(), backend).model, began, backend)
-        forests = rivals.name_estimators(system.forests)
-        localisers = [*forests.onset, *forests.offset]
+        localisers = system.forests.onset + system.forests.offset
         shares = np.mean([forest.feature_importances_ for forest in localisers], axis=0)
         return result | {"importance": shares.tolist()}
 
@@ -126,7 +126,7 @@ class Runs:
         corpus = self._corpus(seed)
         system = XiaSystem(corpus, Xia(network="global", bottleneck=size), seed)
         (network,) = system.networks
-        frames = Frames(corpus, system.frontend.features, [0])
+        frames = Frames(corpus, system.frontend.features, [HELD_OUT_FOLD])
         events = np.flatnonzero(frames.active.any(axis=1))
         rows = torch.from_numpy(frames.around(events, system.frontend.context_frames))
         named = network.heads[0](network(rows).sigmoid()).argmax(dim=1).numpy()

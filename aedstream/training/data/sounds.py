@@ -22,7 +22,8 @@ _LOWEST_KNOT_HZ = 200
 # An altered sound fades out below the first of these, and over the second up to its top.
 _RUMBLE_HZ = 40
 _TOP_FADE_HZ = 300
-_FULL_SCALE = 32767
+# Of a Sound's int16 samples.
+FULL_SCALE = 32767
 
 
 @dataclass(frozen=True)
@@ -142,7 +143,7 @@ def alter(
 
     n_hops = max(1, min(size_out, round(samples.size / speed) + n_tail) // hop)
     altered = fft.irfft(spectrum, size_out)[: n_hops * hop]
-    altered *= _FULL_SCALE / (np.abs(altered).max() + 1e-20)
+    altered *= FULL_SCALE / (np.abs(altered).max() + 1e-20)
     sounding = _sounding_at_speed(sounding, speed, n_hops)
     rms = float(np.sqrt(hop_power(altered, hop)[sounding].mean())) + 1  # never zero
     return Sound(altered.astype(np.int16), sounding, rms, label)

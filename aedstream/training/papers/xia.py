@@ -65,6 +65,15 @@ class _Localising(NamedTuple):
     columns: list[np.ndarray]
 
 
+class XiaEstimators(NamedTuple):
+    """onset and offset have one for each class."""
+
+    background: Any
+    category: Any
+    onset: list[Any]
+    offset: list[Any]
+
+
 class XiaSystem:
     """Fits the nets at once, and the forests on demand.
 
@@ -169,19 +178,19 @@ class XiaSystem:
         columns = windows.shape[1] + np.arange(size)
         return _Localising((net,), rows, [columns] * len(self.labels))
 
-    def fit_all(self, fit: Fit) -> list[Any]:
+    def fit_all(self, fit: Fit) -> XiaEstimators:
         """Fit the background, the category, and then the localisers."""
         values = self._frames.values
         is_event = self._frames.active[self._any_frames].any(axis=1)
         background = fit(values[self._any_frames], is_event)
         category = fit(values[self._event_frames], self._classes)
-        return [background, category, *self.fit_localisers(fit)]
+        return XiaEstimators(background, category, *self.fit_localisers(fit))
 
-    def fit_localisers(self, fit: Fit) -> list[Any]:
+    def fit_localisers(self, fit: Fit) -> tuple[list[Any], list[Any]]:
         """Fit each class's onset, and then each one's offset."""
         onset = list(map(fit, self._localising_rows, self._onset_classes))
         offset = list(map(fit, self._localising_rows, self._offset_classes))
-        return onset + offset
+        return onset, offset
 
     def _fit_forest(self, rows: np.ndarray, answers: np.ndarray) -> RandomForestClassifier:
         settings = self.settings
@@ -195,7 +204,7 @@ class XiaSystem:
         ).fit(rows, answers)
 
     @cached_property
-    def forests(self) -> list[RandomForestClassifier]:
+    def forests(self) -> XiaEstimators:
         return self.fit_all(self._fit_forest)
 
     def _compile_localisers(self, fitted: list[RandomForestClassifier]) -> tuple[Forest, ...]:
@@ -206,12 +215,12 @@ class XiaSystem:
 
     def model(self) -> Model:
         n_classes = len(self.labels)
-        background, category, *localisers = self.forests
+        background, category, onset, offset = self.forests
         forests = Forests(
             background=compile_forest(background, self.acoustic, np.array([True])),
             category=(compile_forest(category, self.acoustic, np.arange(n_classes)),),
-            onset=self._compile_localisers(localisers[:n_classes]),
-            offset=self._compile_localisers(localisers[n_classes:]),
+            onset=self._compile_localisers(onset),
+            offset=self._compile_localisers(offset),
             exclusive=True,
         )
         decoder = XiaDecoderSpec(
