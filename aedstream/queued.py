@@ -5,6 +5,8 @@ from collections import deque
 from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
+# The most that a sink takes from its queue at once.
+_BATCH_ITEMS = 1000
 
 
 class ThreadedSink:
@@ -46,10 +48,10 @@ class QueuedSink(ThreadedSink, Generic[Item]):
             self._items.append(item)
             self._changed.notify()
 
-    def _take(self, timeout_s: float | None, most: int = 1000) -> list[Item]:
+    def _take(self, timeout_s: float | None) -> list[Item]:
         with self._changed:
             self._changed.wait_for(lambda: self._items or self._closing.is_set(), timeout_s)
-            return [self._items.popleft() for _ in range(min(most, len(self._items)))]
+            return [self._items.popleft() for _ in range(min(_BATCH_ITEMS, len(self._items)))]
 
     def _running(self) -> bool:
         return bool(self._items) or not self._closing.is_set()

@@ -3,7 +3,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -18,17 +18,9 @@ from . import options
 from .fast_start import skip_linear_algebra
 
 if TYPE_CHECKING:
-    from ..detector.detector import Detector
+    from ..detector.detector import Detector, Outcome
 
 log = logging.getLogger(__name__)
-
-
-class _Outcome(NamedTuple):
-    """failure is empty for a file that was read to its end."""
-
-    file: str
-    events: list[Event]
-    failure: str
 
 
 @click.command("detect")
@@ -64,7 +56,7 @@ def command(
         what = "a plot shows" if plot else f"{form} labels describe"
         raise AedstreamError(f"{what} one recording; give one file, or use --format tsv")
     detector = Detector(**settings)
-    outcomes: Iterable[_Outcome]
+    outcomes: Iterable[Outcome]
     if plot:
         from ..evaluation import plots
 
@@ -96,8 +88,10 @@ def command(
 
 def _read_in_turn(
     detector: "Detector", files: Sequence[str], *, streaming: bool
-) -> Iterator[_Outcome]:
+) -> Iterator["Outcome"]:
     """When streaming, events are printed as they are decided instead of being returned."""
+    from ..detector.detector import Outcome
+
     for file in files:
         events = []
         failure = ""
@@ -109,7 +103,7 @@ def _read_in_turn(
                     events.append(event)
         except AedstreamError as error:
             failure = str(error)
-        yield _Outcome(file, events, failure)
+        yield Outcome(file, events, failure)
 
 
 def _read_at_once(
@@ -118,17 +112,16 @@ def _read_at_once(
     jobs: int,
     cluster: str | None,
     resume: Path | None,
-) -> Iterator[_Outcome]:
+) -> Iterator["Outcome"]:
     from ..detector.archive import detect_all
 
     if jobs == 0:
         jobs = os.cpu_count() or 1
     jobs = max(1, min(jobs, len(files)))
-    for outcome in detect_all(files, settings, jobs=jobs, cluster=cluster, resume=resume):
-        yield _Outcome(*outcome)
+    yield from detect_all(files, settings, jobs=jobs, cluster=cluster, resume=resume)
 
 
-def _with_progress(outcomes: Iterable[_Outcome], n_files: int) -> Iterable[_Outcome]:
+def _with_progress(outcomes: Iterable["Outcome"], n_files: int) -> Iterable["Outcome"]:
     """Rows on a terminal show the progress themselves."""
     if n_files > 1 and sys.stderr.isatty() and not sys.stdout.isatty():
         from tqdm import tqdm

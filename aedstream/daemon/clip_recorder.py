@@ -13,7 +13,7 @@ from ..detector.detector import Detector, finished
 from ..messages.events import Event
 from ..model.file import load_model
 from ..model.model import Model
-from ..sinks.settings import Storage
+from ..sinks.settings import Storage, is_speech
 from ..sinks.store import Clip
 from ..sources.files import write_clip
 from .audio_history import CATCH_UP_S, AudioHistory, Block, samples_between
@@ -29,12 +29,8 @@ class _Interval(NamedTuple):
     last_s: float
 
 
-def _is_speech(label: str) -> bool:
-    return label.casefold() == "speech"
-
-
 def _speech_label(model: Model) -> str | None:
-    return next(filter(_is_speech, model.labels), None)
+    return next(filter(is_speech, model.labels), None)
 
 
 @cache
@@ -118,7 +114,7 @@ class ClipRecorder:
         """Answer an end with its clip, if that label's are kept."""
         self._model = model
         if not self._storage.keeps_clip(event.label):
-            if _is_speech(event.label):
+            if is_speech(event.label):
                 self._speech.append(event)
             return None
         if event.phase == "start":

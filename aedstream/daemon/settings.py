@@ -13,8 +13,6 @@ from ..sinks.settings import Curve, Mqtt, Rule, Storage, Webhook
 MAX_SOURCES = 2000
 Name = Annotated[str, Meta(min_length=1, max_length=1000)]
 PerLabel = float | dict[str, float]
-# The fields of Detection.
-DETECTION_KEYS = ("model", "labels", "sensitivity", "merge_gap_s")
 
 
 class Detection(Settings, frozen=True, kw_only=True):
@@ -24,6 +22,9 @@ class Detection(Settings, frozen=True, kw_only=True):
     labels: tuple[str, ...] | None = None
     sensitivity: PerLabel | None = None
     merge_gap_s: PerLabel | None = None
+
+
+DETECTION_KEYS = Detection.__struct_fields__
 
 
 class SourceSettings(Detection, frozen=True, kw_only=True):

@@ -8,11 +8,13 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from math import ceil
+from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Literal, NamedTuple
 
 from ..detector.detector import Detector, Run
 from ..errors import AedstreamError
+from ..model.model import Model
 from ..sinks.alerts import SourceInfo
 from ..sources.base import Source
 from ..sources.microphone import Microphone
@@ -168,8 +170,12 @@ class Daemon:
         unclaimed = dict(self.workers)
         kept = []
         new = []
+        # Finding a model's latest retraining searches the store, so do it once for each model.
+        models: dict[Path | None, Model] = {}
         for settings in config.sources:
-            model = self._models.get(config, settings.model)
+            if settings.model not in models:
+                models[settings.model] = self._models.get(config, settings.model)
+            model = models[settings.model]
             detector = make_detector(config, settings, model, self._run)
             worker = _claim_worker(unclaimed, settings)
             if worker:

@@ -19,7 +19,7 @@ from ..errors import AedstreamError
 from ..messages.events import Event
 from ..model.file import BUILT_IN, load_model
 from ..model.model import Model
-from .detector import Detector, Run
+from .detector import Detector, Outcome, Run
 from .journal import Journal
 
 # The settings that change which events are found. A journal's keys depend on their order.
@@ -30,14 +30,6 @@ _FILES_PER_CLUSTER_THREAD = 4
 _CONNECT_S = 10
 # Threads must share one copy of the model.
 _loading = threading.Lock()
-
-
-class Outcome(NamedTuple):
-    """A file's events, and the failure that cut them short, if any."""
-
-    file: str
-    events: list[Event]
-    failure: str = ""
 
 
 class _Workers(NamedTuple):

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from os import PathLike
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,6 +23,14 @@ from ..sources.samples import as_floats
 from .options import DetectionOptions, PerLabel, as_mapping
 from .pipeline import Pipeline, Watcher
 from .sensitivity import DEFAULT_SENSITIVITY
+
+
+class Outcome(NamedTuple):
+    """A file's events, and the failure that cut them short, if any."""
+
+    file: str
+    events: list[Event]
+    failure: str = ""
 
 
 class Run:
@@ -160,21 +168,28 @@ class Detector:
 
         An open event stays one event, unless its label is gone: then it ends as shutdown.
         """
-        if not self._pipeline.can_continue(old._pipeline):
-            return self._catch_up(old, recent)
         self._set_rate(old.sample_rate_hz)
+        if self._pipeline.can_continue(old._pipeline):
+            self._continue_from(old, recent)
+            starts = []
+        else:
+            starts = self._catch_up(old, recent)
+        dropped = {event.id for event in old.open_events if event.label not in self._open}
+        return [end for end in old.flush("shutdown") if end.id in dropped] + starts
+
+    def _continue_from(self, old: "Detector", recent: np.ndarray) -> None:
         self._pipeline.take_over(old._pipeline, self._resampler.push(recent)[None])
         self._resampler, old._resampler = old._resampler, self._resampler
         self._origin_s = old._origin_s
         self._n_samples = old._n_samples
         self._inherited = dict(old._inherited)
         self._open = {label: event for label, event in old._open.items() if label in self.labels}
-        dropped = {event.id for event in old.open_events if event.label not in self.labels}
-        return [end for end in old.flush("shutdown") if end.id in dropped]
 
     def _catch_up(self, old: "Detector", recent: np.ndarray) -> list[Event]:
-        """Take over from a model of another design, keeping the open events that both detect."""
-        self._set_rate(old.sample_rate_hz)
+        """Take over from a model of another design, keeping the open events that both detect.
+
+        Return the starts of those that this one alone detects.
+        """
         self._origin_s = old.clock_s - len(recent) / old.sample_rate_hz
         starts = {event.label: event for event in self.push(recent) if event.phase == "start"}
         now_s = round(old.clock_s, 6)
@@ -186,8 +201,7 @@ class Detector:
         ]
         self._inherited = {label: inherited[label] for label in self._open.keys() & inherited}
         self._open |= self._inherited
-        dropped = {event.id for label, event in inherited.items() if label not in self._open}
-        return [end for end in old.flush("shutdown") if end.id in dropped] + events
+        return events
 
     def read(self, path: str | PathLike[str]) -> Iterator[Event]:
         """Yield a file's events in fixed memory, with its path as source and a clock from zero."""

@@ -133,16 +133,19 @@ def _read_master(
         files = sorted({*files, *present})
     elif not files:
         files = named
-    namesakes = FileIndex(files).named_like(master)
+    index = FileIndex(files)
+    namesakes = index.named_like(master)
     if data.is_file() and not named:
         if not namesakes and not needs_audio:
             namesakes = [master]  # it stands in for its recording
         files = namesakes
     elif data.is_file() and len(named) == 1 and len(namesakes) == 1:
-        candidates = FileIndex(files).loose_candidates(str(named[0]), folder)
+        candidates = index.loose_candidates(str(named[0]), folder)
         if set(candidates) <= set(namesakes):
             files = namesakes  # the folder's other recordings have label files of their own
-    located = locate(master, table, FileIndex(files), folder, namesakes)
+    if files is namesakes:
+        index = FileIndex(files)
+    located = locate(master, table, index, folder, namesakes)
     if table and not located:
         raise AedstreamError(f"{master}: none of its clips is in {folder}; put the audio there")
     if not located:
@@ -155,10 +158,12 @@ def _read_folder(
 ) -> tuple[list[Path], SpansByFile]:
     """Return the recordings, and their spans from whatever label files the folder holds."""
     files = find_audio(folder)
-    tables = _read_tables(folder, FileIndex(files), label_column, skipped=estimate)
+    index = FileIndex(files)
+    tables = _read_tables(folder, index, label_column, skipped=estimate)
     if estimate and not files:
         files = _named_files(tables.values(), folder)
-    located = locate_all(tables, FileIndex(files), folder)
+        index = FileIndex(files)
+    located = locate_all(tables, index, folder)
     if not located and any(table.is_audioset for table in tables.values()):
         raise AedstreamError(f"{folder}: no clip is named by its segment id; rename the audio")
     return files, located

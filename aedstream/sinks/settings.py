@@ -50,6 +50,10 @@ class Webhook(Settings, frozen=True, kw_only=True):
     retries: Annotated[int, Meta(ge=0, le=10)] | None = None
 
 
+def is_speech(label: str) -> bool:
+    return label.casefold() == "speech"
+
+
 class Storage(Settings, frozen=True, kw_only=True):
     """clips is true for every label but speech, or a list in which "*" means the same."""
 
@@ -62,7 +66,6 @@ class Storage(Settings, frozen=True, kw_only=True):
     replay: str | None = None
 
     def keeps_clip(self, label: str) -> bool:
-        is_speech = label.casefold() == "speech"
         if isinstance(self.clips, bool):
-            return self.clips and not is_speech
-        return label in self.clips or ("*" in self.clips and not is_speech)
+            return self.clips and not is_speech(label)
+        return label in self.clips or ("*" in self.clips and not is_speech(label))
