@@ -3,6 +3,7 @@ import shutil
 import signal
 import subprocess
 import time
+from contextlib import closing
 from ctypes.util import find_library
 from pathlib import Path
 
@@ -10,8 +11,9 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
-from aedstream import Detector, load_model
+from aedstream import load_model
 from aedstream.sources import synthesis
+from tests.daemon.broker import Broker
 from tests.helpers import (
     AEDSTREAM,
     PATIENCE_S,
@@ -19,6 +21,7 @@ from tests.helpers import (
     TINY_MODEL,
     FedDaemon,
     PlainSubscriber,
+    events_in,
     free_endpoint,
     need,
     write_audio,
@@ -57,8 +60,7 @@ def scene_file(scene, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def scene_events(model, scene):
-    detector = Detector(model)
-    return detector.push(scene) + detector.flush()
+    return events_in(model, scene)
 
 
 @pytest.fixture(scope="session")
@@ -83,6 +85,12 @@ def spawn():
     for process in started:
         process.kill()
         process.wait()
+
+
+@pytest.fixture
+def broker(spawn, tmp_path):
+    with closing(Broker(spawn, tmp_path)) as started:
+        yield started
 
 
 @pytest.fixture

@@ -170,7 +170,7 @@ class PlainSubscriber:
         return self.messages[-1][1]
 
 
-def _as_pcm(samples):
+def as_pcm(samples):
     return (32767 * samples).astype("<i2")
 
 
@@ -191,8 +191,8 @@ class FedDaemon:
         self.endpoint = subscriber.socket.last_endpoint.decode()
         rng = np.random.default_rng(1)
         tone = 0.002 * synthesis.coloured_noise(rng, 20 * RATE_HZ, 1)
-        self._tone = _as_pcm(tone)
-        self._siren = _as_pcm(tone + 0.2 * synthesis.siren(rng, 20, "yelp"))
+        self._tone = as_pcm(tone)
+        self._siren = as_pcm(tone + 0.2 * synthesis.siren(rng, 20, "yelp"))
         # Each is samples, or a _Stretch.
         self._queue = []
         self._sent = []
@@ -221,7 +221,7 @@ class FedDaemon:
         self._queue.append(_Stretch(seconds, siren))
 
     def play(self, samples):
-        self._queue.append(_as_pcm(samples))
+        self._queue.append(as_pcm(samples))
 
     def start_siren(self):
         self.sound(1)

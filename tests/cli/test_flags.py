@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import pytest
 
-from aedstream import AedstreamError, Status
+from aedstream import AedstreamError
 from aedstream.cli import listen
 from aedstream.daemon.config import load_config
 from aedstream.messages.sockets import read_key
 from aedstream.sinks.terminal import describe
-from tests.helpers import EVENT, TIME, assert_one_line_error
+from tests.helpers import EVENT, STATUS, assert_one_line_error
 
 HALL = '[[sources]]\nname = "hall"\ndevice = "USB"\nwait = false\n'
 PIPE = '[[sources]]\ninput = "-"\n'
@@ -147,6 +147,5 @@ def test_keys_are_private_and_overwrite_nothing(run_here, tmp_path):
 
 def test_a_line_says_why_an_event_or_a_source_ended():
     assert "(lost)" in describe(replace(EVENT, phase="end", offset=13.0, reason="lost"))
-    counts = {"level_dbfs": -20, "clock": 1, "dropped_seconds": 0, "overruns": 0}
-    status = Status(run="9f2c", source="hall", state="ended", time=TIME, open=(), **counts)
+    status = replace(STATUS, state="ended")
     assert describe(status).endswith("status ended, 0 s dropped  hall")

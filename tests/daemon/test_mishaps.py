@@ -10,17 +10,15 @@ import threading
 import time
 from contextlib import closing, suppress
 from dataclasses import replace
-from urllib.error import HTTPError
-from urllib.request import urlopen
 
 import numpy as np
 import pytest
 
 from aedstream.model.file import save_model
 from aedstream.sources import synthesis
-from tests.daemon.broker import Broker
 from tests.daemon.hook import Hook
-from tests.helpers import RATE_HZ, free_port, wait_for
+from tests.daemon.servers import ask
+from tests.helpers import RATE_HZ, as_pcm, free_port, wait_for
 
 NODE = "aedstream/pi"
 SENSOR = f"{NODE}/hall/sound/smoke_alarm"
@@ -34,8 +32,8 @@ class Room:
     def __init__(self, pipe):
         rng = np.random.default_rng(0)
         quiet = 0.002 * synthesis.coloured_noise(rng, 16 * RATE_HZ, 1)
-        self._quiet = (32767 * quiet).astype("<i2")
-        self._sound = (32767 * (quiet + 0.15 * synthesis.smoke_alarm(rng, 16))).astype("<i2")
+        self._quiet = as_pcm(quiet)
+        self._sound = as_pcm(quiet + 0.15 * synthesis.smoke_alarm(rng, 16))
         self._pipe = pipe
         self._n_sent = 0
         # The first seconds come at once, so that the alarm is soon confirmed.
@@ -106,15 +104,11 @@ class House:
         assert self.health()["sources"] == {"hall": "lost"}
 
     def health(self):
-        try:
-            answer = urlopen(f"http://{self.metrics}/health")
-        except HTTPError as error:
-            answer = error
-        with answer:
-            health = json.load(answer)
-            assert (answer.status == 200) == health["healthy"]
-            assert not health["healthy"] or health["sources"] == {"hall": "listening"}
-            return health
+        code, text = ask(self.metrics, "health")
+        health = json.loads(text)
+        assert (code == 200) == health["healthy"]
+        assert not health["healthy"] or health["sources"] == {"hall": "listening"}
+        return health
 
     def posted(self, label):
         return [body["state"] for body in self.hook.accepted if body["label"] == label]
@@ -171,9 +165,8 @@ def mqtt_all_clears(history):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_no_output_says_that_all_is_well_during_an_alarm(listen, spawn, model, tmp_path, seed):
+def test_no_output_says_that_all_is_well_during_an_alarm(listen, broker, model, tmp_path, seed):
     rng = random.Random(seed)
-    broker = Broker(spawn, tmp_path)
     with Hook() as hook:
         house = House(listen, broker, hook, model, tmp_path, rng)
         subscriber = house.subscriber
@@ -214,7 +207,6 @@ def test_no_output_says_that_all_is_well_during_an_alarm(listen, spawn, model, t
         wait_for(lambda: house.posted(None)[-1] == "ended")
         broker.until(AVAILABILITY[0], "offline")
         assert house.daemon.wait() == 0
-    broker.client.loop_stop()
     with closing(sqlite3.connect(tmp_path / "store" / "events.sqlite")) as database:
         query = "SELECT reason FROM events WHERE label = 'smoke_alarm' ORDER BY number"
         assert [row[0] for row in database.execute(query)] == ["lost"] * len(ends) + ["offset"]

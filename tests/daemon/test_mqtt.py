@@ -7,19 +7,11 @@ import subprocess
 
 import pytest
 
-from tests.daemon.broker import Broker
 from tests.daemon.servers import PASSWORD
 from tests.helpers import PATIENCE_S, wait_for
 
 SIREN = "aedstream/pi/hall/sound/siren"
 ONLINE = "aedstream/pi/availability"
-
-
-@pytest.fixture
-def broker(spawn, tmp_path):
-    started = Broker(spawn, tmp_path)
-    yield started
-    started.close()
 
 
 @pytest.fixture

@@ -7,8 +7,6 @@ import sys
 from contextlib import closing
 from dataclasses import replace
 from datetime import datetime
-from urllib.error import HTTPError
-from urllib.request import urlopen
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -21,16 +19,8 @@ from aedstream.queued import ThreadedSink
 from aedstream.sinks.alerts import SourceInfo
 from aedstream.sinks.settings import Webhook
 from tests.daemon.hook import Hook
+from tests.daemon.servers import ask
 from tests.helpers import EVENT, PATIENCE_S, STATUS, free_port, run, wait_for, write_audio
-
-
-def ask(address, path):
-    try:
-        answer = urlopen(f"http://{address}/{path}")
-    except HTTPError as error:
-        answer = error
-    with answer:
-        return answer.status, answer.read().decode()
 
 
 def metric(address, name, **labels):

@@ -9,7 +9,7 @@ from scipy import signal
 from aedstream import Detector, load_model
 from aedstream.model.file import save_model
 from aedstream.sources import synthesis
-from tests.helpers import RATE_HZ, essence
+from tests.helpers import RATE_HZ, essence, events_in
 
 
 @pytest.fixture(scope="module")
@@ -36,8 +36,7 @@ def relay(samples, rate_hz, every_s, makers):
 @pytest.mark.parametrize("rate_hz", [16000, 44100])
 def test_with_the_same_model_no_event_changes(model, alarm, rate_hz):
     samples = signal.resample_poly(alarm, rate_hz, RATE_HZ)
-    alone = Detector(model, sample_rate_hz=rate_hz)
-    expected = alone.push(samples) + alone.flush()
+    expected = events_in(model, samples, sample_rate_hz=rate_hz)
     events = relay(samples, rate_hz, 1.37, [lambda **options: Detector(model, **options)])
     assert essence(events) == essence(expected)
 

@@ -6,25 +6,21 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from aedstream import Status
 from aedstream.sinks.replay import Replayer
 from aedstream.sinks.settings import Storage
 from aedstream.sinks.store import Clip, Store
 from aedstream.sinks.zeromq import Publisher
-from tests.helpers import EVENT, PATIENCE_S, wait_for
+from tests.helpers import EVENT, PATIENCE_S, STATUS, wait_for
 
 
 def status(state="listening", source="hall", days_old=0, **fields):
-    return Status(
-        run="9f2c",
+    return replace(
+        STATUS,
         source=source,
         state=state,
         level_dbfs=-52.1,
         clock=13,
-        dropped_seconds=0,
-        overruns=0,
         time=datetime.now(UTC) - timedelta(days_old),
-        open=(),
         **fields,
     )
 

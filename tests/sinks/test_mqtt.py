@@ -9,13 +9,12 @@ from dataclasses import replace
 
 import pytest
 
-from aedstream.messages.events import Status
 from aedstream.sinks import mqtt, mqtt_connection
 from aedstream.sinks.alerts import Alert, SourceInfo
 from aedstream.sinks.mqtt import MqttSink
 from aedstream.sinks.settings import Mqtt
-from tests.daemon.broker import Broker, DistantLink, make_authority
-from tests.helpers import EVENT, PATIENCE_S, TIME, wait_for
+from tests.daemon.broker import DistantLink, make_authority
+from tests.helpers import EVENT, PATIENCE_S, STATUS, wait_for
 
 NODE = "aedstream/pi/availability"
 HALL = "aedstream/pi/hall"
@@ -25,20 +24,13 @@ NAMED = SourceInfo(("alarm", "knock"), "device", "USB", is_named=True)
 
 
 @pytest.fixture
-def broker(spawn, tmp_path):
-    with closing(Broker(spawn, tmp_path)) as started:
-        yield started
-
-
-@pytest.fixture
 def link(broker):
     with closing(DistantLink(broker.port, delay_s=0.05)) as opened:
         yield opened
 
 
 @pytest.fixture
-def make_sink(broker, tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+def make_sink(broker):
     with ExitStack() as opened:
 
         def make(sources=None, port=broker.port, host="127.0.0.1", ca_file=broker.certificate):
@@ -53,17 +45,7 @@ def make_sink(broker, tmp_path, monkeypatch):
 
 
 def status(state, source="hall", clock=60):
-    return Status(
-        run="r",
-        source=source,
-        state=state,
-        level_dbfs=-50,
-        clock=clock,
-        dropped_seconds=0,
-        overruns=0,
-        time=TIME,
-        open=(),
-    )
+    return replace(STATUS, run="r", source=source, state=state, clock=clock)
 
 
 def alert(state, source="hall", label="alarm", reason=None):

@@ -1,16 +1,17 @@
 """A webhook's posts, as a real receiver gets them."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
 
-from aedstream.messages.events import Event, Status
+from aedstream.messages.events import Event
 from aedstream.sinks import webhook
 from aedstream.sinks.alerts import Alert
 from aedstream.sinks.settings import Webhook
 from aedstream.sinks.state_changes import STEADY_S, StateChanges
 from tests.daemon.hook import HANG_UP, Hook
-from tests.helpers import wait_for
+from tests.helpers import STATUS, wait_for
 
 
 @pytest.fixture
@@ -53,16 +54,8 @@ def tell(sink, *changes):
             )
             sink.alert(Alert(state, event, None if state == "on" else "lost"))
         else:
-            status = Status(
-                run="r",
-                source=source,
-                state=state,
-                level_dbfs=-30,
-                clock=1,
-                dropped_seconds=0,
-                overruns=0,
-                time=datetime(2027, 1, 2, tzinfo=UTC),
-                open=(),
+            status = replace(
+                STATUS, source=source, state=state, time=datetime(2027, 1, 2, tzinfo=UTC)
             )
             sink.status(status)
 

@@ -5,24 +5,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aedstream import AedstreamError, Status, subscribe
+from aedstream import AedstreamError, subscribe
 from aedstream.messages import wire
 from aedstream.messages.events import OpenEvent
 from aedstream.sinks.terminal import describe
 from aedstream.sinks.zeromq import Publisher
-from tests.helpers import EVENT, TIME, wait_for
+from tests import helpers
+from tests.helpers import EVENT, wait_for
 
-STATUS = Status(
-    run="9f2c",
-    source="hall",
-    state="listening",
-    level_dbfs=-52.1,
-    clock=13,
-    dropped_seconds=0,
-    overruns=0,
-    time=TIME,
-    open=(OpenEvent(17, "dog", 12.34),),
-)
+STATUS = replace(helpers.STATUS, level_dbfs=-52.1, clock=13, open=(OpenEvent(17, "dog", 12.34),))
 
 
 @pytest.fixture
