@@ -6,7 +6,7 @@ from pathlib import Path
 from aedstream import load_model
 from train.yamnet import Yamnet
 
-from . import field, scenes, situations, smoke_alarm
+from . import field, scenes, situations, warning_signals
 
 
 def main() -> None:
@@ -20,7 +20,7 @@ def main() -> None:
     scenes.report(model, yamnet, arguments.data / "test")
     field.report(model, yamnet, arguments.data / "test" / "field")
     situations.report(model, arguments.data)
-    smoke_alarm.report(model, arguments.data)
+    warning_signals.report(model, arguments.data)
 
 
 if __name__ == "__main__":

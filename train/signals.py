@@ -1,38 +1,127 @@
-"""The alarm signals that the built-in model confirms by rule."""
+"""The warning signals that the built-in model finds by rule. docs/warnings.md describes them."""
 
-from aedstream.model.patterns import BeepPattern
+from aedstream.model.patterns import BeepPattern, ChirpPattern, OverlapPattern, TonePattern
+
+# T3, the evacuation signal, from a piezo horn. Its pitch drifts, so a room makes its level uneven.
+_T3 = BeepPattern(
+    label="smoke_alarm",
+    also=("alarm",),
+    low_hz=2400,
+    high_hz=4000,
+    count=3,
+    on_s=0.5,
+    off_s=0.5,
+    min_pause_s=0.9,
+    max_pause_s=2.1,
+    max_spread_db=15.0,
+    max_wobble_bands=0.1,
+    max_droop=0.15,
+    min_clear_db=1.5,
+)
+# T3 from a loudspeaker or a buzzer, which need not be tonal. Music lies here, so it must be even.
+_LOW_T3 = _T3.replace(
+    low_hz=150,
+    high_hz=2400,
+    min_tone_db=-10.0,
+    max_spread_db=3.0,
+    max_wobble_bands=0.2,
+    min_clear_db=2.0,
+    min_fill=0.85,
+)
+_TWO_T3 = OverlapPattern(
+    label="smoke_alarm",
+    also=("alarm",),
+    low_hz=2750,
+    high_hz=3700,
+    count=3,
+    on_s=0.5,
+    off_s=0.5,
+    pause_s=1.5,
+)
+# T4, for carbon monoxide.
+_T4 = BeepPattern(
+    label="co_alarm",
+    also=("smoke_alarm", "alarm"),
+    low_hz=2600,
+    high_hz=3700,
+    count=4,
+    on_s=0.1,
+    off_s=0.1,
+    min_pause_s=4.2,
+    max_pause_s=5.8,
+    max_spread_db=8.0,
+    max_wobble_bands=0.15,
+    max_droop=0.3,
+    min_rise_db=14.0,
+)
+
+# A tone with no rhythm to vouch for it must be loud and pure, as a whine or a whistle is not.
+_STEADY = TonePattern(
+    label="alarm",
+    low_hz=2400,
+    high_hz=3700,
+    min_s=4.0,
+    min_dbfs=-60.0,
+    min_tone_db=22.0,
+    min_lead_db=10.0,
+    max_wobble_bands=0.06,
+)
+_PULSES = TonePattern(
+    label="alarm",
+    low_hz=2400,
+    high_hz=3700,
+    min_s=4.0,
+    min_tone_db=12.0,
+    min_lead_db=2.0,
+    max_wobble_bands=0.12,
+    min_flutter_db=1.0,
+    max_period_s=0.52,
+    min_repetition=0.4,
+)
+_SWEEP = TonePattern(
+    label="alarm",
+    low_hz=2650,
+    high_hz=3700,
+    min_s=4.0,
+    min_tone_db=6.0,
+    min_lead_db=3.0,
+    min_wobble_bands=0.4,
+    max_wobble_bands=3.5,
+    max_period_s=1.1,
+    min_repetition=0.6,
+)
+# A hammered bell: one high partial, whose level flutters.
+_BELL = TonePattern(
+    label="alarm",
+    low_hz=4100,
+    high_hz=4800,
+    min_s=4.5,
+    min_tone_db=12.0,
+    min_lead_db=-18.0,
+    max_wobble_bands=0.25,
+    min_flutter_db=2.7,
+)
+# Kept up for this long, and this pure, pulses and sweeps are no clock's. A ringing glass or bell
+# beats too, so the pulses must be very even.
+_SURELY_SMOKE = {"label": "smoke_alarm", "also": ("alarm",), "min_s": 10.0}
+_LONG_PULSES = _PULSES.replace(**_SURELY_SMOKE, min_lead_db=6.0, min_repetition=0.8)
+_LONG_SWEEP = _SWEEP.replace(**_SURELY_SMOKE, min_lead_db=6.0, min_repetition=0.7)
+
+# Every 30 to 60 s, with a tenth to spare.
+_CHIRPS = ChirpPattern(
+    label="low_battery", low_hz=2400, high_hz=4200, min_period_s=27.0, max_period_s=66.0
+)
 
 PATTERNS = (
-    # T3, from a piezo horn or a 520 Hz low-frequency sounder.
-    BeepPattern(
-        label="smoke_alarm",
-        low_hz=2400,
-        high_hz=4000,
-        count=3,
-        on_s=0.5,
-        off_s=0.5,
-        min_pause_s=0.9,
-        max_pause_s=2.1,
-    ),
-    BeepPattern(
-        label="smoke_alarm",
-        low_hz=480,
-        high_hz=560,
-        count=3,
-        on_s=0.5,
-        off_s=0.5,
-        min_pause_s=1.0,
-        max_pause_s=2.0,
-    ),
-    # T4, for carbon monoxide.
-    BeepPattern(
-        label="smoke_alarm",
-        low_hz=2600,
-        high_hz=3700,
-        count=4,
-        on_s=0.1,
-        off_s=0.1,
-        min_pause_s=4.2,
-        max_pause_s=5.8,
-    ),
+    _T3,
+    _LOW_T3,
+    _TWO_T3,
+    _T4,
+    _STEADY,
+    _PULSES,
+    _SWEEP,
+    _BELL,
+    _LONG_PULSES,
+    _LONG_SWEEP,
+    _CHIRPS,
 )

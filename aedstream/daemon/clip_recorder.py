@@ -19,7 +19,7 @@ from ..sources.files import write_clip
 from .audio_history import CATCH_UP_S, AudioHistory, Block, samples_between
 
 # An event's start can come this long after its onset, when a pattern must first be confirmed.
-_LATEST_START_S = 12.0
+_LATEST_START_S = 14.0
 # How many of the latest starts and ends of speech are remembered.
 _SPEECH_EVENTS = 100
 

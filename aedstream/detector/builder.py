@@ -1,10 +1,10 @@
 """Makes a model's stages and joins them. Live audio, files, training and benchmarks all use this.
 
-samples ─ spectrum ─ features ─ nets ─ forests ─ decoder ─┬─ decisions
+samples ─ spectrum ─ features ─ nets ─ forests ─ decoder ─┬─ merger ─ decisions
               └──────────────── patterns ─────────────────┘
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pkgutil import resolve_name
 from typing import Any, Literal, get_args
 
@@ -14,11 +14,12 @@ from ..backends import DEFAULT_BACKENDS, Backends
 from ..model.frontend import FrontendSpec
 from ..model.kinds import STAGES
 from ..model.model import Model
-from ..model.patterns import BeepPattern
 from ..model.spec import Spec
 from .forests import ForestStage
+from .merger import Merger
 from .nets import Nets
 from .options import DEFAULT_OPTIONS, DetectionOptions
+from .patterns.stage import PatternMatcher
 from .spectrum import MelSpectrum
 from .stage import DecidingStage, Stage, in_order
 
@@ -27,10 +28,14 @@ STAGE_NAMES: tuple[StageName, ...] = get_args(StageName)
 
 
 class Chain:
-    """Stages by name, in the order in which they run. It takes whole steps."""
+    """Stages by name, in the order in which they run. It takes whole steps.
 
-    def __init__(self, stages: dict[str, Stage]) -> None:
+    shared holds the indices of the labels that more than one of them can decide.
+    """
+
+    def __init__(self, stages: dict[str, Stage], shared: Iterable[int] = ()) -> None:
         self.stages = stages
+        self.merger = Merger(shared)
         self._input_name = next(iter(stages.values())).reads
         self._deciding = {
             name: stage for name, stage in stages.items() if isinstance(stage, DecidingStage)
@@ -51,17 +56,25 @@ class Chain:
         return list(outputs.values())[-1]
 
     def decisions_in(self, outputs: dict[str, Any]) -> np.ndarray:
-        return in_order([outputs[name] for name in self._deciding])
+        """Call it once for each block that is run."""
+        decisions = in_order([outputs[name] for name in self._deciding])
+        return self.merger.push(decisions) if len(self._deciding) > 1 else decisions
+
+    def open_events(self) -> list[tuple[int, int]]:
+        """(stream, label), once for each stage in which that event is open."""
+        return [event for stage in self._deciding.values() for event in stage.open_events()]
 
     def flush(self) -> np.ndarray:
         """End every open event, and reset."""
         ends = in_order([stage.flush() for stage in self._deciding.values()])
+        ends = self.merger.push(ends)
         self.reset()
         return ends
 
     def reset(self) -> None:
         for stage in self.stages.values():
             stage.reset()
+        self.merger.reset()
 
 
 def build(
@@ -100,9 +113,8 @@ def build(
         stages["decoder"] = decoder
     if "patterns" in names and "spectrum" in stages:
         # Even with nothing to match it keeps time, for a model that takes over from this one.
-        kind = type(model.patterns[0]) if model.patterns else BeepPattern
-        patterns = [pattern for pattern in model.patterns if pattern.label in labels]
-        stages["patterns"] = _stage_class(kind)(model, patterns, n_streams)
+        stages["patterns"] = PatternMatcher(model, labels, options.gap_frames(model), n_streams)
+        return Chain(stages, shared=map(model.labels.index, model.shared_labels))
     return Chain(stages)
 
 

@@ -80,6 +80,9 @@ class Decoder(DecidingStage, Generic[SpecType]):
         decisions = self.decide(scores)
         return self.with_confidence(decisions) if decisions.size else NO_DECISIONS
 
+    def open_events(self) -> list[tuple[int, int]]:
+        return [(stream, c) for stream, c in np.argwhere(self.tracks["is_open"]).tolist()]
+
     def flush(self) -> np.ndarray:
         now = self.clock[0]
         ends = []

@@ -166,7 +166,8 @@ class Detector:
     def take_over(self, old: "Detector", recent: np.ndarray) -> list[Event]:
         """Go on from where old is. recent holds the last samples that it was given.
 
-        An open event stays one event, unless its label is gone: then it ends as shutdown.
+        An open event stays one event, unless its label is gone, or all that found it: then it ends
+        as shutdown.
         """
         self._set_rate(old.sample_rate_hz)
         if self._pipeline.can_continue(old._pipeline):
@@ -183,7 +184,8 @@ class Detector:
         self._origin_s = old._origin_s
         self._n_samples = old._n_samples
         self._inherited = dict(old._inherited)
-        self._open = {label: event for label, event in old._open.items() if label in self.labels}
+        going_on = self._pipeline.open_labels
+        self._open = {label: event for label, event in old._open.items() if label in going_on}
 
     def _catch_up(self, old: "Detector", recent: np.ndarray) -> list[Event]:
         """Take over from a model of another design, keeping the open events that both detect.

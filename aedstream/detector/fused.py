@@ -13,11 +13,10 @@ from numba.experimental import structref
 from ..kernels.cache import kernel
 from ..kernels.convolution import NetState, advance_net
 from ..kernels.numba_net import NumbaNet
-from .beeps import BeepState, advance_beeps
 from .builder import STAGE_NAMES, Chain
 from .features import LevelState, RelativeMel, advance_levels
 from .forests import ForestState, TableForests, advance_forests
-from .patterns import BeepMatcher
+from .patterns.stage import PatternState, advance_patterns
 from .spectrum import SpectrumState, advance_spectrum
 from .stage import NO_DECISIONS, in_order
 from .steps import StepQueue, take_steps
@@ -31,7 +30,7 @@ class _States(NamedTuple):
     net: NetState
     forests: ForestState
     decoder: VoteState
-    patterns: BeepState
+    patterns: PatternState
 
 
 @structref.register
@@ -63,7 +62,7 @@ def _advance_all(bundle: Any, samples: np.ndarray) -> Any:
     rows = advance_net(states.net, frames)
     scores = advance_forests(states.forests, rows)
     voted = advance_votes(states.decoder, scores)
-    matched = advance_beeps(states.patterns, power)
+    matched = advance_patterns(states.patterns, power)
     if voted.size or matched.size:
         return voted, matched
     return None
@@ -77,7 +76,6 @@ def can_fuse(chain: Chain) -> bool:
         and [type(executor) for executor in stages["nets"].executors] == [NumbaNet]
         and type(stages["forests"].executor) is TableForests
         and type(stages["decoder"]) is VoteDecoder
-        and type(stages["patterns"]) is BeepMatcher
     )
 
 
@@ -97,6 +95,7 @@ class FusedChain:
         )
         self._bundle = _bundle_up(states)
         self._decoder = stages["decoder"]
+        self._merger = chain.merger
 
     def push(self, samples: np.ndarray) -> np.ndarray:
         """Take any amount of float32 (n_streams, n_samples), and return DECISION records."""
@@ -104,4 +103,4 @@ class FusedChain:
         if decisions is None:
             return NO_DECISIONS
         voted, matched = decisions
-        return in_order([self._decoder.with_confidence(voted), matched])
+        return self._merger.push(in_order([self._decoder.with_confidence(voted), matched]))

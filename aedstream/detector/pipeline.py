@@ -53,6 +53,11 @@ class Pipeline:
         n_steps = 1 + self.decoder.spare_steps
         return n_steps * self._step_samples - self._queue.n_waiting.item()
 
+    @property
+    def open_labels(self) -> set[str]:
+        """Those with an event that has started and not ended, in any stream."""
+        return {self._model.all_labels[label] for _, label in self._chain.open_events()}
+
     def push(self, samples: np.ndarray) -> np.ndarray:
         """Take any amount of (n_streams, n_samples), and return DECISION records."""
         if len(samples) != self._n_streams:
@@ -121,6 +126,7 @@ class Pipeline:
         for name, stage in stages.items():
             if isinstance(stage, DecidingStage):
                 stage.take_over(old_stages[name], labels)
+        self._chain.merger.take_over(old._chain.merger, labels, self._chain.open_events())
         self._fused = None
         old._fused = None
 

@@ -45,6 +45,10 @@ class DecidingStage(Stage):
         """End every open event, and reset."""
         raise NotImplementedError
 
+    def open_events(self) -> list[tuple[int, int]]:
+        """(stream, label) for each event that has started and not ended."""
+        raise NotImplementedError
+
     def take_over(self, old: Any, labels: dict[int, int]) -> None:
         """Go on from where another stage of this kind is, as at a reload.
 

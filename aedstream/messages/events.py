@@ -8,7 +8,7 @@ from typing import Literal
 Reason = Literal["offset", "gap", "lost", "shutdown"]
 State = Literal["listening", "silent", "lost", "ended"]
 # Sounds that mean danger. Outputs put these first, and never guess that one has stopped.
-WARNINGS = frozenset({"alarm", "smoke_alarm"})
+WARNINGS = frozenset({"alarm", "co_alarm", "smoke_alarm"})
 
 
 @dataclass(frozen=True, kw_only=True)

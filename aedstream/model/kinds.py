@@ -10,13 +10,18 @@ from typing import Any
 from .decoders import VoteSpec
 from .features import RelativeMelSpec
 from .papers import XiaDecoderSpec, XiaFeatureSpec, YuDecoderSpec, YuFeatureSpec
-from .patterns import BeepPattern
+from .patterns import BeepPattern, ChirpPattern, OverlapPattern, TonePattern
 from .spec import Spec
 
+# One stage runs every kind of pattern, since they share labels.
+_PATTERN_STAGE = "aedstream.detector.patterns.stage:PatternMatcher"
 STAGES: dict[type[Spec], str] = {
     RelativeMelSpec: "aedstream.detector.features:RelativeMel",
     VoteSpec: "aedstream.detector.votes:VoteDecoder",
-    BeepPattern: "aedstream.detector.patterns:BeepMatcher",
+    BeepPattern: _PATTERN_STAGE,
+    OverlapPattern: _PATTERN_STAGE,
+    TonePattern: _PATTERN_STAGE,
+    ChirpPattern: _PATTERN_STAGE,
     XiaFeatureSpec: "aedstream.detector.papers.features:XiaFeatures",
     XiaDecoderSpec: "aedstream.detector.papers.decoders:XiaDecoder",
     YuFeatureSpec: "aedstream.detector.papers.features:YuFeatures",

@@ -38,7 +38,6 @@ class Model:
         self.decoder.check(n_classes, self.step_frames)
         self.forests.check(self.frontend.n_columns, n_classes, self.decoder.n_distances)
         require(len(self.patterns) <= _MAX_PATTERNS, "number of patterns")
-        require(len({pattern.kind for pattern in self.patterns}) <= 1, "mix of patterns")
         for pattern in self.patterns:
             pattern.check(self.features)
 
@@ -48,7 +47,15 @@ class Model:
 
     @property
     def pattern_labels(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(pattern.label for pattern in self.patterns))
+        """Those that patterns alone find."""
+        raised = dict.fromkeys(label for pattern in self.patterns for label in pattern.labels)
+        return tuple(label for label in raised if label not in self.labels)
+
+    @property
+    def shared_labels(self) -> tuple[str, ...]:
+        """The classes that patterns find too."""
+        raised = {label for pattern in self.patterns for label in pattern.labels}
+        return tuple(label for label in self.labels if label in raised)
 
     @property
     def all_labels(self) -> tuple[str, ...]:

@@ -12,7 +12,8 @@ from .settings import MAX_COUNT, Rule
 _DEFAULTS = {"hold_s": 3.0, "cooldown_s": 0.0, "count": 1, "within_s": 60.0}
 # The rules that can delay a sensor. Those under "*" never apply to a warning.
 _HOLDS_BACK = ("count", "cooldown_s")
-# The slowest warning takes two groups of beeps, 7 s apart, to confirm, and one may be cut.
+# The slowest warnings take two groups of beeps, 7 s apart, of which one may be cut, or 13 s of two
+# alarms at once.
 CONFIRM_S = 16.0
 SensorState = Literal["on", "off", "unknown"]
 Why = Reason | Literal["ended", "silent"]

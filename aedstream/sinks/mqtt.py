@@ -16,6 +16,8 @@ from .settings import Mqtt
 # Home Assistant shows this payload as unknown.
 _UNKNOWN = "None"
 _PAYLOADS = {"on": "ON", "off": "OFF", "unknown": _UNKNOWN}
+# They choose a sensor's icon and words, and which of Home Assistant's blueprints pick it up.
+_DEVICE_CLASSES = {"smoke_alarm": "smoke", "co_alarm": "carbon_monoxide", "low_battery": "battery"}
 _NO_EVENT = "{}"
 # Home Assistant records every change, so the level is sent seldom.
 _LEVEL_S = 10.0
@@ -223,7 +225,7 @@ class MqttSink:
                 label,
                 state_topic=topic,
                 json_attributes_topic=f"{topic}/event",
-                device_class="sound",
+                device_class=_DEVICE_CLASSES.get(label, "sound"),
             )
         return configs
 

@@ -13,12 +13,13 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-from msgspec.structs import astuple
+from msgspec.structs import fields
 
 from .. import safe_files
 from ..errors import AedstreamError
 from ..model.file import BUILT_IN, load_model
 from ..model.model import Model
+from ..model.patterns import PatternSpec
 from .lock import make_folder
 from .stamps import Stamp, stamp_of
 
@@ -33,9 +34,21 @@ _FORMAT_1_NAME = re.compile(r"\d{6}\.aed")
 _REMEMBERED = 100 * _KEPT_MODELS
 
 
+def _settings_of(pattern: PatternSpec) -> list[object]:
+    """Defaults are left out, so that a new field changes no earlier model's fingerprint."""
+    settings: list[object] = []
+    for field in fields(pattern):
+        value = getattr(pattern, field.name)
+        if field.required:
+            settings.append(value)
+        elif value != field.default:
+            settings.append({field.name: value})
+    return settings
+
+
 def fingerprint(model: Model) -> str:
     """Stands for what a model detects, whatever the path, the date and the format of its file."""
-    patterns = [astuple(pattern) for pattern in model.patterns]
+    patterns = [_settings_of(pattern) for pattern in model.patterns]
     digest = hashlib.sha256(json.dumps([model.labels, model.decoder.thresholds, patterns]).encode())
     arrays: list[np.ndarray] = []
     for net in model.frontend.nets:

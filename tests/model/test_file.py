@@ -78,7 +78,7 @@ def test_bad_contents_under_a_good_checksum_are_refused(tmp_path, name, spoil):
 
 def test_labels_must_differ(model):
     with pytest.raises(ValueError, match="labels"):
-        replace(model, labels=("smoke_alarm", *model.labels[1:]))
+        replace(model, labels=(model.labels[1], *model.labels[1:]))
 
 
 def rewrite(path, change):

@@ -59,7 +59,7 @@ def test_rules(spans, rule, expected):
     assert changes(spans, **rule) == expected
 
 
-@pytest.mark.parametrize("label", ["alarm", "smoke_alarm"])
+@pytest.mark.parametrize("label", ["alarm", "smoke_alarm", "co_alarm"])
 @pytest.mark.parametrize("wildcard", [{"count": 2}, {"cooldown_s": 300}])
 def test_a_wildcard_never_holds_back_a_warning(label, wildcard):
     spans = [(1, 2), (70, 71)]

@@ -6,6 +6,7 @@ import ssl
 import threading
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
@@ -58,6 +59,20 @@ def stream(url):
 
 def payloads(broker, topic):
     return [payload for heard, payload in list(broker.history) if heard == topic]
+
+
+def test_home_assistant_is_told_what_kind_of_sensor_each_warning_is(broker, make_sink):
+    classes = {
+        "alarm": "sound",
+        "smoke_alarm": "smoke",
+        "co_alarm": "carbon_monoxide",
+        "low_battery": "battery",
+    }
+    make_sink({"hall": replace(NAMED, labels=tuple(classes))}).start()
+    for label, device_class in classes.items():
+        topic = f"homeassistant/binary_sensor/aedstream_pi_hall/{label}/config"
+        wait_for(partial(broker.state.get, topic))
+        assert json.loads(broker.state[topic])["device_class"] == device_class
 
 
 @pytest.mark.parametrize("n_sources", [5, 300])

@@ -1,0 +1,120 @@
+"""Lays beep patterns out as the templates that the kernel in beeps.py looks for."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from ...model.features import FeatureSpec
+from ...model.patterns import TONE_REACH, BeepPattern
+from . import beeps
+
+# A pattern's lengths are tried at these multiples, since real alarms stray from the standard.
+_TEMPOS = (0.82, 0.88, 0.94, 1.0, 1.06, 1.13)
+# The part of each interval that is measured, which leaves room for tempo and echoes. A gap is
+# measured late, when the echo has faded most.
+_BEEP_PART = (0.15, 0.85)
+_GAP_PART = (0.35, 0.85)
+_AFTER_PART = (0.2, 0.8)
+# The quiet before a group runs from this share of the shortest pause, to this share of a gap.
+_BEFORE_PAUSE_SHARE = 0.65
+_BEFORE_GAP_SHARE = 0.3
+_FEWEST_WINDOWS_BEFORE = 5
+_MOST_WINDOWS_BEFORE = 14
+# A beep of this many frames is measured in three parts instead of two.
+_LONG_BEEP_FRAMES = 20
+_PATIENCE_MARGIN_S = 0.5
+
+
+class _Rhythm(NamedTuple):
+    """A pattern at one tempo: rows of beeps.WINDOW, and the ages of the group's two ends."""
+
+    windows: list[tuple[int, int, int]]
+    onset_age: int
+    offset_age: int
+
+
+def _lay_out(pattern: BeepPattern, frames_per_s: float) -> _Rhythm:
+    on = pattern.on_s * frames_per_s
+    off = pattern.off_s * frames_per_s
+    period = on + off
+    n_parts = 3 if on >= _LONG_BEEP_FRAMES else 2
+    # (start, end, what it holds), in frames since the group began.
+    spans = []
+    for number in range(pattern.count):
+        # Each part of a beep must sound, or a shorter beep would pass.
+        beep_start = number * period
+        edges = beep_start + on * np.linspace(*_BEEP_PART, n_parts + 1)
+        spans += [(start, end, beeps.BEEP) for start, end in pairwise(edges)]
+        gap_start = beep_start + on
+        spans.append((gap_start + _GAP_PART[0] * off, gap_start + _GAP_PART[1] * off, beeps.GAP))
+
+    # Windows about a beep long, so that no earlier beep can hide in an average.
+    before = _BEFORE_PAUSE_SHARE * pattern.min_pause_s * frames_per_s
+    n_edges = int(np.clip(before / on, _FEWEST_WINDOWS_BEFORE, _MOST_WINDOWS_BEFORE))
+    edges = np.linspace(-before, -_BEFORE_GAP_SHARE * off, n_edges)
+    spans += [(start, end, beeps.BEFORE) for start, end in pairwise(edges)]
+
+    # One more beep would fall here. The group is matched as this window ends.
+    next_beep = pattern.count * period
+    now = next_beep + _AFTER_PART[1] * on
+    spans.append((next_beep + _AFTER_PART[0] * on, now, beeps.AFTER))
+
+    windows = []
+    for start, end, holds in spans:
+        youngest = round(now - end)
+        windows.append((youngest, max(round(now - start), youngest + 1), holds))
+    return _Rhythm(windows, onset_age=round(now), offset_age=round(now - next_beep + off))
+
+
+def _rule(pattern: BeepPattern, finding: int, frames_per_s: float) -> tuple[float, ...]:
+    """A row of beeps.RULE. One group in a row may be drowned out without ending the event."""
+    group_s = pattern.count * (pattern.on_s + pattern.off_s) - pattern.off_s
+    patience_s = 2 * (pattern.max_pause_s + group_s) + _PATIENCE_MARGIN_S
+    times_s = pattern.min_pause_s, pattern.max_pause_s, patience_s
+    times = [round(time_s * frames_per_s) for time_s in times_s]
+    most = pattern.max_spread_db, pattern.max_wobble_bands, pattern.max_droop
+    least = pattern.min_clear_db, pattern.min_fill
+    upper_limits = [inf if limit is None else limit for limit in most]
+    lower_limits = [-inf if limit is None else limit for limit in least]
+    contrasts = pattern.min_tone_db, pattern.min_rise_db
+    return finding, *times, *contrasts, *upper_limits, *lower_limits
+
+
+def prepare_beeps(
+    patterns: Sequence[tuple[int, BeepPattern]], features: FeatureSpec, n_streams: int
+) -> beeps.BeepState:
+    """patterns come with the numbers of their findings."""
+    frames_per_s = features.frame_rate_hz
+    pitches = [pattern.bands(features) for _, pattern in patterns]
+    nearby = range(-TONE_REACH, TONE_REACH + 1)
+    bands = sorted({band + step for pitch in pitches for band in pitch for step in nearby})
+
+    rules = []
+    templates = []
+    windows: list[tuple[int, int, int]] = []
+    for number, (finding, pattern) in enumerate(patterns):
+        rules.append(_rule(pattern, finding, frames_per_s))
+        first_band = bands.index(pitches[number][0])
+        band_span = first_band, first_band + pitches[number].size
+        for tempo in _TEMPOS:
+            rhythm = _lay_out(pattern, frames_per_s * tempo)
+            first_window = len(windows)
+            windows += rhythm.windows
+            ages = rhythm.onset_age, rhythm.offset_age
+            n_sounding = round(pattern.count * pattern.on_s * frames_per_s * tempo)
+            templates.append((number, *band_span, first_window, len(windows), *ages, n_sounding))
+
+    oldest_age = max((oldest for _, oldest, _ in windows), default=0)
+    n_slots = 1 << oldest_age.bit_length()
+    return beeps.BeepState(
+        bands=np.array(bands, np.int64),
+        templates=np.array(templates, beeps.TEMPLATE),
+        windows=np.array(windows, beeps.WINDOW),
+        rules=np.array(rules, beeps.RULE),
+        scratch=np.zeros(features.n_bands),
+        totals=np.empty((n_streams, beeps.N_MEASURES, n_slots, len(bands))),
+        groups=np.empty((n_streams, len(patterns), len(bands)), beeps.GROUP),
+    )

@@ -1,0 +1,301 @@
+"""The kernel that finds beep patterns. beep_templates.py prepares its templates.
+
+A *group* of beeps is found in one band, by a template of windows in time. A second group at the
+same pitch, after a pause of the right length, confirms the pattern. Times are in frames.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...kernels.cache import inline_kernel, kernel
+from ...model.patterns import TONE_REACH
+from ..decoder import LONG_AGO
+from ..spectrum import decibels
+from .findings import holds
+from .history import LEAST_POWER, pitch_bands
+
+# A band's level, and its tone: how far it stands above nearby bands. Both are in dB.
+_LEVEL = 0
+_TONE = 1
+_PITCH = 2
+N_MEASURES = 3
+# The shortest beeps last ten frames, so looking at every second one misses none.
+_FRAMES_PER_LOOK = 2
+# A gap is searched for stray beeps in moments of this many frames.
+_MOMENT_FRAMES = 4
+
+# In dB: how far the gaps dip below the beeps, and how far the quiet after them.
+_MIN_DIP_DB = 3.0
+_MIN_QUIET_AFTER_DB = 6.0
+# A frame of a group is loud within this many dB of its beeps.
+_LOUD_DB = 8.0
+# An echo can nearly fill the gaps, so no dip need be deep. What tells the pattern from a loud one
+# with another rhythm is proportion: that half fills some windows, which spreads the beeps' levels
+# and makes the dips unequal. benchmarks/warning_signals.py measures both kinds of mistake.
+_DIP_PER_SPREAD = 0.8
+_QUIET_BEFORE_PER_SPREAD = 1.6
+_LEAST_DIP_PER_MEAN_DIP = 0.5
+_QUIET_BEFORE_PER_DIP = 0.45
+_QUIET_AFTER_PER_DIP = 0.7
+
+# What a window should hold: part of a beep, the gap after one, or the quiet around the group.
+BEEP, GAP, BEFORE, AFTER = range(4)
+WINDOW = np.dtype([("youngest", np.int64), ("oldest", np.int64), ("holds", np.int64)])
+# One pattern, at one tempo, in some bands. The ages are those of the group's ends when it matches,
+# and its beeps add up to n_sounding frames.
+TEMPLATE = np.dtype(
+    [
+        ("pattern", np.int64),
+        ("first_band", np.int64),
+        ("end_band", np.int64),
+        ("first_window", np.int64),
+        ("end_window", np.int64),
+        ("onset_age", np.int64),
+        ("offset_age", np.int64),
+        ("n_sounding", np.int64),
+    ]
+)
+# One pattern. Its event ends when no group has come for patience frames.
+RULE = np.dtype(
+    [(name, np.int64) for name in ("finding", "min_pause", "max_pause", "patience")]
+    + [(name, np.float64) for name in ("min_tone_db", "min_rise_db")]
+    + [(name, np.float64) for name in ("max_spread_db", "max_wobble", "max_droop")]
+    + [(name, np.float64) for name in ("min_clear_db", "min_fill")]
+)
+# The latest group of one pattern in one band.
+GROUP = np.dtype([("onset", np.float64), ("offset", np.float64), ("n_matches", np.int64)])
+
+
+class BeepState(NamedTuple):
+    """bands lists the spectrum's bands that matter, and every other band index counts within it.
+
+    scratch is (band,). totals (stream, measure, slot, band) is a ring of running totals, and groups
+    is (stream, pattern, band). Both are carried forward.
+    """
+
+    bands: np.ndarray
+    templates: np.ndarray
+    windows: np.ndarray
+    rules: np.ndarray
+    scratch: np.ndarray
+    totals: np.ndarray
+    groups: np.ndarray
+
+    def reset(self) -> None:
+        self.totals.fill(0)
+        self.groups[:] = LONG_AGO
+
+
+@inline_kernel
+def _add_frame(
+    totals: np.ndarray, bands: np.ndarray, power: np.ndarray, level: np.ndarray, now: int
+) -> None:
+    """level is scratch, shaped like power (n_bands,)."""
+    mask = totals.shape[1] - 1
+    slot = now & mask
+    previous = (now - 1) & mask
+    for band in bands:
+        level[band] = decibels(power[band] + LEAST_POWER)
+    for i in range(TONE_REACH, bands.size - TONE_REACH):
+        band = bands[i]
+        # A tone leaks into the very next bands, so those are left out.
+        below = level[band - TONE_REACH] + level[band - 2]
+        around = (below + level[band + 2] + level[band + TONE_REACH]) / 4
+        totals[_LEVEL, slot, i] = totals[_LEVEL, previous, i] + level[band]
+        totals[_TONE, slot, i] = totals[_TONE, previous, i] + level[band] - around
+        totals[_PITCH, slot, i] = totals[_PITCH, previous, i] + pitch_bands(power, band)
+
+
+@inline_kernel
+def _mean(totals: np.ndarray, now: int, window: Any, band: int, measure: int) -> float:
+    mask = totals.shape[1] - 1
+    at_end = totals[measure, (now - window.youngest) & mask, band]
+    at_start = totals[measure, (now - window.oldest) & mask, band]
+    return (at_end - at_start) / (window.oldest - window.youngest)
+
+
+@kernel
+def _matches(
+    rule: Any, windows: np.ndarray, totals: np.ndarray, now: int, band: int, measure: int
+) -> bool:
+    """Whether, by this measure, there are tonal beeps, dips between them, and quiet around them."""
+    weakest = least_dip = np.inf
+    strongest = loudest_before = loudest_after = -np.inf
+    sum_of_parts = sum_of_beeps = sum_of_dips = 0.0
+    n_parts = n_beeps = 0
+    for window in windows:
+        value = _mean(totals, now, window, band, measure)
+        if window.holds == BEEP:
+            if _mean(totals, now, window, band, _TONE) < rule.min_tone_db:
+                return False
+            weakest = min(weakest, value)
+            strongest = max(strongest, value)
+            sum_of_parts += value
+            n_parts += 1
+        elif window.holds == GAP:
+            beep = sum_of_parts / n_parts
+            least_dip = min(least_dip, beep - value)
+            sum_of_dips += beep - value
+            sum_of_beeps += beep
+            n_beeps += 1
+            sum_of_parts = 0.0
+            n_parts = 0
+        elif window.holds == BEFORE:
+            loudest_before = max(loudest_before, value)
+        else:
+            loudest_after = max(loudest_after, value)
+    spread = strongest - weakest
+    mean_dip = sum_of_dips / n_beeps
+    quiet_before = weakest - loudest_before
+    quiet_after = sum_of_beeps / n_beeps - loudest_after
+    return (
+        mean_dip >= _MIN_DIP_DB
+        and mean_dip >= _DIP_PER_SPREAD * spread
+        and least_dip >= _LEAST_DIP_PER_MEAN_DIP * mean_dip
+        and quiet_before >= rule.min_rise_db
+        and quiet_after >= _MIN_QUIET_AFTER_DB
+        and quiet_before >= _QUIET_BEFORE_PER_SPREAD * spread
+        and quiet_before >= _QUIET_BEFORE_PER_DIP * mean_dip
+        and quiet_after >= _QUIET_AFTER_PER_DIP * mean_dip
+    )
+
+
+@kernel
+def _is_steady(rule: Any, windows: np.ndarray, totals: np.ndarray, now: int, band: int) -> bool:
+    """Whether the beeps keep their level and their pitch, as struck notes do not."""
+    weakest = lowest = np.inf
+    strongest = highest = -np.inf
+    sum_of_droops = sum_of_dips = first_part = last_part = 0.0
+    is_first_part = True
+    for window in windows:
+        level = _mean(totals, now, window, band, _LEVEL)
+        if window.holds == BEEP:
+            pitch = _mean(totals, now, window, band, _PITCH)
+            lowest = min(lowest, pitch)
+            highest = max(highest, pitch)
+            weakest = min(weakest, level)
+            strongest = max(strongest, level)
+            if is_first_part:
+                first_part = level
+            last_part = level
+            is_first_part = False
+        elif window.holds == GAP:
+            sum_of_droops += first_part - last_part
+            sum_of_dips += (first_part + last_part) / 2 - level
+            is_first_part = True
+    return (
+        strongest - weakest <= rule.max_spread_db
+        and highest - lowest <= rule.max_wobble
+        and sum_of_droops / max(sum_of_dips, _MIN_DIP_DB) <= rule.max_droop
+    )
+
+
+@kernel
+def _is_crisp(
+    template: Any, rule: Any, windows: np.ndarray, totals: np.ndarray, now: int, band: int
+) -> bool:
+    """Whether the gaps are empty and the beeps are whole, which the means of windows can hide."""
+    mask = totals.shape[1] - 1
+    levels = totals[_LEVEL, :, band]
+    sum_of_parts = 0.0
+    n_parts = 0
+    loudest_moment = -np.inf
+    for window in windows:
+        if window.holds == BEEP:
+            sum_of_parts += _mean(totals, now, window, band, _LEVEL)
+            n_parts += 1
+            continue
+        for end in range(now - window.oldest + _MOMENT_FRAMES, now - window.youngest + 1):
+            moment = (levels[end & mask] - levels[(end - _MOMENT_FRAMES) & mask]) / _MOMENT_FRAMES
+            loudest_moment = max(loudest_moment, moment)
+    beep = sum_of_parts / n_parts
+    n_loud = 0
+    for end in range(now - template.onset_age, now):
+        n_loud += levels[end & mask] - levels[(end - 1) & mask] >= beep - _LOUD_DB
+    is_whole = n_loud / template.n_sounding >= rule.min_fill
+    return is_whole and beep - loudest_moment >= rule.min_clear_db
+
+
+@kernel
+def _is_group(
+    template: Any, rule: Any, windows: np.ndarray, totals: np.ndarray, now: int, band: int
+) -> bool:
+    """windows are the template's own."""
+    # An echo keeps the gaps tonal, and other sounds keep them loud, so either measure will do.
+    has_rhythm = _matches(rule, windows, totals, now, band, _LEVEL)
+    if not (has_rhythm or _matches(rule, windows, totals, now, band, _TONE)):
+        return False
+    is_steady = _is_steady(rule, windows, totals, now, band)
+    return is_steady and _is_crisp(template, rule, windows, totals, now, band)
+
+
+@kernel
+def _note_group(template: Any, rule: Any, group: Any, finding: Any, now: int) -> None:
+    """Update the band's latest group, and start or prolong the finding."""
+    onset = max(0, now - template.onset_age)
+    offset = now - template.offset_age
+    is_confirmed = holds(finding, now)
+    is_new_group = onset > group.offset
+    if is_new_group:
+        if not is_confirmed and rule.min_pause <= onset - group.offset <= rule.max_pause:
+            is_confirmed = True
+            finding.onset = max(round(group.onset), finding.offset)
+        group.onset = group.offset = group.n_matches = 0
+    # One group matches at several moments and tempos, whose mean places it best.
+    group.n_matches += 1
+    group.onset += (onset - group.onset) / group.n_matches
+    group.offset += (offset - group.offset) / group.n_matches
+    if is_confirmed:
+        finding.offset = round(group.offset)
+        finding.expires = now + rule.patience
+
+
+@inline_kernel
+def _measure_rises(
+    template: Any, windows: np.ndarray, totals: np.ndarray, now: int, rises: np.ndarray
+) -> None:
+    """Fill rises with how far the first beep stands above the quiet before, by either measure."""
+    mask = totals.shape[1] - 1
+    beep = windows[template.first_window]
+    before = windows[template.end_window - 2]
+    beep_start = (now - beep.oldest) & mask
+    beep_end = (now - beep.youngest) & mask
+    before_start = (now - before.oldest) & mask
+    before_end = (now - before.youngest) & mask
+    per_beep_frame = 1 / (beep.oldest - beep.youngest)
+    per_frame_before = 1 / (before.oldest - before.youngest)
+    # Unsigned indices let this loop run on vectors.
+    for band in range(np.uint64(template.first_band), np.uint64(template.end_band)):
+        rise = -np.inf
+        for measure in range(_LEVEL, _TONE + 1):
+            in_beep = totals[measure, beep_end, band] - totals[measure, beep_start, band]
+            in_quiet = totals[measure, before_end, band] - totals[measure, before_start, band]
+            rise = max(rise, in_beep * per_beep_frame - in_quiet * per_frame_before)
+        rises[band] = rise
+
+
+@inline_kernel
+def look_for_beeps(
+    state: BeepState, power: np.ndarray, findings: np.ndarray, stream: int, now: int
+) -> None:
+    """Take the frame power (n_bands,) that ends at now. findings are this stream's."""
+    totals = state.totals[stream]
+    _add_frame(totals, state.bands, power, state.scratch, now)
+    if now % _FRAMES_PER_LOOK:
+        return
+    windows = state.windows
+    rises = state.scratch
+    for template in state.templates:
+        rule = state.rules[template.pattern]
+        _measure_rises(template, windows, totals, now, rises)
+        for band in range(template.first_band, template.end_band):
+            # The first beep alone turns nearly every band away.
+            if rises[band] < rule.min_rise_db:
+                continue
+            if _mean(totals, now, windows[template.first_window], band, _TONE) < rule.min_tone_db:
+                continue
+            own_windows = windows[template.first_window : template.end_window]
+            if _is_group(template, rule, own_windows, totals, now, band):
+                group = state.groups[stream, template.pattern, band]
+                _note_group(template, rule, group, findings[rule.finding], now)

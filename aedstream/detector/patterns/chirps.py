@@ -1,0 +1,171 @@
+"""Finds the chirp of a flat battery, which comes like clockwork. Times are in slots."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...kernels.cache import inline_kernel, kernel
+from ...model.features import FeatureSpec
+from ...model.patterns import N_SLOTS, SLOT_S, ChirpPattern
+from ..decoder import LONG_AGO
+from ..spectrum import decibels
+from .findings import holds, prolong
+from .history import History, loudest_band, pitch_bands, tone_db
+
+# A chirp is the loudest slot for this long on each side, so it is judged this much later.
+_ALONE_SLOTS = 25
+# It began less than this long before its peak, and by then its power had risen this many times.
+_RISE_SLOTS = 8
+_RISE = 10.0
+# From this long after the peak, even an echo has fallen to this share of its power.
+_FALL_SLOTS = 14
+_FALL = 0.1
+# Its pitch and level are measured over this many slots on each side of the peak.
+_BODY_SLOTS = 2
+# A faint chirp cannot confirm the pattern, but it can show that like chirps come at other times.
+_FAINT_TONE_DB = 5.0
+_CLEAR_TONE_DB = 10.0
+# One sounder, heard from one place, repeats itself within these limits.
+_LIKE_PITCH_BANDS = 0.12
+_LIKE_LEVEL_DB = 5.0
+_JITTER_SLOTS = 12
+# A like chirp within this many periods must keep to the beat too.
+_REMEMBERED_PERIODS = 5
+_N_REMEMBERED = 128
+# The event ends when three chirps in a row have been missed.
+_PATIENCE_PERIODS = 3.5
+
+# One pattern: the fields of ChirpPattern in bands and slots.
+RULE = np.dtype(
+    [(name, np.int64) for name in ("finding", "low_band", "high_band", "min_period", "max_period")]
+)
+CHIRP = np.dtype(
+    [("slot", np.int64), ("pitch", np.float64), ("level_db", np.float64), ("tone_db", np.float64)]
+)
+
+
+class ChirpState(NamedTuple):
+    """chirps (stream, pattern, chirp) holds the latest, newest first. It is carried forward."""
+
+    rules: np.ndarray
+    chirps: np.ndarray
+
+    def reset(self) -> None:
+        self.chirps[:] = LONG_AGO
+
+
+def prepare_chirps(
+    patterns: Sequence[tuple[int, ChirpPattern]], features: FeatureSpec, n_streams: int
+) -> ChirpState:
+    """patterns come with the numbers of their findings."""
+    rules = []
+    for finding, pattern in patterns:
+        bands = pattern.bands(features)
+        periods = round(pattern.min_period_s / SLOT_S), round(pattern.max_period_s / SLOT_S)
+        rules.append((finding, bands[0], bands[-1], *periods))
+    chirps = np.empty((n_streams, len(patterns), _N_REMEMBERED), CHIRP)
+    return ChirpState(np.array(rules, RULE), chirps)
+
+
+@kernel
+def _is_brief_and_alone(ring: np.ndarray, slot: int, band: int) -> bool:
+    peak = ring[slot % N_SLOTS, band]
+    before = after = 0.0
+    for distance in range(1, _ALONE_SLOTS + 1):
+        earlier = ring[(slot - distance) % N_SLOTS, band]
+        later = ring[(slot + distance) % N_SLOTS, band]
+        if earlier >= peak or later > peak:
+            return False
+        if distance >= _RISE_SLOTS:
+            before += earlier / (_ALONE_SLOTS + 1 - _RISE_SLOTS)
+        if distance >= _FALL_SLOTS:
+            after += later / (_ALONE_SLOTS + 1 - _FALL_SLOTS)
+    return peak >= _RISE * before and after <= _FALL * peak
+
+
+@kernel
+def _note_chirp(chirps: np.ndarray, ring: np.ndarray, slot: int, band: int) -> bool:
+    """Put what peaks at this slot and band first in chirps, if it is tonal. Return whether."""
+    body = np.zeros(ring.shape[1], np.float32)
+    for near in range(slot - _BODY_SLOTS, slot + _BODY_SLOTS + 1):
+        body += ring[near % N_SLOTS]
+    tone = tone_db(body, band)
+    # Two bands that share a tone may each have a peak.
+    if tone < _FAINT_TONE_DB or slot - chirps[0].slot <= _RISE_SLOTS:
+        return False
+    for i in range(chirps.size - 1, 0, -1):
+        chirps[i] = chirps[i - 1]
+    chirps[0].slot = slot
+    chirps[0].pitch = pitch_bands(body, band)
+    chirps[0].level_db = decibels(body[band])
+    chirps[0].tone_db = tone
+    return True
+
+
+@kernel
+def _previous_like(chirps: np.ndarray, number: int) -> int:
+    """The next chirp after this number that is like the newest, or -1."""
+    for older in range(number + 1, chirps.size):
+        is_same_pitch = abs(chirps[older].pitch - chirps[0].pitch) <= _LIKE_PITCH_BANDS
+        if is_same_pitch and abs(chirps[older].level_db - chirps[0].level_db) <= _LIKE_LEVEL_DB:
+            return older
+    return -1
+
+
+@kernel
+def _is_on_the_beat(interval: int, period: float) -> bool:
+    n_periods = max(1, round(interval / period))
+    return abs(interval - n_periods * period) <= n_periods * _JITTER_SLOTS
+
+
+@kernel
+def _period(rule: Any, chirps: np.ndarray, is_held: bool) -> int:
+    """The period that the newest chirp confirms, or 0. Once it is held, chirps may be missed."""
+    second = _previous_like(chirps, 0)
+    third = _previous_like(chirps, second) if second > 0 else -1
+    if third < 0:
+        return 0
+    late = chirps[0].slot - chirps[second].slot
+    early = chirps[second].slot - chirps[third].slot
+    period = min(early, late)
+    if not rule.min_period <= period <= rule.max_period:
+        return 0
+    if is_held:
+        return period if _is_on_the_beat(max(early, late), period) else 0
+
+    least_tone_db = min(chirps[0].tone_db, chirps[second].tone_db, chirps[third].tone_db)
+    if abs(late - early) > _JITTER_SLOTS or least_tone_db < _CLEAR_TONE_DB:
+        return 0
+    fourth = _previous_like(chirps, third)
+    if fourth > 0:
+        earlier = chirps[third].slot - chirps[fourth].slot
+        if earlier <= _REMEMBERED_PERIODS * period and not _is_on_the_beat(earlier, period):
+            return 0
+    return period
+
+
+@inline_kernel
+def look_for_chirps(
+    state: ChirpState, history: History, findings: np.ndarray, stream: int, now: int
+) -> None:
+    """Call it at every slot. findings are this stream's."""
+    ring = history.power[stream]
+    frames = history.slot_frames
+    slot = now - _ALONE_SLOTS
+    for number in range(state.rules.size):
+        rule = state.rules[number]
+        band = loudest_band(ring[slot % N_SLOTS], rule.low_band, rule.high_band)
+        # This alone turns nearly every slot away.
+        if ring[slot % N_SLOTS, band] < _RISE * ring[(slot - _RISE_SLOTS) % N_SLOTS, band]:
+            continue
+        chirps = state.chirps[stream, number]
+        if not (_is_brief_and_alone(ring, slot, band) and _note_chirp(chirps, ring, slot, band)):
+            continue
+        finding = findings[rule.finding]
+        period = _period(rule, chirps, holds(finding, now * frames))
+        if period:
+            onset = (slot - _BODY_SLOTS - 1) * frames
+            offset = (slot + _BODY_SLOTS) * frames
+            expires = (slot + round(_PATIENCE_PERIODS * period)) * frames
+            prolong(finding, onset, offset, expires, now * frames)

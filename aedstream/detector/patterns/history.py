@@ -1,0 +1,104 @@
+"""The recent spectrum in slots of 20 ms, and what tones, chirps and overlaps measure in it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...kernels.cache import inline_kernel, kernel
+from ...model.features import FeatureSpec
+from ...model.patterns import FLANK_REACH, N_SLOTS, SLOT_S
+from ..spectrum import decibels
+
+# Keeps the level of digital silence finite.
+LEAST_POWER = np.float32(1e-9)
+# A tone leaks into nearer bands than this.
+_NEAREST_FLANK = 3
+# Rooms rumble below this, however loud an alarm is.
+_LOWEST_RIVAL_HZ = 600
+
+
+class History(NamedTuple):
+    """power (stream, slot, band) is a ring. Slot n ends at frame n * slot_frames.
+
+    full_scale_db is the level of a band that holds a tone at 0 dBFS.
+    """
+
+    power: np.ndarray
+    slot_frames: int
+    lowest_rival: int
+    full_scale_db: float
+
+
+def new_history(features: FeatureSpec, n_streams: int, *, is_needed: bool) -> History:
+    n_slots = N_SLOTS if is_needed else 0
+    # The squares of a Hann window add up to 3/8 of its length.
+    full_scale = features.fft_size / 2 * features.window_samples * 3 / 8
+    return History(
+        power=np.empty((n_streams, n_slots, features.n_bands), np.float32),
+        slot_frames=max(1, round(SLOT_S * features.frame_rate_hz)),
+        lowest_rival=int(np.searchsorted(features.band_centres_hz(), _LOWEST_RIVAL_HZ)),
+        full_scale_db=float(10 * np.log10(full_scale)),
+    )
+
+
+@inline_kernel
+def remember(ring: np.ndarray, power: np.ndarray, slot_frames: int, now: int) -> None:
+    """Add the frame that ends at now to its slot in one stream's ring (slot, band)."""
+    slot = (now + slot_frames - 1) // slot_frames % N_SLOTS
+    share = np.float32(1 / slot_frames)
+    is_first = (now - 1) % slot_frames == 0
+    for band in range(power.size):
+        so_far = LEAST_POWER if is_first else ring[slot, band]
+        ring[slot, band] = so_far + share * power[band]
+
+
+@kernel
+def loudest_band(power: np.ndarray, low_band: int, high_band: int) -> int:
+    loudest = low_band
+    for band in range(low_band + 1, high_band + 1):
+        if power[band] > power[loudest]:
+            loudest = band
+    return loudest
+
+
+@kernel
+def tone_db(power: np.ndarray, band: int) -> float:
+    """How far a band stands above the louder of its two flanks."""
+    below = above = 0.0
+    for distance in range(_NEAREST_FLANK, FLANK_REACH + 1):
+        below += power[band - distance]
+        above += power[band + distance]
+    n_bands = FLANK_REACH + 1 - _NEAREST_FLANK
+    return decibels(power[band] * n_bands / max(below, above))
+
+
+@kernel
+def lead_db(
+    power: np.ndarray, band: int, low_band: int, high_band: int, lowest_rival: int
+) -> float:
+    """How far a band stands above the loudest that is clear of its pattern's range."""
+    rival = LEAST_POWER
+    for other in range(lowest_rival, power.size):
+        if other < low_band - 1 or other > high_band + 1:
+            rival = max(rival, power[other])
+    return decibels(power[band] / rival)
+
+
+@inline_kernel
+def pitch_bands(power: np.ndarray, band: int) -> float:
+    """A tone's pitch to a fraction of a band, from how it is shared with the next bands."""
+    total = power[band - 1] + power[band] + power[band + 1] + LEAST_POWER
+    return band + (power[band + 1] - power[band - 1]) / total
+
+
+@kernel
+def quantile(values: np.ndarray, share: float) -> float:
+    """The value that this share of values lies below. They are few, so it sorts by insertion."""
+    ordered = values.copy()
+    for i in range(1, ordered.size):
+        value = ordered[i]
+        while i > 0 and ordered[i - 1] > value:
+            ordered[i] = ordered[i - 1]
+            i -= 1
+        ordered[i] = value
+    return ordered[int(share * (ordered.size - 1))]

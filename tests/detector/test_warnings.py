@@ -1,0 +1,250 @@
+"""The built-in model's patterns, on the tiny model's net."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pytest
+
+from aedstream import Detector, load_model
+from aedstream.detector.pipeline import Pipeline
+from aedstream.model.file import save_model
+from aedstream.sources import synthesis
+from aedstream.store.models import fingerprint
+from benchmarks import warning_sounds as sounds
+from tests.detector.test_take_over import relay
+from tests.helpers import RATE_HZ, essence, events_in
+from train.signals import PATTERNS
+
+SMOKE = {"alarm", "smoke_alarm"}
+LEAD_S = 2
+
+
+@pytest.fixture(scope="module")
+def warner(model):
+    return replace(model, patterns=PATTERNS)
+
+
+@pytest.fixture(scope="module")
+def rules_alone(warner):
+    """Its forests have no alarm, so every one comes from a pattern."""
+    return replace(warner, labels=("other", *warner.labels[1:]))
+
+
+def in_a_room(sound, level=0.03, tail_s=12):
+    rng = np.random.default_rng(1)
+    samples = np.pad(level * sound, (LEAD_S * RATE_HZ, tail_s * RATE_HZ))
+    return (samples + 0.001 * synthesis.coloured_noise(rng, samples.size, 1)).astype(np.float32)
+
+
+def ends_in(rules_alone, samples):
+    events = events_in(rules_alone, samples, labels=rules_alone.pattern_labels)
+    return [event for event in events if event.phase == "end"]
+
+
+def two_alarms(rng, duration_s, delay_s):
+    one = sounds.t3(rng, duration_s)
+    return one + 0.8 * np.pad(one, (round(delay_s * RATE_HZ), 0))[: one.size]
+
+
+def bell(rng, duration_s):
+    """It is struck 13 times a second, with varying force."""
+    times_s = np.arange(0, duration_s, 1 / 13)
+    blow = synthesis.strike(rng, np.array([4450.0]), decay_s=0.1)
+    blows = [rng.uniform(0.3, 1) * blow for _ in times_s]
+    return sounds.scatter(duration_s, blows, times_s + rng.uniform(0, 0.002, times_s.size))
+
+
+@pytest.mark.parametrize(
+    ("make", "labels"),
+    [
+        pytest.param(sounds.t3, SMOKE, id="T3"),
+        pytest.param(partial(sounds.t3, pitches_hz=(1000, 2000)), SMOKE, id="low T3"),
+        pytest.param(partial(sounds.t3, pitches_hz=(520, 520)), SMOKE, id="T3 at 520 Hz"),
+        pytest.param(sounds.buzzer_t3, SMOKE, id="buzzer"),
+        pytest.param(partial(two_alarms, delay_s=0.7), SMOKE, id="two, 0.7 s apart"),
+        pytest.param(partial(two_alarms, delay_s=1.6), SMOKE, id="two, 1.6 s apart"),
+        pytest.param(sounds.t4, SMOKE | {"co_alarm"}, id="T4"),
+        pytest.param(sounds.pulses, SMOKE, id="pulses"),
+        pytest.param(sounds.sweep, SMOKE, id="sweep"),
+        pytest.param(sounds.steady_tone, {"alarm"}, id="steady"),
+        pytest.param(bell, {"alarm"}, id="bell"),
+    ],
+)
+def test_a_warning_is_one_event_of_each_of_its_labels(rules_alone, make, labels):
+    sound = make(np.random.default_rng(0), 20)
+    last_s = LEAD_S + np.flatnonzero(abs(sound) > 0.1)[-1] / RATE_HZ
+    ends = ends_in(rules_alone, in_a_room(sound))
+    assert sorted(end.label for end in ends) == sorted(labels)
+    for end in ends:
+        assert end.onset == pytest.approx(LEAD_S, abs=0.6)
+        # A last group that is cut short does not count.
+        assert last_s - 4.5 < end.offset < last_s + 0.6
+
+
+def test_a_steady_tone_is_one_alarm_for_as_long_as_it_sounds(warner):
+    samples = in_a_room(np.sin(2 * np.pi * 3000 * synthesis.seconds(60)), level=0.3)
+    _, end = events_in(warner, samples, labels=["alarm"])
+    assert (end.onset, end.offset) == pytest.approx((LEAD_S, LEAD_S + 60), abs=0.2)
+
+
+@pytest.mark.parametrize(
+    ("pitch_hz", "level"),
+    [
+        pytest.param(np.full(20 * RATE_HZ, 3000), 0.001, id="a faint whine"),
+        pytest.param(np.linspace(2400, 3600, 8 * RATE_HZ), 0.1, id="a motor that spins up"),
+        pytest.param(np.full(2 * RATE_HZ, 3000), 0.1, id="one long beep"),
+    ],
+)
+def test_other_tones_are_no_alarm(rules_alone, pitch_hz, level):
+    assert ends_in(rules_alone, in_a_room(synthesis.tone(pitch_hz, np.ones(1)), level)) == []
+
+
+def clock(rng, duration_s):
+    rhythm = {"beep_s": 0.065, "count": 4, "pause_s": 0.55}
+    return sounds.groups_of_beeps(rng, duration_s, rng.uniform(*sounds.PIEZO_HZ), **rhythm)
+
+
+@pytest.mark.parametrize(
+    "make", [sounds.morse, sounds.wind_chimes, sounds.reversing_truck, sounds.microwave, clock]
+)
+def test_look_alikes_are_no_smoke_alarm(rules_alone, make):
+    rng = np.random.default_rng(0)
+    sound = np.concatenate([np.pad(make(rng, 20), (0, 3 * RATE_HZ)) for _ in range(4)])
+    assert {end.label for end in ends_in(rules_alone, in_a_room(sound, tail_s=0))} <= {"alarm"}
+
+
+def chirping(times_s, duration_s):
+    rng = np.random.default_rng(0)
+    chirps = sounds.scatter(duration_s, [sounds.chirp(rng)] * len(times_s), times_s)
+    others = [sounds.chirp(rng), synthesis.knocks(rng, 3), sounds.wind_chimes(rng, 4)]
+    return in_a_room(chirps + sounds.scatter(duration_s, others, [11, 20, 45]), tail_s=0)
+
+
+def test_a_flat_battery_is_one_event_from_its_third_chirp_though_one_is_missed(warner):
+    samples = chirping([0, 31, 62, 124, 155], duration_s=270)
+    start, end = events_in(warner, samples, labels=["low_battery"])
+    assert start.decided == pytest.approx(LEAD_S + 62.5, abs=0.2)
+    assert (end.onset, end.offset) == pytest.approx((LEAD_S + 62, LEAD_S + 155), abs=0.2)
+    assert end.decided < 270
+
+
+@pytest.mark.parametrize("times_s", [[0, 31, 64], [0, 7, 38, 69], range(0, 70, 5)])
+def test_chirps_at_other_times_are_no_flat_battery(warner, times_s):
+    assert events_in(warner, chirping(times_s, duration_s=72), labels=["low_battery"]) == []
+
+
+@pytest.fixture(scope="module")
+def evening():
+    """A lone beep for the forests, T3 for them and a pattern, and a sweep for a pattern."""
+    rng = np.random.default_rng(0)
+    parts = [synthesis.smoke_alarm(rng, 0.6), synthesis.smoke_alarm(rng, 12), sounds.sweep(rng, 12)]
+    return in_a_room(sounds.scatter(44, parts, [0, 5, 32]), level=0.15, tail_s=5)
+
+
+def assert_paired(events):
+    alarms = [event for event in events if event.label == "alarm"]
+    assert [event.phase for event in alarms] == ["start", "end"] * (len(alarms) // 2) != []
+    assert [start.id for start in alarms[::2]] == [end.id for end in alarms[1::2]]
+    assert all(end.onset < end.offset for end in alarms[1::2])
+
+
+def assert_well_formed(events):
+    assert_paired(events)
+    ends = [event for event in events if (event.label, event.phase) == ("alarm", "end")]
+    times = [time for end in ends for time in (end.onset, end.offset)]
+    assert times == sorted(times)
+
+
+def test_the_forests_and_the_patterns_make_one_stream_of_alarms(model, warner, evening):
+    events = events_in(warner, evening)
+    assert_well_formed(events)
+    by_forests = events_in(model, evening, labels=["alarm"])
+    alone = events_in(warner, evening, labels=["alarm"])
+    assert essence(alone) == essence(event for event in events if event.label == "alarm")
+    assert essence(alone[:2]) == essence(by_forests[:2])
+
+    is_open = {}
+    for event in events:
+        is_open[event.label] = event.phase == "start"
+        is_last_of_its_time = event is [e for e in events if e.decided == event.decided][-1]
+        assert is_open.get("alarm") or not (is_open.get("smoke_alarm") and is_last_of_its_time)
+    assert sum(event.label == "smoke_alarm" for event in events) == 4
+
+
+@pytest.mark.parametrize("block_samples", [331, 640, 50_000])
+def test_events_do_not_depend_on_how_input_is_cut(warner, evening, block_samples):
+    detector = Detector(warner)
+    blocks = np.split(evening, range(block_samples, evening.size, block_samples))
+    events = [event for block in blocks for event in detector.push(block)] + detector.flush()
+    assert essence(events) == essence(events_in(warner, evening))
+
+
+def test_streams_in_one_batch_are_independent(warner, evening):
+    streams = np.stack([evening, np.roll(evening, 7 * RATE_HZ)])
+    together = Pipeline(warner, n_streams=2).push(streams)
+    keys = ["label", "is_end", "onset", "offset", "decided"]
+    for index, stream in enumerate(streams):
+        alone = Pipeline(warner).push(stream[None])
+        assert together[together["stream"] == index][keys].tolist() == alone[keys].tolist()
+
+
+def test_a_flush_in_the_middle_of_a_beep_ends_the_alarm_once(warner, evening):
+    detector = Detector(warner)
+    events = []
+    for _ in range(2):
+        events += detector.push(evening[: round(16.4 * RATE_HZ)])
+        assert {event.label for event in detector.open_events} >= SMOKE
+        events += detector.flush()
+    assert_well_formed(events)
+
+
+def test_a_reload_changes_no_event(warner, evening):
+    events = relay(evening, RATE_HZ, 1.37, [partial(Detector, warner)])
+    assert essence(events) == essence(events_in(warner, evening))
+
+
+@pytest.mark.parametrize("every_s", [1.37, 4.1, 16.4])
+def test_alarms_stay_paired_as_labels_and_patterns_come_and_go(
+    model, warner, rules_alone, evening, every_s
+):
+    makers = [
+        partial(Detector, warner),
+        partial(Detector, model),
+        partial(Detector, warner, labels=["smoke_alarm"]),
+        partial(Detector, warner, labels=["alarm"]),
+        partial(Detector, rules_alone),
+        partial(Detector, replace(warner, patterns=PATTERNS[:1])),
+        partial(Detector, replace(warner, patterns=())),
+    ]
+    assert_paired(relay(evening, RATE_HZ, every_s, makers))
+
+
+def test_a_smoke_alarm_goes_on_when_the_patterns_are_upgraded(model, warner, evening):
+    makers = [partial(Detector, model), partial(Detector, warner), partial(Detector, warner)]
+    events = relay(evening[: 32 * RATE_HZ], RATE_HZ, 15.5, makers)
+    assert [event.phase for event in events if event.label == "smoke_alarm"] == ["start", "end"]
+    assert_well_formed(events)
+
+
+def test_the_merge_gap_joins_alarms_whatever_found_them(warner):
+    rng = np.random.default_rng(0)
+    parts = [sounds.sweep(rng, 6), synthesis.smoke_alarm(rng, 0.6)]
+    samples = in_a_room(sounds.scatter(13, parts, [0, 12]), level=0.15)
+    assert len(events_in(warner, samples, labels=["alarm"])) > 2
+    _, end = events_in(warner, samples, labels=["alarm"], merge_gap_s={"alarm": 8})
+    assert (end.onset, end.offset) == pytest.approx((LEAD_S, LEAD_S + 12.5), abs=0.5)
+
+
+def test_sensitivity_moves_the_forests_and_leaves_the_patterns(warner, evening):
+    strict = Detector(warner, labels=["alarm"], sensitivity={"alarm": 0})
+    assert strict.thresholds()[0] > Detector(warner).thresholds()[0]
+    assert strict.push(evening)[-1].offset == pytest.approx(LEAD_S + 44, abs=0.3)
+
+
+def test_a_model_file_keeps_every_kind_of_pattern(warner, tmp_path):
+    save_model(warner, tmp_path / "warner.aed")
+    loaded = load_model(tmp_path / "warner.aed")
+    assert loaded.patterns == PATTERNS
+    assert fingerprint(loaded) == fingerprint(warner)
+    assert loaded.pattern_labels == ("smoke_alarm", "co_alarm", "low_battery")
