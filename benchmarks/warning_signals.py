@@ -39,6 +39,7 @@ _TRIES_PER_ROOM = 5
 # Each try is background alone, and then with the warning.
 _LEAD_S = 3
 _BACKGROUND_RMS = 0.003
+_BACKGROUND_SAMPLES = 25 * RATE_HZ
 # The warning's level against the whole background, after the wall.
 _SNR_DB = (-5, 15)
 _LOOK_ALIKE_SNR_DB = (0, 30)
@@ -120,11 +121,18 @@ class _Home:
         """The room of each."""
         return self.rooms * _TRIES_PER_ROOM
 
+    def _background(self, n_samples: int) -> np.ndarray:
+        """A long one is made of several clips, since a looped one repeats like a flat battery."""
+        parts = []
+        for _ in range(0, n_samples, _BACKGROUND_SAMPLES):
+            part = np.resize(self.pick(self._backgrounds), min(n_samples, _BACKGROUND_SAMPLES))
+            parts.append(_BACKGROUND_RMS / part.std() * part)
+        return np.concatenate(parts)[:n_samples]
+
     def mix(self, sound: np.ndarray, snr_db: tuple[float, float] = _SNR_DB) -> np.ndarray:
         """Put a sound of unit RMS into a background, after the lead."""
         first = _LEAD_S * RATE_HZ
-        samples = np.resize(self.pick(self._backgrounds), first + sound.size)
-        samples *= _BACKGROUND_RMS / samples.std()
+        samples = self._background(first + sound.size)
         samples[first:] += _BACKGROUND_RMS * 10 ** (self.rng.uniform(*snr_db) / 20) * sound
         return samples
 

@@ -15,6 +15,8 @@ from .history import History, loudest_band, pitch_bands, tone_db
 
 # A chirp is the loudest slot for this long on each side, so it is judged this much later.
 _ALONE_SLOTS = 25
+# Only slots with a tone of this many dB count.
+_TONAL_DB = 6.0
 # It began less than this long before its peak, and by then its power had risen this many times.
 _RISE_SLOTS = 8
 _RISE = 10.0
@@ -24,12 +26,15 @@ _FALL = 0.1
 # Its pitch and level are measured over this many slots on each side of the peak.
 _BODY_SLOTS = 2
 # A faint chirp cannot confirm the pattern, but it can show that like chirps come at other times.
-_FAINT_TONE_DB = 5.0
-_CLEAR_TONE_DB = 10.0
+_FAINT_TONE_DB = 4.0
+_CLEAR_TONE_DB = 6.0
 # One sounder, heard from one place, repeats itself within these limits.
-_LIKE_PITCH_BANDS = 0.12
+_LIKE_PITCH_BANDS = 0.2
 _LIKE_LEVEL_DB = 5.0
 _JITTER_SLOTS = 12
+# Clinks are less pure than this, and come at every pitch, so such a chirp must match more closely.
+_PURE_TONE_DB = 16.0
+_SAME_PITCH_BANDS = 0.05
 # A like chirp within this many periods must keep to the beat too.
 _REMEMBERED_PERIODS = 5
 _N_REMEMBERED = 128
@@ -69,12 +74,19 @@ def prepare_chirps(
 
 
 @kernel
+def _tonal_power(ring: np.ndarray, slot: int, band: int) -> float:
+    """Nothing unless the band holds a tone, so that a clatter beside a chirp does not hide it."""
+    power = ring[slot % N_SLOTS]
+    return power[band] if tone_db(power, band) >= _TONAL_DB else 0.0
+
+
+@kernel
 def _is_brief_and_alone(ring: np.ndarray, slot: int, band: int) -> bool:
-    peak = ring[slot % N_SLOTS, band]
+    peak = _tonal_power(ring, slot, band)
     before = after = 0.0
     for distance in range(1, _ALONE_SLOTS + 1):
-        earlier = ring[(slot - distance) % N_SLOTS, band]
-        later = ring[(slot + distance) % N_SLOTS, band]
+        earlier = _tonal_power(ring, slot - distance, band)
+        later = _tonal_power(ring, slot + distance, band)
         if earlier >= peak or later > peak:
             return False
         if distance >= _RISE_SLOTS:
@@ -91,14 +103,18 @@ def _note_chirp(chirps: np.ndarray, ring: np.ndarray, slot: int, band: int) -> b
     for near in range(slot - _BODY_SLOTS, slot + _BODY_SLOTS + 1):
         body += ring[near % N_SLOTS]
     tone = tone_db(body, band)
+    level_db = decibels(body[band])
     # Two bands that share a tone may each have a peak.
-    if tone < _FAINT_TONE_DB or slot - chirps[0].slot <= _RISE_SLOTS:
+    is_same_sound = (
+        slot - chirps[0].slot <= _RISE_SLOTS and level_db < chirps[0].level_db + _LIKE_LEVEL_DB
+    )
+    if tone < _FAINT_TONE_DB or is_same_sound:
         return False
     for i in range(chirps.size - 1, 0, -1):
         chirps[i] = chirps[i - 1]
     chirps[0].slot = slot
     chirps[0].pitch = pitch_bands(body, band)
-    chirps[0].level_db = decibels(body[band])
+    chirps[0].level_db = level_db
     chirps[0].tone_db = tone
     return True
 
@@ -107,7 +123,9 @@ def _note_chirp(chirps: np.ndarray, ring: np.ndarray, slot: int, band: int) -> b
 def _previous_like(chirps: np.ndarray, number: int) -> int:
     """The next chirp after this number that is like the newest, or -1."""
     for older in range(number + 1, chirps.size):
-        is_same_pitch = abs(chirps[older].pitch - chirps[0].pitch) <= _LIKE_PITCH_BANDS
+        is_pure = chirps[older].tone_db >= _PURE_TONE_DB
+        tolerance = _LIKE_PITCH_BANDS if is_pure else _SAME_PITCH_BANDS
+        is_same_pitch = abs(chirps[older].pitch - chirps[0].pitch) <= tolerance
         if is_same_pitch and abs(chirps[older].level_db - chirps[0].level_db) <= _LIKE_LEVEL_DB:
             return older
     return -1
