@@ -41,6 +41,7 @@ def _describe(model: "Model", path: Path) -> dict[str, str]:
     return {
         "file": f"{path} ({path.stat().st_size / 1e6:.1f} MB)",
         "labels": ", ".join(model.all_labels),
+        "optional": ", ".join(model.optional_labels) or "none",
         "audio": f"{spec.sample_rate_hz} Hz; it hears {spec.low_hz:g} to {spec.high_hz:g} Hz",
         "features": f"{prod(spec.frame_shape)} values ({spec.kind}) from {spec.n_bands} mel bands "
         f"over {spec.window_samples * sample_ms:g} ms, every {spec.hop_samples * sample_ms:g} ms",

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 # How much earlier audio a new detector is given, so that it knows what is going on.
-CATCH_UP_S = 3.0
+CATCH_UP_S = 3.5
 
 
 class Block(NamedTuple):

@@ -1,7 +1,7 @@
 """Makes a model's stages and joins them. Live audio, files, training and benchmarks all use this.
 
-samples ─ spectrum ─ features ─ nets ─ forests ─ decoder ─┬─ merger ─ decisions
-              └──────────────── patterns ─────────────────┘
+samples ─ spectrum ─ features ─ nets ─ forests ─ context ─ decoder ─┬─ merger ─ decisions
+              └──────────────────── patterns ───────────────────────┘
 """
 
 from collections.abc import Iterable, Iterator
@@ -15,6 +15,7 @@ from ..model.frontend import FrontendSpec
 from ..model.kinds import STAGES
 from ..model.model import Model
 from ..model.spec import Spec
+from .context import Context
 from .forests import ForestStage
 from .merger import Merger
 from .nets import Nets
@@ -23,7 +24,7 @@ from .patterns.stage import PatternMatcher
 from .spectrum import MelSpectrum
 from .stage import DecidingStage, Stage, in_order
 
-StageName = Literal["spectrum", "features", "nets", "forests", "decoder", "patterns"]
+StageName = Literal["spectrum", "features", "nets", "forests", "context", "decoder", "patterns"]
 STAGE_NAMES: tuple[StageName, ...] = get_args(StageName)
 
 
@@ -45,7 +46,8 @@ class Chain:
         """Run each stage in turn, and yield its name and its output."""
         outputs = {self._input_name: block}
         for name, stage in self.stages.items():
-            outputs[name] = stage.push(outputs[stage.reads])
+            further = [outputs[earlier] for earlier in stage.also_reads]
+            outputs[name] = stage.push(outputs[stage.reads], *further)
             yield name, outputs[name]
 
     def push(self, block: Any) -> Any:
@@ -106,6 +108,8 @@ def build(
     if "forests" in names:
         classes = [c for c, label in enumerate(model.labels) if label in labels]
         stages["forests"] = ForestStage(model, classes, backends.forests)
+    if "context" in names:
+        stages["context"] = Context(model, n_streams)
     if "decoder" in names:
         decoder = _stage_class(type(model.decoder))(model.decoder, model.step_frames, n_streams)
         decoder.thresholds[:] = options.thresholds(model)

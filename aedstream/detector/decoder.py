@@ -51,7 +51,7 @@ class Decoder(DecidingStage, Generic[SpecType]):
     gap_frames have a value for each class. A user's settings overwrite them in place, at any time.
     """
 
-    reads = "forests"
+    reads = "context"
 
     def __init__(self, spec: SpecType, step_frames: int, n_streams: int = 1) -> None:
         n_classes = len(spec.thresholds)

@@ -14,6 +14,7 @@ from ..kernels.cache import kernel
 from ..kernels.convolution import NetState, advance_net
 from ..kernels.numba_net import NumbaNet
 from .builder import STAGE_NAMES, Chain
+from .context import ContextState, advance_context
 from .features import LevelState, RelativeMel, advance_levels
 from .forests import ForestState, TableForests, advance_forests
 from .patterns.stage import PatternState, advance_patterns
@@ -29,6 +30,7 @@ class _States(NamedTuple):
     features: LevelState
     net: NetState
     forests: ForestState
+    context: ContextState
     decoder: VoteState
     patterns: PatternState
 
@@ -61,6 +63,7 @@ def _advance_all(bundle: Any, samples: np.ndarray) -> Any:
     frames = advance_levels(states.features, power)
     rows = advance_net(states.net, frames)
     scores = advance_forests(states.forests, rows)
+    scores = advance_context(states.context, rows, scores)
     voted = advance_votes(states.decoder, scores)
     matched = advance_patterns(states.patterns, power)
     if voted.size or matched.size:
@@ -90,6 +93,7 @@ class FusedChain:
             features=stages["features"].state,
             net=stages["nets"].executors[0].state,
             forests=stages["forests"].executor.state,
+            context=stages["context"].state,
             decoder=stages["decoder"].state,
             patterns=stages["patterns"].state,
         )

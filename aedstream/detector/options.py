@@ -17,16 +17,17 @@ PerLabel = float | Mapping[str, float]
 
 @dataclass(frozen=True)
 class DetectionOptions:
-    """None means all of the model's labels, and the model's own merge gap."""
+    """None means the model's default labels, and the model's own merge gap."""
 
     labels: Sequence[str] | None = None
     sensitivity: PerLabel = DEFAULT_SENSITIVITY
     merge_gap_s: PerLabel | None = None
 
     def chosen_labels(self, model: Model) -> tuple[str, ...]:
-        """In the model's order."""
+        """In the model's order. Giving an optional label a sensitivity asks for it too."""
         if self.labels is None:
-            return model.all_labels
+            left_out = set(model.optional_labels) - set(as_mapping(self.sensitivity))
+            return tuple(label for label in model.all_labels if label not in left_out)
         _check_labels(self.labels or [""], model.all_labels)
         return tuple(label for label in model.all_labels if label in self.labels)
 

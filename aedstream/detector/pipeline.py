@@ -10,6 +10,7 @@ from ..kernels.numba_net import LONG_BLOCK_STEPS
 from ..model.forests import ForestScores
 from ..model.model import Model
 from .builder import build
+from .context import Context
 from .decoder import Decoder
 from .fused import FusedChain, can_fuse
 from .options import DEFAULT_OPTIONS, DetectionOptions
@@ -80,7 +81,7 @@ class Pipeline:
                 outputs = dict(self._chain.run(steps))
                 decisions.append(self._chain.decisions_in(outputs))
                 if watcher:
-                    watcher(steps, outputs["forests"])
+                    watcher(steps, outputs["context"])
         return in_order(decisions)
 
     def flush(self) -> np.ndarray:
@@ -112,9 +113,10 @@ class Pipeline:
             exchanged = {"spectrum", "features", "nets"}
         else:
             exchanged = {"spectrum", "features"}
-            self._fill_context(recent)
+            self._fill_nets(recent)
         for name in exchanged & stages.keys():
             stages[name], old_stages[name] = old_stages[name], stages[name]
+        cast(Context, stages["context"]).take_over(cast(Context, old_stages["context"]))
         for array, old_array in zip(self._queue, old._queue, strict=True):
             array[:] = old_array
 
@@ -130,7 +132,7 @@ class Pipeline:
         self._fused = None
         old._fused = None
 
-    def _fill_context(self, recent: np.ndarray) -> None:
+    def _fill_nets(self, recent: np.ndarray) -> None:
         n_left_over = recent.shape[1] % self._step_samples
         block = np.ascontiguousarray(recent[:, n_left_over:], np.float32)
         steps = take_steps(new_queue(self._step_samples, self._n_streams), block)

@@ -25,10 +25,12 @@ NO_DECISIONS = np.empty(0, DECISION)
 class Stage:
     """It owns its state, and its output never depends on how its input was cut into blocks.
 
-    reads names the stage whose output it takes, or is "samples".
+    reads names the stage whose output it takes, or is "samples". push is then given the outputs
+    of any stages in also_reads.
     """
 
     reads: str
+    also_reads: tuple[str, ...] = ()
 
     def push(self, block: Any) -> Any:
         """Take one or more whole steps."""

@@ -23,6 +23,7 @@ from ..errors import AedstreamError
 from ..kernels.layers import Layer, Net
 from ..kernels.trees import Forest
 from ..safe_files import write_file
+from .context import ContextSpec
 from .decoders import DecoderSpec
 from .features import FeatureSpec
 from .forests import Forests
@@ -82,6 +83,8 @@ class _Header(msgspec.Struct):
     exclusive: bool
     decoder: _AnyDecoder
     patterns: tuple[_AnyPattern, ...]
+    context: ContextSpec = msgspec.field(default_factory=ContextSpec)
+    optional_labels: tuple[str, ...] = ()
 
 
 def save_model(model: Model, path: str | os.PathLike[str]) -> None:
@@ -96,6 +99,8 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
         exclusive=model.forests.exclusive,
         decoder=model.decoder,
         patterns=model.patterns,
+        context=model.context,
+        optional_labels=model.optional_labels,
     )
     text = json.dumps(to_plain(header))
     arrays: dict[str, Any] = {"header": np.frombuffer(text.encode(), np.uint8)}
@@ -176,7 +181,16 @@ def _assemble(header: _Header, arrays: Arrays) -> Model:
         exclusive=header.exclusive,
     )
     frontend = FrontendSpec(header.features, nets, header.context_frames)
-    return Model(header.labels, frontend, forests, header.decoder, header.patterns, header.about)
+    return Model(
+        labels=header.labels,
+        frontend=frontend,
+        forests=forests,
+        decoder=header.decoder,
+        patterns=header.patterns,
+        about=header.about,
+        context=header.context,
+        optional_labels=header.optional_labels,
+    )
 
 
 def _read_net(layers: Sequence[Layer], arrays: Arrays, numbers: Iterator[int]) -> Net:

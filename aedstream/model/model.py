@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from .context import ContextSpec
 from .decoders import DecoderSpec
 from .features import FeatureSpec
 from .forests import Forests
@@ -19,6 +20,7 @@ class Model:
     """Everything from samples to events. It is checked as it is made, since kernels check nothing.
 
     labels names the forests' classes, and patterns may add more. about holds text for people.
+    optional_labels are reported only if a user asks for them.
     """
 
     labels: tuple[str, ...]
@@ -27,6 +29,8 @@ class Model:
     decoder: DecoderSpec
     patterns: tuple[PatternSpec, ...] = ()
     about: Mapping[str, str] = field(default_factory=dict)
+    context: ContextSpec = field(default_factory=ContextSpec)
+    optional_labels: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         labels = self.all_labels
@@ -37,6 +41,8 @@ class Model:
         self.frontend.check()
         self.decoder.check(n_classes, self.step_frames)
         self.forests.check(self.frontend.n_columns, n_classes, self.decoder.n_distances)
+        self.context.check(self.frontend.n_columns, n_classes)
+        require(set(self.optional_labels) < set(labels), "optional labels")
         require(len(self.patterns) <= _MAX_PATTERNS, "number of patterns")
         for pattern in self.patterns:
             pattern.check(self.features)

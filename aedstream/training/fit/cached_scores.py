@@ -127,10 +127,14 @@ class CachedScores:
         self, model: Model, scenes: Iterable[SceneRows], backend: ForestBackend | None = None
     ) -> None:
         backends = Backends(forests=backend)
-        forests = build(model, start_from="forests", stop_after="forests", backends=backends)
+        every_label = DetectionOptions(model.all_labels)
+        forests = build(
+            model, every_label, start_from="forests", stop_after="context", backends=backends
+        )
         self.hours = 0.0
         self._scenes: list[_CachedScene] = []
         for scene in scenes:
+            forests.reset()
             scores = _PackedScores(forests.push(scene.rows[None]), model.decoder.vote_floors)
             cached = _CachedScene(
                 scores, _true_spans(scene, model.labels), scene.unsure, scene.hop_s

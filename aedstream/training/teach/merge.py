@@ -63,7 +63,11 @@ def merge(base: Model, new: Model) -> Model:
         intercepts=tuple(each.intercept for each in merged),
         floors=tuple(each.floor for each in merged),
     )
-    return replace(base, labels=tuple(classes), forests=forests, decoder=decoder)
+    # Whoever teaches an optional label wants it.
+    optional = tuple(label for label in base.optional_labels if label not in new.labels)
+    return replace(
+        base, labels=tuple(classes), forests=forests, decoder=decoder, optional_labels=optional
+    )
 
 
 def _on_one_frontend(base: Model, new: Model) -> tuple[Model, Model]:
