@@ -6,7 +6,7 @@ from pathlib import Path
 from aedstream import load_model
 from train.yamnet import Yamnet
 
-from . import field, scenes, situations, warning_signals
+from . import field, held_out, scenes, situations, warning_signals
 
 
 def main() -> None:
@@ -19,6 +19,8 @@ def main() -> None:
     yamnet = Yamnet(arguments.yamnet)
     scenes.report(model, yamnet, arguments.data / "test")
     field.report(model, yamnet, arguments.data / "test" / "field")
+    field.report(model, yamnet, arguments.data / "validation")
+    held_out.report(model, arguments.data)
     situations.report(model, arguments.data)
     warning_signals.report(model, arguments.data)
 

@@ -1,12 +1,14 @@
-"""Reads the corpus's clips, and writes audio in any format."""
+"""Reads the corpus's clips, plays them in rooms, and writes audio in any format."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import av
 import numpy as np
+from scipy import signal
 
 from aedstream.sources.files import read_audio
+from aedstream.sources.synthesis import coloured_noise
 from train.corpus import Clip
 from train.peer import RATE_HZ
 
@@ -14,6 +16,16 @@ from train.peer import RATE_HZ
 def read_labelled(clips: Iterable[Clip], *labels: str) -> list[np.ndarray]:
     """The samples of each clip that has one of these labels."""
     return [read_audio(clip.path, RATE_HZ) for clip in clips if clip.label in labels]
+
+
+def in_a_room(
+    rng: np.random.Generator, wave: np.ndarray, rooms: Sequence[np.ndarray]
+) -> np.ndarray:
+    """Through one of the rooms, with a second either side. Its peak is 46 dB over the noise."""
+    room = rooms[int(rng.integers(len(rooms)))]
+    wave = signal.oaconvolve(np.pad(wave, RATE_HZ), room)
+    noise = 0.001 * coloured_noise(rng, wave.size, 1)
+    return 0.2 * wave / np.abs(wave).max() + noise
 
 
 def encode(

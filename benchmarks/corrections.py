@@ -20,9 +20,10 @@ from aedstream.training.presets import train
 from aedstream.training.settings import Teach
 from aedstream.web.corrections import MARGIN_S
 from train.corpus import LABELS, Clip, read_clips, split
+from train.library import SPEC
 from train.peer import RATE_HZ
 from train.recordings import Recordings, detect_spans
-from train.sound_maker import SPEC, SoundMaker
+from train.sound_maker import SoundMaker
 
 # Each was recorded 14 times in one office, and no net has trained on them.
 _SOURCES = ("clearthroat", "doorslam", "drawer", "keys", "pageturn", "phone_ring")
@@ -40,7 +41,7 @@ _N_MARKED = 5
 def mix(clips: Sequence[Clip], rest: Sequence[Clip], seed: int) -> list[np.ndarray]:
     """Ten minutes of one source's clips, in held-out rooms and backgrounds."""
     maker = SoundMaker([*clips, *rest], seed, variety=False)
-    sounds = [maker.sound(clips[0].label) for _ in range(60)]
+    sounds = list(maker.from_clips(clips[0].label, 60))
     backgrounds = [maker.background() for _ in range(20)]
     mixer = Mixer(sounds + backgrounds, LABELS, SPEC)
     rng = np.random.default_rng(seed)

@@ -6,22 +6,20 @@ from pathlib import Path
 
 import numpy as np
 
-from aedstream.detector.builder import build
-from aedstream.detector.options import DetectionOptions
-from aedstream.detector.sensitivity import DEFAULT_SENSITIVITY
-from aedstream.detector.stage import in_order
-from aedstream.detector.steps import whole_recording
+from aedstream.detector.detector import Detector, finished
+from aedstream.detector.sensitivity import DEFAULT_SENSITIVITY, EAGER_SENSITIVITY
 from aedstream.model.model import Model
 from aedstream.sources.files import find_audio, read_audio
 from aedstream.text_tables import print_markdown
 from train import peer
+from train.corpus import COMMONPLACE
 from train.intervals import hourly, share
 from train.peer import RATE_HZ
 from train.yamnet import Yamnet
 
 # The folder of clips that hold no label's sound.
 NEGATIVES = "none"
-_SENSITIVITIES = (DEFAULT_SENSITIVITY, 0.65, 0.8)
+_SENSITIVITIES = (DEFAULT_SENSITIVITY, EAGER_SENSITIVITY)
 _PEER_THRESHOLDS = (0.95, 0.9, 0.8, 0.6)
 _PEER_HOP_S = 0.48
 _PADDING_S = 1
@@ -42,29 +40,16 @@ def read_padded(folder: Path) -> tuple[dict[str, list[np.ndarray]], float]:
     return clips, seconds / 3600
 
 
-def _detect(model: Model, clips: Mapping[str, Sequence[np.ndarray]]) -> dict[float, Detections]:
-    """By sensitivity. Only the decoder depends on that, so the other stages run once."""
-    chain = build(model)
-    decoders = {}
-    found: dict[float, Detections] = {}
-    for sensitivity in _SENSITIVITIES:
-        options = DetectionOptions(sensitivity=sensitivity)
-        decoders[sensitivity] = build(model, options, start_from="decoder")
-        found[sensitivity] = defaultdict(list)
+def _detect(
+    model: Model, clips: Mapping[str, Sequence[np.ndarray]], sensitivity: float
+) -> Detections:
+    detector = Detector(model, sensitivity=sensitivity)
+    found: Detections = defaultdict(list)
     for folder, group in clips.items():
         for clip in group:
-            chain.reset()
-            outputs = dict(chain.run(whole_recording(model, clip)))
-            patterns = [outputs["patterns"]] if model.patterns else []
-            for sensitivity, decoder in decoders.items():
-                decisions = in_order([decoder.push(outputs["forests"]), *patterns, decoder.flush()])
-                found[sensitivity][folder].append(_started_labels(model, decisions))
+            events = finished(detector.push(clip) + detector.flush())
+            found[folder].append([event.label for event in events])
     return found
-
-
-def _started_labels(model: Model, decisions: np.ndarray) -> list[str]:
-    starts = decisions[~decisions["is_end"]]
-    return [model.all_labels[index] for index in starts["label"]]
 
 
 def _peer_detect(
@@ -88,7 +73,8 @@ def _false_alarms(found: Detections) -> Counter[str]:
     counts: Counter[str] = Counter()
     for labels in found[NEGATIVES]:
         counts.update(labels)
-    del counts["speech"]
+    for label in COMMONPLACE:
+        del counts[label]
     return counts
 
 
@@ -106,13 +92,13 @@ def _figures(found: Detections, labels: Sequence[str], hours: float) -> list[obj
 
 def report(model: Model, yamnet: Yamnet, folder: Path) -> None:
     clips, hours = read_padded(folder)
-    labels = sorted(set(clips) - {NEGATIVES})
-    ours = _detect(model, clips)
+    labels = sorted(set(clips) & set(yamnet.classes))
+    ours = {sensitivity: _detect(model, clips, sensitivity) for sensitivity in _SENSITIVITIES}
     rows = []
     for sensitivity, found in ours.items():
         rows.append([f"aedstream, sensitivity {sensitivity}", *_figures(found, labels, hours)])
     for threshold, found in _peer_detect(yamnet, clips).items():
         rows.append([f"YAMNet, threshold {threshold}", *_figures(found, labels, hours)])
-    print_markdown("field", ["System", "Recall", "False alarms an hour", *labels], rows)
+    print_markdown(folder.name, ["System", "Recall", "False alarms an hour", *labels], rows)
     counts = _false_alarms(ours[DEFAULT_SENSITIVITY]).most_common()
-    print_markdown("field: false alarms at default settings", ["Label", "Count"], counts)
+    print_markdown(f"{folder.name}: false alarms at default settings", ["Label", "Count"], counts)

@@ -1,7 +1,7 @@
 """Scores on recordings that have a reference.tsv: home and meeting."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain, pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,14 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from aedstream.detector.builder import build
-from aedstream.detector.sensitivity import DEFAULT_SENSITIVITY, EAGER_SENSITIVITY
-from aedstream.detector.steps import whole_recording
-from aedstream.model.decoders import logistic
+from aedstream.detector.sensitivity import EAGER_SENSITIVITY
 from aedstream.model.model import Model
 from aedstream.sources.files import read_audio
 from aedstream.text_tables import print_markdown
-from aedstream.training.fit.forests import category_columns
 from train import peer
 from train.intervals import share
 from train.peer import RATE_HZ
@@ -26,6 +22,8 @@ from train.yamnet import Yamnet
 from .audio import encode
 
 _HOP_S = 0.1
+# home has these among its backgrounds and distractors, and its reference does not mark them.
+_UNLABELLED = ("beep", "music", "running_water")
 _COLUMNS = {
     "event_f_with_offsets": "F with offsets",
     "segment_er": "Segment ER",
@@ -65,15 +63,28 @@ class Cough(NamedTuple):
 
 def report(model: Model, yamnet: Yamnet, test: Path) -> None:
     home = Recordings.read(test / "home")
-    usual = home.detect(model)
-    eager = home.detect(model, sensitivity=EAGER_SENSITIVITY)
-    _report_systems(model, yamnet, home, usual, eager)
-    _report_labels(model, home, usual, eager)
-    _report_conditions(model, home, usual, eager)
+    everything = home.detect(model)
+    usual = _scored(everything)
+    eager = _scored(home.detect(model, sensitivity=EAGER_SENSITIVITY))
+    systems = {
+        "aedstream, default": usual,
+        "aedstream, default, with unlabelled classes counted as wrong": everything,
+        f"aedstream, sensitivity {EAGER_SENSITIVITY}": eager,
+    }
+    _report_systems(yamnet, home, systems)
+    _report_labels(home, _scored(home.detect(model, labels=model.all_labels)))
+    _report_conditions(model, home, usual)
     _report_copies(model, home, usual)
-    _report_confidence(home, eager)
+    _report_confidence(home, usual)
     _report_coughs(model, home)
     _report_meeting(model, yamnet, Recordings.read(test / "meeting"))
+
+
+def _scored(found: Found) -> Found:
+    return {
+        path: [span for span in spans if span.label not in _UNLABELLED]
+        for path, spans in found.items()
+    }
 
 
 def _event_f_interval(home: Recordings, found: Found) -> str:
@@ -90,30 +101,11 @@ def _event_f_interval(home: Recordings, found: Found) -> str:
     return f"{low:.2f} to {high:.2f}"
 
 
-def _inner_scores(model: Model, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Probabilities (step, class) from the net, and from the forests."""
-    outputs = dict(build(model, stop_after="forests").run(whole_recording(model, samples)))
-    logit_columns = category_columns(len(model.labels))[:, 0]
-    return logistic(outputs["nets"][0][:, logit_columns]), outputs["forests"].probability[0]
-
-
-def _report_systems(
-    model: Model, yamnet: Yamnet, home: Recordings, usual: Found, eager: Found
-) -> None:
+def _report_systems(yamnet: Yamnet, home: Recordings, ours: Mapping[str, Found]) -> None:
     peer_scores = {}
-    net_scores = {}
-    forest_scores = {}
     for path, samples in home.audio.items():
         peer_scores[path] = peer.sliding_scores(yamnet, samples, _HOP_S)
-        net_scores[path], forest_scores[path] = _inner_scores(model, samples)
-    step_s = model.step_samples / RATE_HZ
-    systems = {
-        "aedstream, default": usual,
-        f"aedstream, sensitivity {EAGER_SENSITIVITY}": eager,
-        "YAMNet": home.best_threshold(peer_scores, list(yamnet.classes), _HOP_S),
-        "Our net, thresholded": home.best_threshold(net_scores, model.labels, step_s),
-        "Our forests, thresholded": home.best_threshold(forest_scores, model.labels, step_s),
-    }
+    systems = {**ours, "YAMNet": home.best_threshold(peer_scores, list(yamnet.classes), _HOP_S)}
     rows = []
     for name, found in systems.items():
         figures = home.score(found)
@@ -127,22 +119,14 @@ def _recall(figures: dict[str, Any]) -> str:
     return share(figures["matched_events"], figures["reference_events"])
 
 
-def _report_labels(model: Model, home: Recordings, usual: Found, eager: Found) -> None:
-    rows = {label: [label] for label in model.labels}
-    for found in (usual, eager):
-        by_label = home.score(found)["labels"]
-        for label, row in rows.items():
-            figures = by_label[label]
-            n_wrong = figures["estimated_events"] - figures["matched_events"]
-            row += [_recall(figures), n_wrong]
-    headings = [
-        "Label",
-        "Recall",
-        "Wrong",
-        f"Recall at {EAGER_SENSITIVITY}",
-        f"Wrong at {EAGER_SENSITIVITY}",
-    ]
-    print_markdown("home, by label", headings, rows.values())
+def _report_labels(home: Recordings, found: Found) -> None:
+    rows = []
+    for label, figures in home.score(found)["labels"].items():
+        recall = _recall(figures) if figures["reference_events"] else None
+        n_wrong = figures["estimated_events"] - figures["matched_events"]
+        rows.append([label, recall, n_wrong, figures["alert_delay_ms"]])
+    headings = ["Label", "Recall", "Wrong", "Alert delay, ms"]
+    print_markdown("home, by label, with the optional ones", headings, rows)
 
 
 def _encoded(home: Recordings, encoding: Encoding) -> Recordings:
@@ -157,42 +141,37 @@ def _encoded(home: Recordings, encoding: Encoding) -> Recordings:
     return Recordings(home.reference, audio)
 
 
-def _report_conditions(model: Model, home: Recordings, usual: Found, eager: Found) -> None:
+def _report_conditions(model: Model, home: Recordings, usual: Found) -> None:
     rows = []
     for snr_db in (5, 15, 25):
         paths = [path for path in home.audio if f"snr{snr_db:02}" in path.name]
-        recalls = [_recall(home.score(found, paths)) for found in (usual, eager)]
-        rows.append([f"{snr_db} dB above the background", *recalls])
+        rows.append([f"{snr_db} dB above the background", _recall(home.score(usual, paths))])
+    rows.append(["All", _recall(home.score(usual))])
     camera = _encoded(home, _CAMERA)
-    row = ["All, through 8 kHz G.711"]
-    for sensitivity in (DEFAULT_SENSITIVITY, EAGER_SENSITIVITY):
-        row.append(_recall(camera.score(camera.detect(model, sensitivity=sensitivity))))
-    rows.append(row)
-    headings = ["Condition", "Recall", f"Recall at {EAGER_SENSITIVITY}"]
-    print_markdown("home, by condition", headings, rows)
+    rows.append(["All, through 8 kHz G.711", _recall(camera.score(camera.detect(model)))])
+    print_markdown("home, by condition", ["Condition", "Recall"], rows)
 
 
 def _report_copies(model: Model, home: Recordings, usual: Found) -> None:
     original = Recordings(usual, home.audio)
     rows = []
     for name, encoding in _COPIES.items():
-        found = _encoded(home, encoding).detect(model)
+        found = _scored(_encoded(home, encoding).detect(model))
         rows.append([name, original.score(found)["event_f"]])
     print_markdown("home, altered copies", ["Copy", "Event F against the original's events"], rows)
 
 
-def _report_confidence(home: Recordings, eager: Found) -> None:
+def _report_confidence(home: Recordings, found: Found) -> None:
     rows = []
     for low, high in pairwise((0, 0.5, 0.75, 0.9, 1)):
         is_right = []
-        for path, spans in eager.items():
+        for path, spans in found.items():
             for span in spans:
                 if low < (span.confidence or 0) <= high:
                     is_right.append(span.overlaps_any(home.reference[path]))
         cell = share(sum(is_right), len(is_right)) if is_right else None
         rows.append([f"{low} to {high}", cell])
-    title = f"home at {EAGER_SENSITIVITY}, by confidence"
-    print_markdown(title, ["Confidence", "Overlaps a true event"], rows)
+    print_markdown("home, by confidence", ["Confidence", "Overlaps a true event"], rows)
 
 
 def _clear_coughs(home: Recordings) -> list[Cough]:
@@ -216,7 +195,7 @@ def _coughing_fit(cough: Cough, gap_s: float) -> np.ndarray:
 
 
 def _count_coughs(model: Model, fits: Sequence[np.ndarray], merge_gap_s: float) -> str:
-    settings = {"labels": ["cough"], "sensitivity": EAGER_SENSITIVITY, "merge_gap_s": merge_gap_s}
+    settings = {"labels": ["cough"], "merge_gap_s": merge_gap_s}
     counts = np.array([len(detect_spans(model, fit, **settings)) for fit in fits])
     mean_error = np.abs(counts - _COUGHS_IN_A_FIT).mean()
     return f"{counts.sum()} of {_COUGHS_IN_A_FIT * len(fits)}; {mean_error:.1f}"
@@ -230,7 +209,7 @@ def _report_coughs(model: Model, home: Recordings) -> None:
         rows.append(
             [f"{gap_s} s", _count_coughs(model, fits, 0.3), _count_coughs(model, fits, 0.15)]
         )
-    title = f"Coughs counted at sensitivity {EAGER_SENSITIVITY}; mean error in a fit of five"
+    title = "Coughs counted; mean error in a fit of five"
     print_markdown(title, ["Gap", "Merge gap 0.3 s", "Merge gap 0.15 s"], rows)
 
 

@@ -26,9 +26,10 @@ from aedstream.training.data.scenes import Mixer, Scene, SceneSpec
 from aedstream.training.data.sounds import Sound
 from train.corpus import UNTAUGHT, Clip, read_clips, split
 from train.intervals import hourly
+from train.library import SPEC
 from train.peer import RATE_HZ, windows
 from train.recordings import Found, Recordings, detect_spans
-from train.sound_maker import SPEC, SoundMaker
+from train.sound_maker import SoundMaker
 from train.yamnet import EMBEDDING_SIZE, Yamnet
 
 from . import field
@@ -91,9 +92,9 @@ def true_spans(scene: Scene) -> list[Span]:
 def mix_scenes(clips: Sequence[Clip], distractors: Sequence[Sound], seed: int) -> Recordings:
     """clips holds the targets and the rooms."""
     maker = SoundMaker(clips, seed, variety=False)
-    sounds = []
+    sounds: list[Sound] = []
     for label in UNTAUGHT:
-        sounds += [maker.sound(label) for _ in range(50)]
+        sounds += maker.from_clips(label, 50)
     mixer = Mixer([*sounds, *distractors], UNTAUGHT, SPEC)
     rng = np.random.default_rng(seed)
     scenes = {Path(str(i)): mixer.mix(rng, _TEST_SCENE) for i in range(_N_TEST_SCENES)}
@@ -113,8 +114,7 @@ def embed(yamnet: Yamnet, samples: np.ndarray, hop_s: float) -> np.ndarray:
     """Shaped (window, value)."""
     embeddings = []
     for window in windows(samples, hop_s):
-        yamnet.scores(window)
-        embeddings.append(yamnet.embedding_and_logits()[:EMBEDDING_SIZE])
+        embeddings.append(yamnet.embedding_and_logits(window)[:EMBEDDING_SIZE])
     return np.array(embeddings, np.float32)
 
 
@@ -198,8 +198,8 @@ def main() -> None:
     training, validation = split(read_clips(arguments.data))
     rest = [clip for clip in validation if clip.label not in UNTAUGHT]
     rooms = [clip for clip in rest if clip.label == "rooms"]
-    distractors = SoundMaker(rest, 0, variety=False).make(25)
-    everyday = SoundMaker(training, 0, variety=False).make(25)
+    distractors = list(SoundMaker(rest, 0, variety=False).make(25))
+    everyday = list(SoundMaker(training, 0, variety=False).make(25))
     field_clips, hours = field.read_padded(arguments.data / "test" / "field")
     rows = []
     errors = []

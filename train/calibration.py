@@ -1,83 +1,126 @@
 """Sets the final model's thresholds and confidence. docs/training.md gives the same steps."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import replace
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
-from aedstream.detector.options import DetectionOptions
-from aedstream.model.decoders import logistic
+from aedstream.model.decoders import VoteSpec, logistic
 from aedstream.model.model import Model
-from aedstream.training.data.sounds import Sound
+from aedstream.training.data.scenes import Scene
 from aedstream.training.fit.cached_scores import CachedScores, rows_of_scenes
-from aedstream.training.fit.calibration import (
-    GRID,
-    fit_confidence,
-    share_false_alarms,
-    sweep,
-    with_thresholds,
-)
+from aedstream.training.fit.calibration import GRID, fit_confidence, sweep, with_thresholds
 
 from .corpus import LABELS
-from .validation import distractor_scenes, home_scenes
+from .validation import ValidationScenes
 
 log = logging.getLogger(__name__)
-_FALSE_ALARMS_PER_HOUR = 5
-# Thresholds here are in log-odds. Speech is everywhere, so it has no budget. This is 0.73.
-_SPEECH_THRESHOLD = 1.0
-# A missed warning costs more than a false one. At this, 0.98, 95% of synthetic sirens are found.
-_CAPPED_LABELS = ("alarm", "siren")
-_CAP = 4.0
-# All classes share this at sensitivity 0.8. Event F on validation is level from 1 to 1.5, and the
-# delay grows.
-_EAGER_THRESHOLD = 1.25
+_FALSE_ALARMS_PER_HOUR = 8
+_OPTIONAL_LABELS = ("footsteps",)
+# Thresholds here are in log-odds. These classes are commonplace, so they have no budget.
+_FIXED_THRESHOLDS = {"beep": 2.0, "music": 2.0, "running_water": 2.5, "speech": 1.0}
+# These go on for long, so their evidence gathers slowly, and a lapse does not end them.
+_EVIDENCE_RATES = {"music": 0.12, "running_water": 0.15}
+_LOW_FLOORS = ("music", "running_water")
+_LOW_FLOOR = 0.1
+# No class may go where its recall is below this. A missed warning costs more than a false one.
+_LEAST_RECALL = 0.45
+_LEAST_RECALL_OF_WARNINGS = 0.6
+_WARNINGS = ("alarm", "siren")
+# In a home scene, a wrong event costs this share of what a right one gains.
+_WRONG_EVENT_COST = 0.35
+# A class's curves rest on a few recordings, so they are blended with the mean of all classes'.
+_POOLED_RECALL_SHARE = 0.5
+_POOLED_FALSE_ALARM_SHARE = 0.2
+# Another home's sounds will score otherwise, so curves are also blurred, by this many log-odds.
+_BLUR = 0.5
+_FINE_GRID = np.arange(GRID[0], GRID[-1], 0.05)
+# In recall for one false alarm an hour.
+_PRICES = np.geomspace(1e-4, 10, 400)
+# All classes share this at sensitivity 0.8.
+_EAGER_THRESHOLD = 0.25
 
 
-def calibrate(
-    final: Model, holdout: Model, plain: Sequence[Sound], varied: Sequence[Sound], minutes: int
-) -> Model:
-    """plain and varied are the validation sounds, as they are and altered."""
-    false_alarms = _false_alarms_per_hour(final, [*plain, *varied], 3 * minutes)
-    thresholds = _choose_thresholds(false_alarms)
-    for label, threshold, curve in zip(LABELS, thresholds, false_alarms, strict=True):
-        per_hour = np.interp(threshold, GRID, curve)
-        log.info("%-12s log-odds %.1f, %.1f false alarms an hour", label, threshold, per_hour)
+class Curves(NamedTuple):
+    """Each is (class, threshold), on _FINE_GRID. wrong is as a share of the true events."""
 
-    # Confidence depends on how many true sounds are found. The final model has trained on every
-    # target clip, so the holdout model is measured instead.
-    home = CachedScores(holdout, rows_of_scenes(holdout, home_scenes(plain, minutes)))
+    recall: np.ndarray
+    wrong: np.ndarray
+    false_alarms_per_hour: np.ndarray
+
+
+def with_rates_and_floors(model: Model) -> Model:
+    decoder = model.decoder
+    assert isinstance(decoder, VoteSpec)
+    rates = dict(zip(LABELS, decoder.rates, strict=True)) | _EVIDENCE_RATES
+    floors = dict(zip(LABELS, decoder.floors, strict=True)) | dict.fromkeys(_LOW_FLOORS, _LOW_FLOOR)
+    decoder = decoder.replace(rates=tuple(rates.values()), floors=tuple(floors.values()))
+    return replace(model, decoder=decoder)
+
+
+def _scores(model: Model, scenes: Iterable[Scene]) -> CachedScores:
+    return CachedScores(model, rows_of_scenes(model, scenes))
+
+
+def calibrate(final: Model, holdout: Model, scenes: ValidationScenes, minutes: int) -> Model:
+    """The final model has trained on most target clips, so the holdout one shows what is found."""
+    home = _scores(holdout, scenes.home(minutes))
+    negatives = _scores(final, chain(scenes.busy(2 * minutes), scenes.false_bouts(minutes)))
+    curves = measure_curves(final, holdout, home, negatives)
+    thresholds = choose_thresholds(curves)
+    for c, label in enumerate(LABELS):
+        recall, _, per_hour = (np.interp(thresholds[c], _FINE_GRID, curve[c]) for curve in curves)
+        text = "%-14s log-odds %.2f, recall %.2f, %.2f false alarms an hour"
+        log.info(text, label, thresholds[c], recall, per_hour)
+
     holdout = with_thresholds(fit_confidence(holdout, home), thresholds)
     decoder = holdout.decoder.replace(eager_threshold=float(logistic(np.array(_EAGER_THRESHOLD))))
-    _log_figures(replace(holdout, decoder=decoder), home)
-    return replace(final, decoder=decoder)
+    return replace(final, decoder=decoder, optional_labels=_OPTIONAL_LABELS)
 
 
-def _false_alarms_per_hour(final: Model, sounds: Sequence[Sound], minutes: int) -> np.ndarray:
-    """Step 1: on held-out distractors, every event is a false alarm. Shaped (class, threshold)."""
-    scores = CachedScores(final, rows_of_scenes(final, distractor_scenes(sounds, minutes)))
-    (n_events,) = sweep(final, scores, "estimated_events")
-    return n_events / scores.hours
+def measure_curves(
+    final: Model, holdout: Model, home: CachedScores, negatives: CachedScores
+) -> Curves:
+    keys = "reference_events", "estimated_events", "matched_events"
+    n_true, n_found, n_right = sweep(holdout, home, *keys)
+    (n_false,) = sweep(final, negatives, "estimated_events")
+    n_true = n_true.clip(min=1)
+    return Curves(
+        recall=_smoothed(n_right / n_true, _POOLED_RECALL_SHARE),
+        wrong=_smoothed((n_found - n_right) / n_true, _POOLED_RECALL_SHARE),
+        false_alarms_per_hour=_smoothed(n_false / negatives.hours, _POOLED_FALSE_ALARM_SHARE),
+    )
 
 
-def _choose_thresholds(false_alarms: np.ndarray) -> np.ndarray:
-    # Step 2: each class but speech gets the lowest threshold that keeps it within its share.
-    has_budget = np.array(LABELS) != "speech"
-    within_share = share_false_alarms(false_alarms[has_budget], _FALSE_ALARMS_PER_HOUR)
-    thresholds = np.full(len(LABELS), _SPEECH_THRESHOLD)
-
-    # Step 3: those move halfway to their mean. Each rests on a few look-alike recordings, and a
-    # real home will have others.
-    thresholds[has_budget] = (within_share + within_share.mean()) / 2
-
-    # Step 4: alarm and siren are capped.
-    is_capped = np.isin(LABELS, _CAPPED_LABELS)
-    thresholds[is_capped] = np.minimum(thresholds[is_capped], _CAP)
-    return thresholds
+def _smoothed(curves: np.ndarray, pooled_share: float) -> np.ndarray:
+    """From GRID to _FINE_GRID."""
+    mean = curves[~np.isin(LABELS, list(_FIXED_THRESHOLDS))].mean(axis=0)
+    pooled = (1 - pooled_share) * curves + pooled_share * mean
+    fine = np.array([np.interp(_FINE_GRID, GRID, curve) for curve in pooled])
+    return ndimage.gaussian_filter1d(fine, _BLUR / (_FINE_GRID[1] - _FINE_GRID[0]), mode="nearest")
 
 
-def _log_figures(holdout: Model, home: CachedScores) -> None:
-    for sensitivity in (0.5, 0.65, 0.8, 0.9):
-        figures = home.score(holdout, DetectionOptions(sensitivity=sensitivity)).figures()
-        shown = {key: figures[key] for key in ("event_f", "segment_er", "alert_delay_ms")}
-        log.info("holdout model at sensitivity %g: %s", sensitivity, shown)
+def choose_thresholds(curves: Curves) -> np.ndarray:
+    """The most recall within the budget.
+
+    A false alarm gets a price, and each class takes the threshold that is worth most at that price.
+    The price rises until the classes together keep to the budget.
+    """
+    is_warning = np.isin(LABELS, _WARNINGS)
+    least_recall = np.where(is_warning, _LEAST_RECALL_OF_WARNINGS, _LEAST_RECALL)
+    least_recall = np.minimum(least_recall, curves.recall.max(axis=1))
+    gain = curves.recall - _WRONG_EVENT_COST * curves.wrong
+    gain[curves.recall < least_recall[:, None]] = -np.inf
+    has_budget = ~np.isin(LABELS, [*_FIXED_THRESHOLDS, *_OPTIONAL_LABELS])
+    for price in _PRICES:
+        chosen = (gain - price * curves.false_alarms_per_hour).argmax(axis=1)
+        per_hour = curves.false_alarms_per_hour[np.arange(len(LABELS)), chosen]
+        if per_hour[has_budget].sum() <= _FALSE_ALARMS_PER_HOUR:
+            break
+    log.info("%.1f false alarms an hour in all", per_hour[has_budget].sum())
+    thresholds = dict(zip(LABELS, _FINE_GRID[chosen], strict=True)) | _FIXED_THRESHOLDS
+    return np.array(list(thresholds.values()))

@@ -13,28 +13,41 @@ LABELS = (
     "alarm",
     "applause",
     "baby_cry",
+    "beep",
     "cat_meow",
     "cough",
     "dog_bark",
+    "doorbell",
     "footsteps",
     "glass_break",
     "keyboard",
     "knock",
     "laugh",
+    "music",
+    "phone_ring",
+    "running_water",
     "siren",
     "sneeze",
     "snore",
     "speech",
 )
+# Ordinary rooms are full of these, so finding one in unlabelled audio is no false alarm.
+COMMONPLACE = ("beep", "music", "running_water", "speech")
+# The test sets have none of these, so no net trains on their validation clips, which measure them.
+MEASURED_ON_VALIDATION = ("beep", "doorbell", "music", "phone_ring", "running_water")
+# These have so few clips that all are held out, and the net learns from synthetic sounds alone.
+_SYNTHETIC_ONLY = ("beep", "doorbell")
 # No net ever trains on these, so they can measure how well new sounds are taught.
 UNTAUGHT = ("can_opening", "church_bells", "crow", "hand_saw", "toilet_flush")
-_SYNONYMS = {"laughter": "laugh", "phone": "phone_ring"}
+_SYNONYMS = {"appliance_beep": "beep", "laughter": "laugh", "phone": "phone_ring"}
+# A jingle at least this long is a tune, and so music.
+_TUNE_S = 4.5
 # One whole data set, and one whole home, stand for recordings unlike any in training.
 _HELD_OUT_DATASET = "DCASE 2016 Task 2"
 _HELD_OUT_HOME = "jarbas"
 _HELD_OUT_SHARE = 0.2
 # All of such a set's clips share one kind of microphone or one room.
-_NARROW_DATASETS = ("Donate-a-cry", "DCASE 2016 Task 2")
+_NARROW_DATASETS = ("Donate-a-cry", "DCASE 2016 Task 2", "Keystroke Datasets")
 # A data set is drawn from no more often than one with this many recordings.
 _MAX_GROUPS = 60
 _MAX_NARROW_GROUPS = 8
@@ -64,6 +77,8 @@ def read_clips(data: Path) -> list[Clip]:
     for row in rows:
         path = data / row["path"]
         label = _SYNONYMS.get(path.parent.name, path.parent.name)
+        if label == "jingle" and float(row["seconds"]) >= _TUNE_S:
+            label = "music"
         clip = Clip(
             path=path,
             label=label,
@@ -90,7 +105,8 @@ def split(clips: Sequence[Clip]) -> tuple[list[Clip], list[Clip]]:
     training: list[Clip] = []
     validation: list[Clip] = []
     for clip in clips:
-        if clip.group in held or clip.dataset == _HELD_OUT_DATASET or clip.label in UNTAUGHT:
+        is_label_held = clip.label in (*UNTAUGHT, *_SYNTHETIC_ONLY)
+        if is_label_held or clip.group in held or clip.dataset == _HELD_OUT_DATASET:
             validation.append(clip)
         else:
             training.append(clip)

@@ -7,7 +7,6 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from aedstream.labels.dataset import BACKGROUND
 from aedstream.training.data.scenes import Scene
 from aedstream.training.data.sounds import Sound
 from aedstream.training.fit.forests import GLOBAL_SIZE
@@ -18,7 +17,7 @@ from .teacher import TEACHER_HOP_FRAMES, AnnotatedSounds
 from .yamnet import EMBEDDING_SIZE
 
 # Each task's weight in the loss. YAMNet's view is its embedding and its scores.
-_EMBEDDING_WEIGHT = 3
+_EMBEDDING_WEIGHT = 6
 _SCORES_WEIGHT = 0.5
 _LABEL_WEIGHT = 0.3
 _ORIGIN_WEIGHT = 0.9
@@ -32,7 +31,7 @@ _TEMPERATURE = 2.0
 _MEAN_STRIDE = 20
 _FINGERPRINT_SIZE = 128
 # A batch's recordings are told from this many random ones, rather than from all.
-_N_RANDOM_ORIGINS = 2000
+_N_RANDOM_ORIGINS = 1000
 # Turns a cosine into a logit.
 _COSINE_SCALE = 16
 
@@ -45,15 +44,15 @@ class _OriginLoss(nn.Module):
 
     def __init__(self, sounds: Sequence[Sound]) -> None:
         super().__init__()
-        origins = [sound.origin or f"made {i}" for i, sound in enumerate(sounds)]
+        origins = [sound.origin for sound in sounds]
         names, self._origin_of_sound = np.unique(origins, return_inverse=True)
-        self._is_foreground = np.array([sound.label != BACKGROUND for sound in sounds])
+        self._has_origin = np.array(origins) != ""
         self.project = nn.Linear(DEFAULT_TRUNK[-1].channels, _FINGERPRINT_SIZE)
         self.prints = nn.Parameter(0.03 * torch.randn(len(names), _FINGERPRINT_SIZE))
 
     def forward(self, trunk: torch.Tensor, loudest: np.ndarray) -> torch.Tensor:
         """trunk is (scene, step, channel), and loudest (scene, step) indexes the sounds."""
-        is_counted = self._is_foreground[loudest]
+        is_counted = self._has_origin[loudest]
         true_origins = torch.from_numpy(self._origin_of_sound[loudest[is_counted]])
         random_origins = torch.randint(len(self.prints), (_N_RANDOM_ORIGINS,))
         origins = torch.cat([true_origins, random_origins]).to(trunk.device)

@@ -13,7 +13,7 @@ from aedstream.training.data.sounds import Sound
 from aedstream.training.data.targets import make_targets
 
 from .corpus import LABELS
-from .sound_maker import SPEC
+from .library import SPEC
 
 _BUSY = SceneSpec(
     n_frames=2000,

@@ -1,42 +1,116 @@
 """Makes sounds for scenes from clips: cut out, altered, and joined by synthetic ones."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
-from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from aedstream.labels.dataset import BACKGROUND
 from aedstream.labels.energy import find_sounding
-from aedstream.model.features import RelativeMelSpec
-from aedstream.sources.files import read_audio
 from aedstream.sources.synthesis import log_uniform
 from aedstream.training.data import synthetic
-from aedstream.training.data.sounds import FULL_SCALE, Sound, alter, cut
+from aedstream.training.data.sounds import Sound, alter, cut
 
-from .corpus import LABELS, Clip, draw_probabilities
+from . import remixes
+from .corpus import LABELS, Clip
+from .library import SPEC, Library, load
+from .synthesis import devices, impacts, music, noises, parts, voices
 
-SPEC = RelativeMelSpec()
+Synthesiser = Callable[[np.random.Generator], np.ndarray]
+Remix = Callable[[Library], np.ndarray]
+
+# Counts are in units of what a target gets from its clips. The teacher drops some of the voices.
+_SYNTHESISED: tuple[tuple[str, Synthesiser, float], ...] = (
+    ("alarm", devices.alarm, 0.7),
+    ("applause", impacts.claps, 0.3),
+    ("beep", devices.beep, 0.7),
+    ("cat_meow", voices.meow, 1),
+    ("dog_bark", voices.bark, 0.15),
+    ("doorbell", devices.doorbell, 1),
+    ("glass_break", impacts.shatter, 0.25),
+    ("knock", impacts.knocks, 0.3),
+    ("laugh", voices.laugh, 0.5),
+    ("music", music.music, 0.3),
+    ("phone_ring", devices.phone_ring, 0.9),
+    ("running_water", noises.running_water, 0.1),
+    ("siren", devices.siren, 0.7),
+    ("sneeze", voices.sneeze, 0.4),
+    ("snore", voices.snore, 0.7),
+    ("breaths", voices.breaths, 0.3),
+    ("chopping", impacts.chopping, 0.6),
+    ("clatter", synthetic.clatter, 0.2),
+    ("crockery", impacts.crockery, 0.8),
+    ("cupboard", impacts.cupboard, 0.5),
+    ("frying", noises.frying, 0.4),
+    ("machine", synthetic.machine, 0.3),
+    ("note", music.note, 0.6),
+    ("pounding", noises.pounding, 0.3),
+    ("power_tool", noises.power_tool, 0.5),
+    ("shout", voices.shout, 0.3),
+    ("strokes", noises.strokes, 0.3),
+)
+_REMIXED: tuple[tuple[str, Remix, float], ...] = (
+    ("knock", remixes.knocks_on_another_door, 0.2),
+    ("laugh", remixes.laugh_from_a_voice, 0.3),
+    ("rummage", remixes.rummage, 2.5),
+    ("warped", remixes.warped, 2),
+)
+# Targets that are quickly learned, or whose clips are outnumbered by synthetic sounds on purpose.
+_FEWER_FROM_CLIPS = {"music": 0.6, "phone_ring": 0.4, "running_water": 0.5, "siren": 0.8}
+# What each distractor gets from its clips. Those that homes are full of get more than the rest.
+_FROM_CLIPS_OF_A_DISTRACTOR = 0.15
+_EMPHASIS = {
+    "object": 40,
+    "other": 16,
+    "household": 8,
+    "drawer": 4,
+    "washing_up": 4,
+    "door": 3,
+    "jingle": 3,
+    "ambience": 2,
+    "breathing": 2,
+    "dishes": 2,
+    "microwave": 2,
+}
 
 _BACKGROUND_S = 10
-_BACKGROUND_SHARES = {"roomtone": 0.2, "ambience": 0.3, "music": 0.15, "steady": 0.1, "hum": 0.25}
+_BACKGROUND_SHARES = {
+    "roomtone": 0.17,
+    "ambience": 0.25,
+    "steady": 0.12,
+    "hum": 0.2,
+    "music": 0.17,
+    "running_water": 0.025,
+    "siren": 0.025,
+    "alarm": 0.03,
+    "applause": 0.01,
+}
 _STEADY_BACKGROUNDS = ("engine", "rain", "vacuum_cleaner", "washing_machine", "wind", "crickets")
+# A class's sound that has gone on for so long that it is the noise floor must still be found.
+# This much of each such background is synthetic.
+_SUSTAINED = {
+    "alarm": (devices.horn, 1.0),
+    "music": (music.music, 0.2),
+    "running_water": (noises.running_water, 0.1),
+    "siren": (devices.siren, 0.8),
+}
 # These may sound all through a clip.
 _STEADY = (
+    "alarm",
     "applause",
     "siren",
     "airplane",
     "chainsaw",
     "crickets",
     "engine",
+    "frying",
     "helicopter",
     "machine",
     "microwave",
     "music",
     "ambience",
+    "pounding",
+    "power_tool",
     "rain",
     "running_water",
     "sea_waves",
@@ -45,225 +119,113 @@ _STEADY = (
     "washing_machine",
     "wind",
 )
-# The share of a label's sounds that are synthetic.
-_SYNTHETIC_SHARES = {
-    "alarm": 0.35,
-    "siren": 0.3,
-    "knock": 0.08,
-    "applause": 0.12,
-    "clatter": 1.0,
-    "machine": 1.0,
-}
-# All the distractors together get as many sounds as this many targets.
-_DISTRACTOR_RATIO = 20
-# Distractors that homes are full of get this many times an ordinary label's share.
-_EMPHASIS = {
-    "other": 14,
-    "household": 7,
-    "music": 3,
-    "jingle": 3,
-    "drawer": 3,
-    "dishes": 2,
-    "microwave": 2,
-    "door": 2,
-    "clatter": 2,
-    "machine": 2,
-    "ambience": 2,
-    "warped": 12,
-    "rummage": 12,
-}
-# Distractors that have no clips of their own.
-_INVENTED = ("clatter", "machine", "warped", "rummage")
-_NOT_WARPED = ("household", "rooms", "roomtone")
-# What a rummage is made from.
-_HANDLED = (
-    "brushing_teeth",
-    "clock_tick",
-    "crackling_fire",
-    "dishes",
-    "door",
-    "drawer",
-    "drinking_sipping",
-    "microwave",
-    "mouse_click",
-    "other",
-    "pouring_water",
-    "water_drops",
-)
+# This share of the other distractors is cut as if steady, and so keeps all that goes on in it.
+_UNCUT_SHARE = 0.35
 # The share of a label's short sounds that are repeated.
-_REPEAT_SHARES = {"footsteps": 0.6, "other": 0.4, "dishes": 0.4, "drawer": 0.2, "household": 0.15}
+_REPEAT_SHARES = {
+    "footsteps": 0.6,
+    "other": 0.4,
+    "dishes": 0.4,
+    "object": 0.25,
+    "drawer": 0.2,
+    "household": 0.15,
+}
 _SHORT_FRAMES = 50
-# Household clips that never pass this level are left out.
-_SILENT_PEAK = 10 ** (-55 / 20)
+# These differ more from one maker to the next than our few recordings of them do.
+_OF_MANY_SIZES = ("cat_meow", "snore")
 _IN_A_ROOM_SHARE = 0.5
 # Many crying babies were recorded at 8 kHz, so this share of all sounds loses its treble too.
-_NARROW_SHARE = 0.13
+_NARROW_SHARE = 0.15
 # The start of a room's response that counts as direct sound: 2.5 ms.
 _DIRECT_SAMPLES = 40
 
 
-@cache
-def _load(path: Path) -> np.ndarray:
-    return read_audio(path, SPEC.sample_rate_hz)
-
-
-def _speed_spread(label: str) -> float:
-    """The standard deviation of the log of a sound's speed."""
-    if label == "speech":
+def _speed_spread(label: str, origin: str) -> float:
+    """The standard deviation of the log of a sound's speed. Synthetic ones vary already."""
+    if label == "speech" or not origin:
         return 0.08
-    if label in LABELS:
+    if label in LABELS and label not in _OF_MANY_SIZES:
         return 0.15
-    return 0.22
+    return 0.21
 
 
 class SoundMaker:
-    """With variety, sounds are altered heavily and synthetic ones join them."""
+    """With variety, sounds are altered heavily and synthetic ones join them.
+
+    A sound's origin is its clip's path, or empty if it comes from no one clip.
+    """
 
     def __init__(self, clips: Sequence[Clip], seed: int, *, variety: bool) -> None:
         self._rng = np.random.default_rng(seed)
         self._variety = variety
-        self._clips = defaultdict(list)
-        for clip in clips:
-            if clip.label != "household" or np.abs(_load(clip.path)).max() > _SILENT_PEAK:
-                self._clips[clip.label].append(clip)
-        self._probabilities = {
-            label: draw_probabilities(of_label) for label, of_label in self._clips.items()
-        }
+        self._library = Library(clips, self._rng)
 
-    def make(self, per_label: int) -> list[Sound]:
-        """per_label sounds for each target, and distractors and backgrounds in proportion."""
-        labels = []
-        for label in LABELS:
-            labels += [label] * per_label
-        weights = self._distractor_weights()
-        total = sum(weights.values())
-        for label, weight in weights.items():
-            labels += [label] * round(_DISTRACTOR_RATIO * per_label * weight / total)
-        sounds = [self.sound(label) for label in tqdm(labels, "sounds", mininterval=5)]
-        backgrounds = [self.background() for _ in range(per_label)]
-        return sounds + backgrounds
+    def make(self, per_label: int) -> Iterator[Sound]:
+        """per_label sounds from each target's clips, and all the rest in proportion."""
+        for label in self._library.clips:
+            yield from self.from_clips(label, round(per_label * self._share_of(label)))
+        for _ in range(round(1.5 * per_label)):
+            yield self.background()
+        if not self._variety:
+            return
+        for label, synthesise, share in _SYNTHESISED:
+            for _ in range(round(per_label * share)):
+                yield self._finish(synthesise(self._rng), label)
+        for label, remix, share in _REMIXED:
+            for _ in range(round(per_label * share)):
+                yield self._finish(remix(self._library), label)
 
-    def _distractor_weights(self) -> dict[str, float]:
-        """A label with few clips gets less than its share."""
+    def _share_of(self, label: str) -> float:
+        """A distractor with few clips gets less than its share."""
+        if label in ("rooms", "roomtone"):
+            return 0
+        if label in LABELS:
+            return _FEWER_FROM_CLIPS.get(label, 1)
         enough_clips = 12 if self._variety else 4
-        weights: dict[str, float] = {}
-        for label, clips in self._clips.items():
-            if label not in (*LABELS, "rooms", "roomtone"):
-                weights[label] = _EMPHASIS.get(label, 1) * min(1, len(clips) / enough_clips)
-        if self._variety:
-            for label in _INVENTED:
-                weights[label] = _EMPHASIS[label]
-        return weights
+        plenty = min(1, len(self._library.clips[label]) / enough_clips)
+        return _FROM_CLIPS_OF_A_DISTRACTOR * _EMPHASIS.get(label, 1) * plenty
 
-    def _draw_path(self, label: str) -> Path:
-        index = self._rng.choice(len(self._clips[label]), p=self._probabilities[label])
-        return self._clips[label][index].path
-
-    def _draw_samples(self, label: str) -> np.ndarray:
-        return _load(self._draw_path(label))
-
-    def sound(self, label: str) -> Sound:
+    def from_clips(self, label: str, count: int) -> Iterator[Sound]:
         rng = self._rng
-        samples, origin = self._source_audio(label)
-        sounding = find_sounding(samples, SPEC.hop_samples, steady=label in _STEADY)
-        is_short = sounding.sum() < _SHORT_FRAMES
-        if self._variety and is_short and rng.random() < _REPEAT_SHARES.get(label, 0):
-            samples = self._repeat(samples, sounding, label)
-            sounding = find_sounding(samples, SPEC.hop_samples, steady=False)
+        for _ in range(count):
+            path = self._library.draw_clip(label).path
+            samples = load(path)[rng.integers(SPEC.hop_samples // 4) :]
+            if self._variety and rng.random() < _REPEAT_SHARES.get(label, 0):
+                sounding = find_sounding(samples, SPEC.hop_samples, steady=False)
+                if sounding.sum() < _SHORT_FRAMES:
+                    samples = remixes.repeated(rng, samples, as_a_walk=label == "footsteps")
+            yield self._finish(samples, label, str(path))
+
+    def _finish(self, samples: np.ndarray, label: str, origin: str = "") -> Sound:
+        """Cut one sound out of samples, and alter it."""
+        rng = self._rng
+        samples = samples.astype(np.float32, copy=False)
+        is_uncut = label not in LABELS and rng.random() < _UNCUT_SHARE
+        sounding = find_sounding(samples, SPEC.hop_samples, steady=is_uncut or label in _STEADY)
         samples, sounding = cut(rng, samples, sounding, SPEC)
         room = self._room() if rng.random() < _IN_A_ROOM_SHARE else None
         if not self._variety:
-            return alter(rng, samples, sounding, label, SPEC, room=room)
+            return replace(alter(rng, samples, sounding, label, SPEC, room=room), origin=origin)
 
-        speed = np.exp(_speed_spread(label) * np.clip(rng.normal(), -2.2, 2.2))
+        speed = np.exp(_speed_spread(label, origin) * np.clip(rng.normal(), -2.2, 2.2))
         top_hz = rng.uniform(3400, 4000) if rng.random() < _NARROW_SHARE else np.inf
+        depth_db = rng.uniform(2, 6)
         sound = alter(
-            rng, samples, sounding, label, SPEC, speed=speed, depth_db=3.5, top_hz=top_hz, room=room
+            rng,
+            samples,
+            sounding,
+            label,
+            SPEC,
+            speed=speed,
+            depth_db=depth_db,
+            top_hz=top_hz,
+            room=room,
         )
         return replace(sound, origin=origin)
 
-    def _source_audio(self, label: str) -> tuple[np.ndarray, str]:
-        """Return samples to cut a sound from, and their clip's path if they are of one clip."""
-        rng = self._rng
-        if self._variety and rng.random() < _SYNTHETIC_SHARES.get(label, 0):
-            return synthetic.MAKERS[label](rng).astype(np.float32), ""
-        if label == "warped":
-            return self._warped(), ""
-        if label == "rummage":
-            return self._rummage(), ""
-        path = self._draw_path(label)
-        n_skipped = rng.integers(SPEC.hop_samples // 4)
-        return _load(path)[n_skipped:], str(path)
-
-    def _warped(self) -> np.ndarray:
-        """A distractor up to an octave away, and maybe backwards: a sound that no clip holds."""
-        rng = self._rng
-        labels = [label for label in self._clips if label not in (*LABELS, *_NOT_WARPED)]
-        samples = self._draw_samples(rng.choice(labels))[: 8 * SPEC.sample_rate_hz]
-        octaves = rng.uniform(0.3, 1.1) * rng.choice([-1, 1])
-        if rng.random() < 0.3:
-            samples = samples[::-1]
-        return self._at_speed(samples, 2**octaves)
-
-    def _rummage(self) -> np.ndarray:
-        """Things being handled, as in a kitchen: scraps of a few clips, in or out of rhythm."""
-        rng = self._rng
-        available = [label for label in _HANDLED if label in self._clips]
-        scraps = [self._scrap(label) for label in rng.choice(available, rng.integers(1, 4))]
-        spacing_s = log_uniform(rng, 0.05, 0.5)
-        jitter = rng.choice([0.08, 0.4, 0.9])
-        out = np.zeros(4 * SPEC.sample_rate_hz, np.float32)
-        start = 0
-        while start < out.size:
-            scrap = scraps[rng.integers(len(scraps))][: out.size - start]
-            decay = np.exp(-np.arange(scrap.size) / SPEC.sample_rate_hz * log_uniform(rng, 1, 30))
-            out[start : start + scrap.size] += scrap * decay * log_uniform(rng, 0.15, 1)
-            start += self._spacing_samples(spacing_s, jitter) + 1
-        return out
-
-    def _scrap(self, label: str) -> np.ndarray:
-        """Up to a second of one sound, at another speed."""
-        samples = self._draw_samples(label)
-        sounding = find_sounding(samples, SPEC.hop_samples, steady=False)
-        piece, _ = cut(self._rng, samples, sounding, SPEC)
-        return self._at_speed(piece[: SPEC.sample_rate_hz], log_uniform(self._rng, 0.6, 1.6))
-
-    def _spacing_samples(self, spacing_s: float, jitter: float) -> int:
-        return round(spacing_s * np.exp(self._rng.normal(0, jitter)) * SPEC.sample_rate_hz)
-
-    def _altered_samples(self, samples: np.ndarray, speed: float, depth_db: float) -> np.ndarray:
-        """As int16. alter wants marks and a label, which are not needed here."""
-        sound = alter(
-            self._rng, samples, np.ones(1, bool), "", SPEC, speed=speed, depth_db=depth_db
-        )
-        return sound.samples
-
-    def _at_speed(self, samples: np.ndarray, speed: float) -> np.ndarray:
-        return self._altered_samples(samples, speed, depth_db=4) / np.float32(FULL_SCALE)
-
-    def _repeat(self, samples: np.ndarray, sounding: np.ndarray, label: str) -> np.ndarray:
-        """Turn a step into a walk, or a clunk into a rummage, so that rhythm alone says little."""
-        rng = self._rng
-        piece, _ = cut(rng, samples, sounding, SPEC)
-        if label == "footsteps":
-            spacing_s = rng.uniform(0.28, 0.6)
-            jitter = 0.07
-        else:
-            spacing_s = log_uniform(rng, 0.1, 0.6)
-            jitter = rng.choice([0.1, 0.7])
-        out = np.zeros(5 * SPEC.sample_rate_hz, np.float32)
-        start = 0
-        for _ in range(rng.integers(3, 14)):
-            copy = self._altered_samples(piece, rng.uniform(0.92, 1.08), depth_db=2)
-            gain = np.float32(rng.uniform(0.4, 1) / FULL_SCALE)
-            space = out[start : start + copy.size]
-            space += copy[: space.size] * gain
-            start += self._spacing_samples(spacing_s, jitter)
-        return out
-
     def _room(self) -> np.ndarray:
         """An impulse response, from its direct sound on."""
-        room = self._draw_samples("rooms")
+        room = self._library.draw("rooms")
         first = np.argmax(np.abs(room) > 0.3 * np.abs(room).max())
         room = room[first:].copy()
         if self._variety:
@@ -273,24 +235,34 @@ class SoundMaker:
 
     def background(self) -> Sound:
         rng = self._rng
-        kind = rng.choice(list(_BACKGROUND_SHARES), p=list(_BACKGROUND_SHARES.values()))
-        if kind == "hum":
-            samples = synthetic.hum(rng, _BACKGROUND_S)
-        elif kind == "steady":
-            samples = self._recorded_background(rng.choice(_STEADY_BACKGROUNDS))
-        else:
-            samples = self._recorded_background(kind)
+        kind = str(rng.choice(list(_BACKGROUND_SHARES), p=list(_BACKGROUND_SHARES.values())))
+        if kind in LABELS and kind != "music" and not self._variety:
+            kind = "hum"
+        samples = parts.at_unit_rms(self._background_audio(kind))
+        samples += log_uniform(rng, 0.003, 0.1) * synthetic.hum(rng, _BACKGROUND_S)
         sounding = np.ones(samples.size // SPEC.hop_samples, bool)
-        if not self._variety:
-            return alter(rng, samples, sounding, BACKGROUND, SPEC)
-        speed = rng.uniform(0.7, 1.22)
-        return alter(rng, samples, sounding, BACKGROUND, SPEC, speed=speed, depth_db=4)
+        if self._variety:
+            speed = rng.uniform(0.88, 1.14) if kind in LABELS else rng.uniform(0.7, 1.22)
+            sound = alter(rng, samples, sounding, BACKGROUND, SPEC, speed=speed, depth_db=4)
+        else:
+            sound = alter(rng, samples, sounding, BACKGROUND, SPEC)
+        return replace(sound, sustains=kind if kind in LABELS else "")
 
-    def _recorded_background(self, label: str) -> np.ndarray:
-        """A clip, looped from a random place, over a faint hum."""
+    def _background_audio(self, kind: str) -> np.ndarray:
+        rng = self._rng
+        if kind == "hum":
+            return synthetic.hum(rng, _BACKGROUND_S)
+        if kind in _SUSTAINED and self._variety:
+            synthesise, share = _SUSTAINED[kind]
+            if rng.random() < share:
+                return synthesise(rng, _BACKGROUND_S)
+        # A clip, looped from a random place.
         n_samples = _BACKGROUND_S * SPEC.sample_rate_hz
-        clip = self._draw_samples(label)
-        if clip.size < n_samples:
+        clip = self._library.draw(rng.choice(_STEADY_BACKGROUNDS) if kind == "steady" else kind)
+        if kind in LABELS:
+            is_sounding = find_sounding(clip, SPEC.hop_samples, steady=True)
+            first, last = np.flatnonzero(is_sounding)[[0, -1]] * SPEC.hop_samples
+            clip = clip[first : last + SPEC.hop_samples]
+        elif clip.size < n_samples:
             clip = np.concatenate([clip, clip[::-1]])
-        samples = clip.take(self._rng.integers(clip.size) + np.arange(n_samples), mode="wrap")
-        return samples + synthetic.hum(self._rng, _BACKGROUND_S) * (0.03 * samples.std() + 1e-6)
+        return clip.take(rng.integers(clip.size) + np.arange(n_samples), mode="wrap")

@@ -40,16 +40,20 @@ class Yamnet:
             index: details[index]["quantization"] for index in (_EMBEDDING, _LOGITS)
         }
 
-    def scores(self, window: np.ndarray) -> dict[str, float]:
-        """Run one window, and return each of our labels' scores."""
+    def _run(self, window: np.ndarray) -> None:
         self._interpreter.set_tensor(_INPUT, window.astype(np.float32, copy=False))
         self._interpreter.invoke()
+
+    def scores(self, window: np.ndarray) -> dict[str, float]:
+        """Each of our labels' scores for one window."""
+        self._run(window)
         scores = self._interpreter.get_tensor(_SCORES)[0]
         best = np.maximum.reduceat(scores[self._indices], self._starts)
         return dict(zip(self.classes, best.tolist(), strict=True))
 
-    def embedding_and_logits(self) -> np.ndarray:
-        """The last window's 1,024 embedding values, followed by its 521 logits."""
+    def embedding_and_logits(self, window: np.ndarray) -> np.ndarray:
+        """One window's 1,024 embedding values, followed by its 521 logits."""
+        self._run(window)
         parts = []
         for index, (scale, zero) in self._quantisation.items():
             quantised = self._interpreter.get_tensor(index).ravel().astype(np.float32)

@@ -80,16 +80,27 @@ class SceneSpec:
 
 
 class Mixer:
-    """Draws scenes from a set of sounds. Those labelled background lie under the others."""
+    """Draws scenes from a set of sounds. Those labelled background lie under the others.
 
-    def __init__(self, sounds: Sequence[Sound], labels: Sequence[str], spec: FeatureSpec) -> None:
+    Unless by_label, every sound is as likely as any other, and target_share has no effect.
+    """
+
+    def __init__(
+        self,
+        sounds: Sequence[Sound],
+        labels: Sequence[str],
+        spec: FeatureSpec,
+        *,
+        by_label: bool = True,
+    ) -> None:
         self.sounds = sounds
         self.labels = list(labels)
         self.spec = spec
         names = np.array([sound.label for sound in sounds])
-        self._targets = [np.flatnonzero(names == label) for label in labels if label in names]
+        targets = [label for label in labels if by_label and label in names]
+        self._targets = [np.flatnonzero(names == label) for label in targets]
         self._backgrounds = np.flatnonzero(names == BACKGROUND)
-        self._distractors = np.flatnonzero(~np.isin(names, [*labels, BACKGROUND]))
+        self._distractors = np.flatnonzero(~np.isin(names, [*targets, BACKGROUND]))
         # How strongly each sound last fooled the net, from 0 to 1. Hard ones are drawn more often.
         self.hardness = np.zeros(len(sounds), np.float32)
 
@@ -180,8 +191,9 @@ class Mixer:
         samples = sound.samples[first * hop : last * hop] * np.float32(rms / sound.rms)
         scene.samples[hops.start * hop : hops.stop * hop] += samples
 
-        for label in (sound.label, ANY):
-            if label in self.labels and sound.label != BACKGROUND:
+        heard = [sound.sustains] if sound.label == BACKGROUND else [sound.label, ANY]
+        for label in heard:
+            if label in self.labels:
                 scene.sounding[hops, self.labels.index(label)] |= sound.sounding[first:last]
         for label in sound.unsure:
             scene.unsure[hops, self.labels.index(label)] = True

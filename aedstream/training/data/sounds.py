@@ -42,6 +42,8 @@ class Sound:
     unsure: tuple[str, ...] = ()
     # Sounds made from one recording share this.
     origin: str = ""
+    # For a background that is itself a class's sound, as music is: that class.
+    sustains: str = ""
 
 
 def _choose_stretch(

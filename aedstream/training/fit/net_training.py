@@ -13,7 +13,7 @@ from tqdm import trange
 from ...safe_files import replacing
 from ..data.scenes import Mixer, Scene, SceneSpec, imitate_microphones, mask_bands
 from ..data.targets import Targets, make_targets
-from .nets import BottleneckNet, Outputs
+from .nets import BottleneckNet, Outputs, peak_loss
 
 log = logging.getLogger(__name__)
 _CHECKPOINT_STEPS = 500
@@ -29,13 +29,17 @@ _HARDNESS_DECAY = 0.5
 
 @dataclass(frozen=True)
 class Schedule:
-    """A step trains on n_scenes, of which mask_share have bands blanked."""
+    """A step trains on n_scenes, of which mask_share have bands blanked.
+
+    peak_weight is that of peak_loss.
+    """
 
     n_steps: int
     n_scenes: int = 16
     learning_rate: float = 4e-3
     weight_decay: float = 0.15
     mask_share: float = 0.8
+    peak_weight: float = 0.0
     scene: SceneSpec = SceneSpec()  # noqa: RUF009 (it is frozen)
     seed: int = 0
 
@@ -114,6 +118,8 @@ class _Trainer:
         with torch.autocast(self._device, torch.bfloat16, enabled=_has_bfloat16(self._device)):
             outputs = self._net(frames)
             losses = self._net.losses(outputs.categories, targets)
+            if schedule.peak_weight:
+                losses["peaks"] = schedule.peak_weight * peak_loss(outputs.categories, targets)
             losses["auxiliary"] = self._auxiliary_loss(self._net, frames, outputs, scenes)
         self.modules.zero_grad()
         torch.stack(list(losses.values())).sum().backward()

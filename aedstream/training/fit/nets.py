@@ -19,8 +19,10 @@ DEFAULT_TRUNK = (
     Layer(32, (3, 3), (2, 1), pad_bands=1),
     Layer(64, (3, 3), (1, 2), pad_bands=1),
     Layer(64, (3, 3), (1, 2), pad_bands=1),
+    # Before the bands are flattened, a pattern is the same at any pitch, so few examples teach it.
+    *(Layer(64, (3, 3), dilation=dilation, pad_bands=1, residual=True) for dilation in (2, 6)),
     Layer(192, (1, 8)),
-    *(Layer(192, (3, 1), dilation=dilation, residual=True) for dilation in (1, 2, 4, 8, 16)),
+    *(Layer(192, (3, 1), dilation=dilation, residual=True) for dilation in (1, 4, 8, 16)),
 )
 _BOUNDARY_HEAD_SIZE = 96
 # Each category starts close to what they all share, and at a probability of 3%.
@@ -31,6 +33,13 @@ _EARLY_FRAMES = 60
 _EARLY_WEIGHT = 2.0
 _LATE_WEIGHT = 0.7
 _BOUNDARY_WEIGHT = 0.35
+# An event starts on a few steps' evidence, so a peak is one of the mean of this many logits.
+_PEAK_STEPS = 3
+# A class's true peak counts if the scene has more than this many of its steps, and by this weight.
+_LEAST_ACTIVE_STEPS = 8
+_TRUE_PEAK_WEIGHT = 0.5
+# Far below any logit that a net gives.
+_NEVER = -30.0
 
 
 class Outputs(NamedTuple):
@@ -132,3 +141,24 @@ class BottleneckNet(nn.Module):
         weights.append(round_weights(last_weight.cpu().numpy()[:, None, None]))
         biases.append(last_bias.cpu().numpy())
         return Net(tuple(layers), tuple(weights), tuple(biases))
+
+
+def peak_loss(categories: torch.Tensor, targets: Targets) -> torch.Tensor:
+    """In each scene, a class's highest false score should be low, and its highest true one high.
+
+    Peaks decide what is reported. In a loss over all steps, a short false alarm hardly counts.
+    """
+    logits = categories[..., 0].float()
+    padded = functional.pad(logits, (0, 0, _PEAK_STEPS - 1, 0), value=_NEVER / _PEAK_STEPS)
+    # (scene, step, class)
+    smoothed = padded.unfold(1, _PEAK_STEPS, 1).mean(dim=-1)
+    active = torch.from_numpy(targets.active).to(logits.device)
+    excused = torch.from_numpy(targets.recent | targets.unsure).to(logits.device)
+
+    # (scene, class)
+    false_peaks = smoothed.masked_fill(excused, _NEVER).amax(dim=1)
+    true_peaks = smoothed.masked_fill(~active, _NEVER).amax(dim=1)
+    has_event = active.sum(dim=1) > _LEAST_ACTIVE_STEPS
+    false_alarms = functional.softplus(false_peaks).sum()
+    misses = functional.softplus(-true_peaks[has_event]).sum()
+    return (false_alarms + _TRUE_PEAK_WEIGHT * misses) / len(logits)

@@ -1,0 +1,40 @@
+"""Recall of the labels that the test sets lack, on real clips that no net trained on."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from aedstream.model.model import Model
+from aedstream.sources.files import find_audio, read_audio
+from aedstream.text_tables import print_markdown
+from train.corpus import MEASURED_ON_VALIDATION, read_clips, split
+from train.intervals import share
+from train.peer import RATE_HZ
+from train.recordings import detect_spans
+
+from .audio import in_a_room, read_labelled
+
+_N_ROOMS_PER_CLIP = 4
+_LONGEST_SAMPLES = 10 * RATE_HZ
+
+
+def _count_found(model: Model, clips: Sequence[np.ndarray], label: str) -> str:
+    n_found = sum(bool(detect_spans(model, clip, labels=[label])) for clip in clips)
+    return share(n_found, len(clips))
+
+
+def report(model: Model, data: Path) -> None:
+    rng = np.random.default_rng(0)
+    _, held_out = split(read_clips(data))
+    rooms = read_labelled(held_out, "rooms")
+    rows = []
+    for label in MEASURED_ON_VALIDATION:
+        clips = read_labelled(held_out, label)
+        if (data / "validation" / label).is_dir():
+            clips += [read_audio(path, RATE_HZ) for path in find_audio(data / "validation" / label)]
+        clips = [clip[:_LONGEST_SAMPLES] for clip in clips]
+        as_recorded = [in_a_room(rng, clip, [np.ones(1)]) for clip in clips]
+        in_rooms = [in_a_room(rng, clip, rooms) for clip in clips * _N_ROOMS_PER_CLIP]
+        rows.append([label, *(_count_found(model, c, label) for c in (as_recorded, in_rooms))])
+    print_markdown("Held-out clips", ["Label", "As recorded", "Through rooms"], rows)
