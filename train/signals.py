@@ -16,9 +16,10 @@ _T3 = BeepPattern(
     max_spread_db=15.0,
     max_wobble_bands=0.1,
     max_droop=0.15,
-    min_clear_db=1.5,
+    min_clear_db=3.0,
 )
 # T3 from a loudspeaker or a buzzer, which need not be tonal. Music lies here, so it must be even.
+# A bell's partials swell and sink as they beat, so it must also start from real quiet.
 _LOW_T3 = _T3.replace(
     low_hz=150,
     high_hz=2400,
@@ -27,6 +28,7 @@ _LOW_T3 = _T3.replace(
     max_wobble_bands=0.2,
     min_clear_db=2.0,
     min_fill=0.85,
+    min_rise_db=10.0,
 )
 _TWO_T3 = OverlapPattern(
     label="smoke_alarm",
@@ -53,6 +55,12 @@ _T4 = BeepPattern(
     max_wobble_bands=0.15,
     max_droop=0.3,
     min_rise_db=14.0,
+    min_clear_db=3.0,
+    min_lead_db=-10.0,
+)
+# A long echo fills T4's short gaps. With no gaps to vouch for it, it must be pure.
+_ECHOING_T4 = _T4.replace(
+    min_tone_db=12.0, max_spread_db=5.0, min_clear_db=None, min_lead_db=-3.0, min_repetition=0.8
 )
 
 # A tone with no rhythm to vouch for it must be loud and pure, as a whine or a whistle is not.
@@ -66,6 +74,10 @@ _STEADY = TonePattern(
     min_lead_db=10.0,
     max_wobble_bands=0.06,
 )
+# Among other sounds it is less pure, so it must keep its pitch and level better, and for longer.
+_LONG_STEADY = _STEADY.replace(
+    min_s=10.0, min_tone_db=14.0, min_lead_db=4.0, max_wobble_bands=0.025, max_droop_db=1.0
+)
 _PULSES = TonePattern(
     label="alarm",
     low_hz=2400,
@@ -75,6 +87,7 @@ _PULSES = TonePattern(
     min_lead_db=2.0,
     max_wobble_bands=0.12,
     min_flutter_db=1.0,
+    max_droop_db=4.0,
     max_period_s=0.52,
     min_repetition=0.4,
 )
@@ -87,6 +100,7 @@ _SWEEP = TonePattern(
     min_lead_db=3.0,
     min_wobble_bands=0.4,
     max_wobble_bands=3.5,
+    max_droop_db=4.0,
     max_period_s=1.1,
     min_repetition=0.6,
 )
@@ -102,10 +116,12 @@ _BELL = TonePattern(
     min_flutter_db=2.7,
 )
 # Kept up for this long, and this pure, pulses and sweeps are no clock's. A ringing glass or bell
-# beats too, so the pulses must be very even.
+# beats too, so the pulses must be very even. A whistler stops for breath, so a sweep must not.
 _SURELY_SMOKE = {"label": "smoke_alarm", "also": ("alarm",), "min_s": 10.0}
 _LONG_PULSES = _PULSES.replace(**_SURELY_SMOKE, min_lead_db=6.0, min_repetition=0.8)
-_LONG_SWEEP = _SWEEP.replace(**_SURELY_SMOKE, min_lead_db=6.0, min_repetition=0.7)
+_LONG_SWEEP = _SWEEP.replace(
+    **_SURELY_SMOKE, min_lead_db=6.0, min_repetition=0.7, min_loud_share=0.93
+)
 
 # Every 30 to 60 s, with a tenth to spare.
 _CHIRPS = ChirpPattern(
@@ -117,7 +133,9 @@ PATTERNS = (
     _LOW_T3,
     _TWO_T3,
     _T4,
+    _ECHOING_T4,
     _STEADY,
+    _LONG_STEADY,
     _PULSES,
     _SWEEP,
     _BELL,

@@ -59,6 +59,10 @@ class BeepPattern(PatternSpec, frozen=True, kw_only=True, tag="beeps"):
     max_droop         how far a beep may fade, as a share of the dip that follows it
     min_clear_db      how far the beeps stand above the loudest moment of any gap
     min_fill          the share of the beeps' length for which the group is loud
+    min_lead_db       how far the beeps stand above the loudest band that began with them
+
+    With min_repetition, an echo may fill the gaps. The level must then ripple alike from one beep
+    to the next, with this correlation.
     """
 
     count: Annotated[int, Meta(ge=1, le=16)]
@@ -73,10 +77,14 @@ class BeepPattern(PatternSpec, frozen=True, kw_only=True, tag="beeps"):
     max_droop: Finite | None = None
     min_clear_db: Finite | None = None
     min_fill: Finite | None = None
+    min_lead_db: Finite | None = None
+    min_repetition: Finite | None = None
 
     def check(self, features: FeatureSpec) -> None:
         super().check(features)
         require(self.min_pause_s <= self.max_pause_s, "pattern's pause")
+        # The first beep has no echo before it, and two more are needed for a comparison.
+        require(self.min_repetition is None or self.count >= 3, "pattern's count")
         for length_s in (self.on_s, self.off_s):
             require(2 <= length_s * features.frame_rate_hz <= 500, "pattern's rhythm")
 
@@ -95,8 +103,9 @@ class TonePattern(PatternSpec, frozen=True, kw_only=True, tag="tone"):
 
     It reaches min_dbfs, and stands min_tone_db above the nearby bands and min_lead_db above all
     others. Its pitch strays from its middle by min_wobble_bands to max_wobble_bands, and its level
-    flutters by min_flutter_db or more. With max_period_s, it must repeat itself at least that
-    often, with a correlation of min_repetition.
+    flutters by min_flutter_db or more. It is loud for min_loud_share of the time, and in two
+    seconds it fades by max_droop_db at most, as a struck note does not. With max_period_s, it must
+    repeat itself at least that often, with a correlation of min_repetition.
     """
 
     min_s: Seconds
@@ -106,6 +115,8 @@ class TonePattern(PatternSpec, frozen=True, kw_only=True, tag="tone"):
     min_wobble_bands: Finite = 0.0
     min_flutter_db: Finite = 0.0
     min_dbfs: Finite = -90.0
+    min_loud_share: Annotated[float, Meta(ge=0.1, le=1)] = 0.55
+    max_droop_db: Finite = 3.0
     max_period_s: Annotated[float, Meta(gt=0, le=1.2)] | None = None
     min_repetition: Finite = 0.0
 

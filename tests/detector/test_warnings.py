@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from scipy import signal
 
 from aedstream import Detector, load_model
 from aedstream.detector.pipeline import Pipeline
@@ -114,6 +115,112 @@ def test_look_alikes_are_no_smoke_alarm(rules_alone, make):
     assert {end.label for end in ends_in(rules_alone, in_a_room(sound, tail_s=0))} <= {"alarm"}
 
 
+def labels_in(rules_alone, sound):
+    return {end.label for end in ends_in(rules_alone, in_a_room(sound, tail_s=0))}
+
+
+def echoing(sound, seed, echo_s=1.2):
+    """The echo falls by 60 dB in echo_s."""
+    time = synthesis.seconds(echo_s)
+    room = np.random.default_rng(seed).normal(size=time.size) * 10 ** (-3 * time / echo_s)
+    return sounds.through_a_wall(sound, room)
+
+
+def beeping(count, on_s, off_s, pause_s, duration_s=17, pitch_hz=3100):
+    rhythm = {"count": count, "on_s": on_s, "off_s": off_s, "pause_s": pause_s}
+    return synthesis.beeps(np.random.default_rng(0), pitch_hz, duration_s=duration_s, **rhythm)
+
+
+def struck(pitch_hz, every_s, fade_db_per_s, beat_hz, duration_s=20):
+    """Two partials, which beat against each other."""
+    time = synthesis.seconds(duration_s) % every_s
+    partials = np.sin(2 * np.pi * pitch_hz * time)
+    partials += 0.6 * np.sin(2 * np.pi * (pitch_hz + beat_hz) * time)
+    return partials * 10 ** (-fade_db_per_s * time / 20)
+
+
+def two_groups(count, on_s=0.1):
+    """At T4's pace, after enough quiet for the first to count."""
+    return np.pad(beeping(count, on_s, 0.1, 5, duration_s=8), (RATE_HZ, 0))
+
+
+def test_t4_is_found_though_an_echo_fills_its_gaps(rules_alone):
+    found = [labels_in(rules_alone, echoing(two_groups(4), seed)) for seed in range(20)]
+    assert sum("co_alarm" in labels for labels in found) >= 18
+
+
+@pytest.mark.parametrize(("count", "on_s"), [(1, 0.7), (5, 0.1)])
+def test_other_groups_in_an_echo_are_not_t4(rules_alone, count, on_s):
+    for seed in range(8):
+        assert labels_in(rules_alone, echoing(two_groups(count, on_s), seed)) == set()
+
+
+def test_a_faint_partial_of_a_ringing_bell_is_not_t4(rules_alone):
+    faint = 0.3 * two_groups(4)
+    ring = struck(5000, every_s=5.7, fade_db_per_s=12, beat_hz=0, duration_s=8)
+    assert "co_alarm" in labels_in(rules_alone, faint)
+    assert labels_in(rules_alone, faint + 10 * np.pad(ring, (RATE_HZ, 0))) == set()
+
+
+def test_a_hum_that_only_swells_is_not_t3(rules_alone):
+    time = synthesis.seconds(16)
+    is_swollen = (time % 4 < 3) & (time % 1 < 0.5)
+    hum = np.sin(2 * np.pi * 520 * time) * np.where(is_swollen, 1, 0.4)
+    assert labels_in(rules_alone, hum) == set()
+
+
+def test_a_truck_whose_level_wanders_is_no_smoke_alarm(rules_alone):
+    time = synthesis.seconds(20)
+    wander_db = 3 * np.sin(2 * np.pi * time / 5)
+    truck = beeping(1, 0.355, 1, 0.355, duration_s=20) * 10 ** (wander_db / 20)
+    for seed in range(4):
+        assert labels_in(rules_alone, echoing(truck, seed, echo_s=0.6)) <= {"alarm"}
+
+
+@pytest.mark.parametrize("delay_s", [0.5, 1], ids=["one long tone", "even beeps"])
+def test_two_like_alarms_are_found_though_they_merge(rules_alone, delay_s):
+    one = beeping(3, 0.5, 0.5, 1.5)
+    other = np.roll(one[: 16 * RATE_HZ], round(delay_s * RATE_HZ))
+    both = echoing(one[: other.size], 0, echo_s=0.5) + 0.7 * echoing(other, 1, echo_s=0.5)
+    assert "smoke_alarm" in labels_in(rules_alone, both)
+
+
+def whistling():
+    time = synthesis.seconds(14) % 0.8
+    glide = synthesis.tone(np.interp(time, [0, 0.4, 0.8], [2800, 3400, 2800]), np.ones(1))
+    return glide * (time < 0.66)
+
+
+def note_with_tremolo():
+    return beeping(1, 3.1, 1, 1) * (1 + 0.4 * np.sin(2 * np.pi * 2.4 * synthesis.seconds(17)))
+
+
+@pytest.mark.parametrize(
+    "make", [whistling, note_with_tremolo, partial(struck, 3400, 4.4, fade_db_per_s=7, beat_hz=3.4)]
+)
+def test_a_repeated_note_is_no_smoke_alarm(rules_alone, make):
+    assert labels_in(rules_alone, make()) <= {"alarm"}
+
+
+def test_morse_that_nearly_repeats_is_no_smoke_alarm(rules_alone):
+    letters = ["-.", "-..-", "--..", "-..-", "-."]
+    keying = "00".join(letter.replace(".", "10").replace("-", "1110") for letter in letters)
+    time = synthesis.seconds(len(keying) * 0.233)
+    is_on = np.array(list(keying), int)[(time / 0.233).astype(int)]
+    sound = is_on * np.sin(2 * np.pi * 3100 * time)
+    assert labels_in(rules_alone, echoing(sound, 0, echo_s=0.3)) <= {"alarm"}
+
+
+def test_a_glass_that_beats_as_it_fades_is_no_alarm(rules_alone):
+    assert labels_in(rules_alone, 10 * struck(3000, 8, 4, beat_hz=4, duration_s=8)) == set()
+
+
+def test_a_steady_tone_is_found_in_loud_noise(rules_alone):
+    rng = np.random.default_rng(0)
+    tone = np.sin(2 * np.pi * 3070 * synthesis.seconds(14))
+    assert labels_in(rules_alone, tone + rng.normal(0, 0.7, tone.size)) == {"alarm"}
+
+
 def chirping(times_s, duration_s):
     rng = np.random.default_rng(0)
     chirps = sounds.scatter(duration_s, [sounds.chirp(rng)] * len(times_s), times_s)
@@ -132,6 +239,24 @@ def test_a_flat_battery_is_one_event_from_its_third_chirp_though_one_is_missed(w
 @pytest.mark.parametrize("times_s", [[0, 31, 64], [0, 7, 38, 69], range(0, 70, 5)])
 def test_chirps_at_other_times_are_no_flat_battery(warner, times_s):
     assert events_in(warner, chirping(times_s, duration_s=72), labels=["low_battery"]) == []
+
+
+@pytest.mark.parametrize("covered_s", [0, 31, 62])
+def test_a_flat_battery_is_found_though_clatter_covers_one_chirp(rules_alone, covered_s):
+    rng = np.random.default_rng(0)
+    chirp = np.sin(2 * np.pi * 3070 * synthesis.seconds(0.06))
+    clatter = signal.sosfilt(
+        signal.butter(8, (2950, 3200), "bandstop", fs=RATE_HZ, output="sos"),
+        rng.normal(0, 3, RATE_HZ),
+    )
+
+    def labels(times_s):
+        parts = [clatter] + [chirp] * len(times_s)
+        times_s = [covered_s + 0.5] + [1 + time_s for time_s in times_s]
+        return labels_in(rules_alone, sounds.scatter(65, parts, times_s))
+
+    assert labels([0, 31, 62]) == {"low_battery"}
+    assert labels([time_s for time_s in (0, 31, 62) if time_s != covered_s]) == set()
 
 
 @pytest.fixture(scope="module")

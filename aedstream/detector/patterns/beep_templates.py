@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...model.features import FeatureSpec
-from ...model.patterns import TONE_REACH, BeepPattern
+from ...model.patterns import BeepPattern
 from . import beeps
 
 # A pattern's lengths are tried at these multiples, since real alarms stray from the standard.
@@ -23,9 +23,14 @@ _BEFORE_PAUSE_SHARE = 0.65
 _BEFORE_GAP_SHARE = 0.3
 _FEWEST_WINDOWS_BEFORE = 5
 _MOST_WINDOWS_BEFORE = 14
+# A group whose gaps are filled must begin sharply, after quiet in this part of a gap's length.
+_JUST_BEFORE_PART = (-0.7, -0.3)
 # A beep of this many frames is measured in three parts instead of two.
 _LONG_BEEP_FRAMES = 20
 _PATIENCE_MARGIN_S = 0.5
+
+# (start, end, what it holds), in frames since the group began.
+_Span = tuple[float, float, int]
 
 
 class _Rhythm(NamedTuple):
@@ -36,34 +41,48 @@ class _Rhythm(NamedTuple):
     offset_age: int
 
 
-def _lay_out(pattern: BeepPattern, frames_per_s: float) -> _Rhythm:
-    on = pattern.on_s * frames_per_s
-    off = pattern.off_s * frames_per_s
-    period = on + off
+def _beeps_and_gaps(count: int, on: float, off: float) -> list[_Span]:
     n_parts = 3 if on >= _LONG_BEEP_FRAMES else 2
-    # (start, end, what it holds), in frames since the group began.
     spans = []
-    for number in range(pattern.count):
+    for number in range(count):
         # Each part of a beep must sound, or a shorter beep would pass.
-        beep_start = number * period
+        beep_start = number * (on + off)
         edges = beep_start + on * np.linspace(*_BEEP_PART, n_parts + 1)
         spans += [(start, end, beeps.BEEP) for start, end in pairwise(edges)]
         gap_start = beep_start + on
         spans.append((gap_start + _GAP_PART[0] * off, gap_start + _GAP_PART[1] * off, beeps.GAP))
+    return spans
 
-    # Windows about a beep long, so that no earlier beep can hide in an average.
-    before = _BEFORE_PAUSE_SHARE * pattern.min_pause_s * frames_per_s
+
+def _quiet_before(min_pause: float, on: float, off: float) -> list[_Span]:
+    """Windows about a beep long, so that no earlier beep can hide in an average."""
+    before = _BEFORE_PAUSE_SHARE * min_pause
     n_edges = int(np.clip(before / on, _FEWEST_WINDOWS_BEFORE, _MOST_WINDOWS_BEFORE))
     edges = np.linspace(-before, -_BEFORE_GAP_SHARE * off, n_edges)
-    spans += [(start, end, beeps.BEFORE) for start, end in pairwise(edges)]
+    return [(start, end, beeps.BEFORE) for start, end in pairwise(edges)]
 
-    # One more beep would fall here. The group is matched as this window ends.
+
+def _lay_out(pattern: BeepPattern, frames_per_s: float) -> _Rhythm:
+    on = pattern.on_s * frames_per_s
+    off = pattern.off_s * frames_per_s
+    period = on + off
+    before = _quiet_before(pattern.min_pause_s * frames_per_s, on, off)
+    # One more beep would fall here.
     next_beep = pattern.count * period
-    now = next_beep + _AFTER_PART[1] * on
-    spans.append((next_beep + _AFTER_PART[0] * on, now, beeps.AFTER))
+    if pattern.min_repetition is None:
+        group = _beeps_and_gaps(pattern.count, on, off)
+        after = next_beep + _AFTER_PART[0] * on, next_beep + _AFTER_PART[1] * on, beeps.AFTER
+    else:
+        # Each beep is measured together with its gap.
+        edges = period * np.arange(pattern.count + 1)
+        group = [(start, end, beeps.BEEP) for start, end in pairwise(edges)]
+        before.append((_JUST_BEFORE_PART[0] * off, _JUST_BEFORE_PART[1] * off, beeps.BEFORE))
+        after = next_beep, next_beep + period, beeps.AFTER
 
+    # The group is matched as its last window ends.
+    now = after[1]
     windows = []
-    for start, end, holds in spans:
+    for start, end, holds in (*group, *before, after):
         youngest = round(now - end)
         windows.append((youngest, max(round(now - start), youngest + 1), holds))
     return _Rhythm(windows, onset_age=round(now), offset_age=round(now - next_beep + off))
@@ -76,7 +95,7 @@ def _rule(pattern: BeepPattern, finding: int, frames_per_s: float) -> tuple[floa
     times_s = pattern.min_pause_s, pattern.max_pause_s, patience_s
     times = [round(time_s * frames_per_s) for time_s in times_s]
     most = pattern.max_spread_db, pattern.max_wobble_bands, pattern.max_droop
-    least = pattern.min_clear_db, pattern.min_fill
+    least = pattern.min_clear_db, pattern.min_fill, pattern.min_lead_db, pattern.min_repetition
     upper_limits = [inf if limit is None else limit for limit in most]
     lower_limits = [-inf if limit is None else limit for limit in least]
     contrasts = pattern.min_tone_db, pattern.min_rise_db
@@ -88,17 +107,13 @@ def prepare_beeps(
 ) -> beeps.BeepState:
     """patterns come with the numbers of their findings."""
     frames_per_s = features.frame_rate_hz
-    pitches = [pattern.bands(features) for _, pattern in patterns]
-    nearby = range(-TONE_REACH, TONE_REACH + 1)
-    bands = sorted({band + step for pitch in pitches for band in pitch for step in nearby})
-
     rules = []
     templates = []
     windows: list[tuple[int, int, int]] = []
     for number, (finding, pattern) in enumerate(patterns):
         rules.append(_rule(pattern, finding, frames_per_s))
-        first_band = bands.index(pitches[number][0])
-        band_span = first_band, first_band + pitches[number].size
+        bands = pattern.bands(features)
+        band_span = bands[0], bands[-1] + 1
         for tempo in _TEMPOS:
             rhythm = _lay_out(pattern, frames_per_s * tempo)
             first_window = len(windows)
@@ -109,12 +124,12 @@ def prepare_beeps(
 
     oldest_age = max((oldest for _, oldest, _ in windows), default=0)
     n_slots = 1 << oldest_age.bit_length()
+    n_bands = features.n_bands if patterns else 0
     return beeps.BeepState(
-        bands=np.array(bands, np.int64),
         templates=np.array(templates, beeps.TEMPLATE),
         windows=np.array(windows, beeps.WINDOW),
         rules=np.array(rules, beeps.RULE),
         scratch=np.zeros(features.n_bands),
-        totals=np.empty((n_streams, beeps.N_MEASURES, n_slots, len(bands))),
-        groups=np.empty((n_streams, len(patterns), len(bands)), beeps.GROUP),
+        totals=np.empty((n_streams, beeps.N_MEASURES, n_slots, n_bands)),
+        groups=np.empty((n_streams, len(patterns), n_bands), beeps.GROUP),
     )

@@ -38,6 +38,13 @@ _QUIET_BEFORE_PER_SPREAD = 1.6
 _LEAST_DIP_PER_MEAN_DIP = 0.5
 _QUIET_BEFORE_PER_DIP = 0.45
 _QUIET_AFTER_PER_DIP = 0.7
+# Where an echo fills the gaps, the level still changes by this many dB (RMS) in this many frames.
+_MIN_RIPPLE_DB = 2.0
+_RIPPLE_FRAMES = 2
+# It falls by this much in the period after the last beep, and by less from the second to the last.
+_STOP_DB = 3.5
+# Another band began with the beeps if it rose by this many dB, as speech or music seldom does.
+_RIVAL_RISE_DB = 15.0
 
 # What a window should hold: part of a beep, the gap after one, or the quiet around the group.
 BEEP, GAP, BEFORE, AFTER = range(4)
@@ -61,20 +68,17 @@ RULE = np.dtype(
     [(name, np.int64) for name in ("finding", "min_pause", "max_pause", "patience")]
     + [(name, np.float64) for name in ("min_tone_db", "min_rise_db")]
     + [(name, np.float64) for name in ("max_spread_db", "max_wobble", "max_droop")]
-    + [(name, np.float64) for name in ("min_clear_db", "min_fill")]
+    + [(name, np.float64) for name in ("min_clear_db", "min_fill", "min_lead_db", "min_repetition")]
 )
 # The latest group of one pattern in one band.
 GROUP = np.dtype([("onset", np.float64), ("offset", np.float64), ("n_matches", np.int64)])
 
 
 class BeepState(NamedTuple):
-    """bands lists the spectrum's bands that matter, and every other band index counts within it.
-
-    scratch is (band,). totals (stream, measure, slot, band) is a ring of running totals, and groups
-    is (stream, pattern, band). Both are carried forward.
+    """scratch is (band,). totals (stream, measure, slot, band) is a ring of running totals, and
+    groups is (stream, pattern, band). Both are carried forward.
     """
 
-    bands: np.ndarray
     templates: np.ndarray
     windows: np.ndarray
     rules: np.ndarray
@@ -88,23 +92,20 @@ class BeepState(NamedTuple):
 
 
 @inline_kernel
-def _add_frame(
-    totals: np.ndarray, bands: np.ndarray, power: np.ndarray, level: np.ndarray, now: int
-) -> None:
+def _add_frame(totals: np.ndarray, power: np.ndarray, level: np.ndarray, now: int) -> None:
     """level is scratch, shaped like power (n_bands,)."""
-    mask = totals.shape[1] - 1
-    slot = now & mask
-    previous = (now - 1) & mask
-    for band in bands:
+    _, n_slots, n_bands = totals.shape
+    slot = now & (n_slots - 1)
+    previous = (now - 1) & (n_slots - 1)
+    for band in range(n_bands):
         level[band] = decibels(power[band] + LEAST_POWER)
-    for i in range(TONE_REACH, bands.size - TONE_REACH):
-        band = bands[i]
+        totals[_LEVEL, slot, band] = totals[_LEVEL, previous, band] + level[band]
+    for band in range(TONE_REACH, n_bands - TONE_REACH):
         # A tone leaks into the very next bands, so those are left out.
         below = level[band - TONE_REACH] + level[band - 2]
         around = (below + level[band + 2] + level[band + TONE_REACH]) / 4
-        totals[_LEVEL, slot, i] = totals[_LEVEL, previous, i] + level[band]
-        totals[_TONE, slot, i] = totals[_TONE, previous, i] + level[band] - around
-        totals[_PITCH, slot, i] = totals[_PITCH, previous, i] + pitch_bands(power, band)
+        totals[_TONE, slot, band] = totals[_TONE, previous, band] + level[band] - around
+        totals[_PITCH, slot, band] = totals[_PITCH, previous, band] + pitch_bands(power, band)
 
 
 @inline_kernel
@@ -159,6 +160,80 @@ def _matches(
         and quiet_before >= _QUIET_BEFORE_PER_DIP * mean_dip
         and quiet_after >= _QUIET_AFTER_PER_DIP * mean_dip
     )
+
+
+@kernel
+def _level_and_rise(
+    windows: np.ndarray, totals: np.ndarray, now: int, band: int
+) -> tuple[float, float]:
+    """The beeps' mean level, and how far it stands above the quiet before the group."""
+    sum_of_parts = 0.0
+    n_parts = 0
+    loudest_before = -np.inf
+    for window in windows:
+        level = _mean(totals, now, window, band, _LEVEL)
+        if window.holds == BEEP:
+            sum_of_parts += level
+            n_parts += 1
+        elif window.holds == BEFORE:
+            loudest_before = max(loudest_before, level)
+    beep = sum_of_parts / n_parts
+    return beep, beep - loudest_before
+
+
+@kernel
+def _ripple(totals: np.ndarray, end: int, band: int) -> float:
+    """How far the level rose in the _RIPPLE_FRAMES before end."""
+    mask = totals.shape[1] - 1
+    levels = totals[_LEVEL, :, band]
+    earlier = end - _RIPPLE_FRAMES
+    level = levels[end & mask] - levels[(end - 1) & mask]
+    earlier_level = levels[earlier & mask] - levels[(earlier - 1) & mask]
+    return level - earlier_level
+
+
+@kernel
+def _matches_in_an_echo(
+    rule: Any, windows: np.ndarray, totals: np.ndarray, now: int, band: int
+) -> bool:
+    """Whether a tone starts, ripples alike with each beep, and stops. There are no GAP windows."""
+    count = 0
+    while windows[count].holds == BEEP:
+        if _mean(totals, now, windows[count], band, _TONE) < rule.min_tone_db:
+            return False
+        count += 1
+    # The first beep is unlike the others, since no echo comes before it.
+    second = windows[1]
+    last = windows[count - 1]
+    last_db = _mean(totals, now, last, band, _LEVEL)
+    has_faded = _mean(totals, now, second, band, _LEVEL) - last_db >= _STOP_DB
+    has_stopped = last_db - _mean(totals, now, windows[-1], band, _LEVEL) >= _STOP_DB
+    _, rise_db = _level_and_rise(windows, totals, now, band)
+    if has_faded or not has_stopped or rise_db < rule.min_rise_db:
+        return False
+
+    period = round((windows[0].oldest - last.youngest) / count)
+    ends = range(now - second.youngest + 1, now - last.youngest + 1)
+    product = late_energy = early_energy = 0.0
+    for end in ends:
+        late = _ripple(totals, end, band)
+        early = _ripple(totals, end - period, band)
+        product += late * early
+        late_energy += late * late
+        early_energy += early * early
+    energy = np.sqrt(late_energy * early_energy)
+    return energy >= len(ends) * _MIN_RIPPLE_DB**2 and product >= rule.min_repetition * energy
+
+
+@kernel
+def _leads(rule: Any, windows: np.ndarray, totals: np.ndarray, now: int, band: int) -> bool:
+    """Whether the band is a main part of its sound. A bell's faint partials beat in any rhythm."""
+    own_db, _ = _level_and_rise(windows, totals, now, band)
+    for other in range(totals.shape[2]):
+        other_db, rise_db = _level_and_rise(windows, totals, now, other)
+        if rise_db >= _RIVAL_RISE_DB and own_db - other_db < rule.min_lead_db:
+            return False
+    return True
 
 
 @kernel
@@ -222,12 +297,18 @@ def _is_group(
     template: Any, rule: Any, windows: np.ndarray, totals: np.ndarray, now: int, band: int
 ) -> bool:
     """windows are the template's own."""
-    # An echo keeps the gaps tonal, and other sounds keep them loud, so either measure will do.
-    has_rhythm = _matches(rule, windows, totals, now, band, _LEVEL)
-    if not (has_rhythm or _matches(rule, windows, totals, now, band, _TONE)):
-        return False
-    is_steady = _is_steady(rule, windows, totals, now, band)
-    return is_steady and _is_crisp(template, rule, windows, totals, now, band)
+    if np.isfinite(rule.min_repetition):
+        has_rhythm = _matches_in_an_echo(rule, windows, totals, now, band)
+    else:
+        # An echo keeps the gaps tonal, and other sounds keep them loud, so either measure will do.
+        has_rhythm = _matches(rule, windows, totals, now, band, _LEVEL)
+        has_rhythm = has_rhythm or _matches(rule, windows, totals, now, band, _TONE)
+    return (
+        has_rhythm
+        and _is_steady(rule, windows, totals, now, band)
+        and _is_crisp(template, rule, windows, totals, now, band)
+        and _leads(rule, windows, totals, now, band)
+    )
 
 
 @kernel
@@ -281,7 +362,7 @@ def look_for_beeps(
 ) -> None:
     """Take the frame power (n_bands,) that ends at now. findings are this stream's."""
     totals = state.totals[stream]
-    _add_frame(totals, state.bands, power, state.scratch, now)
+    _add_frame(totals, power, state.scratch, now)
     if now % _FRAMES_PER_LOOK:
         return
     windows = state.windows

@@ -1,4 +1,8 @@
-"""Finds the chirp of a flat battery, which comes like clockwork. Times are in slots."""
+"""Finds the chirp of a flat battery, which comes like clockwork. Times are in slots.
+
+Three like chirps at equal intervals confirm it. If two are distinct, other sounds may cover the
+remaining one: it is enough that its band peaked at just the right time, and about the right level.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -11,7 +15,7 @@ from ...model.patterns import N_SLOTS, SLOT_S, ChirpPattern
 from ..decoder import LONG_AGO
 from ..spectrum import decibels
 from .findings import holds, prolong
-from .history import History, loudest_band, pitch_bands, tone_db
+from .history import LEAST_POWER, History, loudest_band, pitch_bands, tone_db
 
 # A chirp is the loudest slot for this long on each side, so it is judged this much later.
 _ALONE_SLOTS = 25
@@ -35,6 +39,14 @@ _JITTER_SLOTS = 12
 # Clinks are less pure than this, and come at every pitch, so such a chirp must match more closely.
 _PURE_TONE_DB = 16.0
 _SAME_PITCH_BANDS = 0.05
+# Two chirps of this tone are distinct.
+_DISTINCT_TONE_DB = 13.0
+# A covered chirp peaks this near its time, from this far below its level to this far above, and
+# this much higher than some slots before. With wider limits, clatter would often pass for one.
+_COVERED_JITTER_SLOTS = 3
+_COVERED_LEVELS_DB = (-2.0, 6.0)
+_COVERED_RISE_DB = 3.0
+_COVERED_RISE_SLOTS = 6
 # A like chirp within this many periods must keep to the beat too.
 _REMEMBERED_PERIODS = 5
 _N_REMEMBERED = 128
@@ -46,18 +58,31 @@ RULE = np.dtype(
     [(name, np.int64) for name in ("finding", "low_band", "high_band", "min_period", "max_period")]
 )
 CHIRP = np.dtype(
-    [("slot", np.int64), ("pitch", np.float64), ("level_db", np.float64), ("tone_db", np.float64)]
+    [("slot", np.int64), ("band", np.int64)]
+    + [(name, np.float64) for name in ("pitch", "level_db", "tone_db")]
+)
+# The chirp that would follow the latest two distinct ones.
+AWAITED = np.dtype(
+    [(name, np.int64) for name in ("slot", "band", "period")] + [("level_db", np.float64)]
 )
 
 
 class ChirpState(NamedTuple):
-    """chirps (stream, pattern, chirp) holds the latest, newest first. It is carried forward."""
+    """chirps (stream, pattern, chirp) holds the latest, newest first. awaited is (stream, pattern).
+
+    power (stream, pattern, slot, band) is a ring that is two periods long. Its bands count from the
+    pattern's lowest. All three are carried forward.
+    """
 
     rules: np.ndarray
     chirps: np.ndarray
+    awaited: np.ndarray
+    power: np.ndarray
 
     def reset(self) -> None:
         self.chirps[:] = LONG_AGO
+        self.awaited[:] = LONG_AGO
+        self.power.fill(LEAST_POWER)
 
 
 def prepare_chirps(
@@ -69,8 +94,15 @@ def prepare_chirps(
         bands = pattern.bands(features)
         periods = round(pattern.min_period_s / SLOT_S), round(pattern.max_period_s / SLOT_S)
         rules.append((finding, bands[0], bands[-1], *periods))
-    chirps = np.empty((n_streams, len(patterns), _N_REMEMBERED), CHIRP)
-    return ChirpState(np.array(rules, RULE), chirps)
+    table = np.array(rules, RULE)
+    n_slots = 2 * (table["max_period"].max(initial=0) + _ALONE_SLOTS)
+    n_bands = (table["high_band"] + 1 - table["low_band"]).max(initial=0)
+    return ChirpState(
+        rules=table,
+        chirps=np.empty((n_streams, len(patterns), _N_REMEMBERED), CHIRP),
+        awaited=np.empty((n_streams, len(patterns)), AWAITED),
+        power=np.empty((n_streams, len(patterns), n_slots, n_bands), np.float32),
+    )
 
 
 @kernel
@@ -113,6 +145,7 @@ def _note_chirp(chirps: np.ndarray, ring: np.ndarray, slot: int, band: int) -> b
     for i in range(chirps.size - 1, 0, -1):
         chirps[i] = chirps[i - 1]
     chirps[0].slot = slot
+    chirps[0].band = band
     chirps[0].pitch = pitch_bands(body, band)
     chirps[0].level_db = level_db
     chirps[0].tone_db = tone
@@ -129,6 +162,15 @@ def _previous_like(chirps: np.ndarray, number: int) -> int:
         if is_same_pitch and abs(chirps[older].level_db - chirps[0].level_db) <= _LIKE_LEVEL_DB:
             return older
     return -1
+
+
+@kernel
+def _previous_distinct(chirps: np.ndarray, number: int) -> int:
+    """As _previous_like, but it passes over clinks that happen to match."""
+    older = _previous_like(chirps, number)
+    while older > 0 and chirps[older].tone_db < _DISTINCT_TONE_DB:
+        older = _previous_like(chirps, older)
+    return older
 
 
 @kernel
@@ -163,6 +205,79 @@ def _period(rule: Any, chirps: np.ndarray, is_held: bool) -> int:
     return period
 
 
+@kernel
+def _body_db(power: np.ndarray, slot: int, band: int) -> float:
+    body = 0.0
+    for near in range(slot - _BODY_SLOTS, slot + _BODY_SLOTS + 1):
+        body += power[near % len(power), band]
+    return decibels(body)
+
+
+@kernel
+def _has_peak(power: np.ndarray, slot: int, band: int, level_db: float) -> bool:
+    """Whether a chirp of this level may have sounded at slot, under other sounds."""
+    for near in range(slot - _COVERED_JITTER_SLOTS, slot + _COVERED_JITTER_SLOTS + 1):
+        peak_db = _body_db(power, near, band)
+        if (
+            _COVERED_LEVELS_DB[0] <= peak_db - level_db <= _COVERED_LEVELS_DB[1]
+            and peak_db >= max(_body_db(power, near - 1, band), _body_db(power, near + 1, band))
+            and peak_db >= _body_db(power, near - _COVERED_RISE_SLOTS, band) + _COVERED_RISE_DB
+        ):
+            return True
+    return False
+
+
+@kernel
+def _may_be_the_period(rule: Any, chirps: np.ndarray, second: int, period: int) -> bool:
+    """Whether it is in range, and the distinct chirps before the second keep to it."""
+    if not rule.min_period <= period <= rule.max_period:
+        return False
+    older = _previous_distinct(chirps, second)
+    while older > 0:
+        interval = chirps[second].slot - chirps[older].slot
+        if interval <= _REMEMBERED_PERIODS * period and not _is_on_the_beat(interval, period):
+            return False
+        older = _previous_distinct(chirps, older)
+    return True
+
+
+@kernel
+def _period_of_a_pair(rule: Any, chirps: np.ndarray, awaited: Any, power: np.ndarray) -> int:
+    """The period that two distinct chirps confirm, with a covered one between or before them, or 0.
+
+    If they confirm none, one may still come after them, and is awaited.
+    """
+    newest = chirps[0]
+    second = _previous_distinct(chirps, 0)
+    if second < 0 or newest.tone_db < _DISTINCT_TONE_DB:
+        return 0
+    band = newest.band - rule.low_band
+    interval = newest.slot - chirps[second].slot
+    half = interval // 2
+    may_be_half = _may_be_the_period(rule, chirps, second, half)
+    if may_be_half and _has_peak(power, newest.slot - half, band, newest.level_db):
+        return half
+    if not _may_be_the_period(rule, chirps, second, interval):
+        return 0
+    if _has_peak(power, newest.slot - 2 * interval, band, newest.level_db):
+        return interval
+    awaited.slot = newest.slot + interval
+    awaited.band = band
+    awaited.period = interval
+    awaited.level_db = newest.level_db
+    return 0
+
+
+@inline_kernel
+def _hears_a_chirp(rule: Any, chirps: np.ndarray, ring: np.ndarray, slot: int) -> bool:
+    """If so, it is put first in chirps."""
+    band = loudest_band(ring[slot % N_SLOTS], rule.low_band, rule.high_band)
+    # This alone turns nearly every slot away.
+    if ring[slot % N_SLOTS, band] < _RISE * ring[(slot - _RISE_SLOTS) % N_SLOTS, band]:
+        return False
+    return _is_brief_and_alone(ring, slot, band) and _note_chirp(chirps, ring, slot, band)
+
+
 @inline_kernel
 def look_for_chirps(
     state: ChirpState, history: History, findings: np.ndarray, stream: int, now: int
@@ -173,15 +288,21 @@ def look_for_chirps(
     slot = now - _ALONE_SLOTS
     for number in range(state.rules.size):
         rule = state.rules[number]
-        band = loudest_band(ring[slot % N_SLOTS], rule.low_band, rule.high_band)
-        # This alone turns nearly every slot away.
-        if ring[slot % N_SLOTS, band] < _RISE * ring[(slot - _RISE_SLOTS) % N_SLOTS, band]:
-            continue
         chirps = state.chirps[stream, number]
-        if not (_is_brief_and_alone(ring, slot, band) and _note_chirp(chirps, ring, slot, band)):
-            continue
+        awaited = state.awaited[stream, number]
+        power = state.power[stream, number]
+        for band in range(rule.low_band, rule.high_band + 1):
+            power[now % len(power), band - rule.low_band] = ring[now % N_SLOTS, band]
+
         finding = findings[rule.finding]
-        period = _period(rule, chirps, holds(finding, now * frames))
+        is_held = holds(finding, now * frames)
+        period = 0
+        if _hears_a_chirp(rule, chirps, ring, slot):
+            period = _period(rule, chirps, is_held)
+            if not (period or is_held):
+                period = _period_of_a_pair(rule, chirps, awaited, power)
+        if slot == awaited.slot and _has_peak(power, slot, awaited.band, awaited.level_db):
+            period = awaited.period
         if period:
             onset = (slot - _BODY_SLOTS - 1) * frames
             offset = (slot + _BODY_SLOTS) * frames

@@ -2,7 +2,8 @@
 
 The last 12.8 s of the loudest band make an envelope, from 0 (quiet) to 1 (loud). Each alarm is
 one of many *shapes*: the pattern at some tempo, with some echo, shifted in time. The pair of
-shapes that together fit the envelope best must fit it well.
+shapes that together fit the envelope best must fit it well. Two shapes can also fit even beeps, a
+long note, a struck note or a stretch of Morse, so each of those is ruled out first.
 """
 
 from collections.abc import Sequence
@@ -35,26 +36,52 @@ _LOUD_SHARES = (0.28, 0.92)
 _MIN_TONE_DB = 12.0
 _MIN_LEAD_DB = 3.0
 _MAX_WOBBLE_BANDS = 0.1
-# The correlation that starts an event, and that which prolongs one.
+# The correlation that starts an event, that which does if the level repeats over a cycle, and that
+# which prolongs one. A horn whose pitch drifts is too uneven in a room to fit well.
 _FIT_TO_START = 0.82
+_FIT_IF_REPEATING = 0.75
 _FIT_TO_HOLD = 0.7
 # Each alarm's shape is chosen given the other's, by turns.
 _N_TURNS = 4
-# Even beeps, as of a reversing truck, fit two alarms too. But they repeat well within a few bins,
-# and hardly better over a whole cycle.
-_BEEP_LAGS = (4, 24)
-_CYCLE_LAGS = (30, 48)
-_EVEN_REPETITION = 0.8
-_LEAST_GAIN_OVER_CYCLE = 0.06
-# So does a long note that is played again and again, but it dips below this height too seldom.
+# In slots: the lags at which single beeps repeat, and those at which a whole cycle does.
+_BEEP_LAGS = (20, 120)
+_CYCLE_LAGS = (155, 230)
+# Over a cycle, the level of two alarms differs from itself by this much at most, on average.
+_REPEATS_DB = 5.5
+# Even beeps, as of a reversing truck, repeat from beep to beep, and hardly better over a cycle.
+_EVEN_DB = 4.0
+_LEAST_GAIN_OVER_CYCLE_DB = 0.8
+# A peak is the highest level of a second, which no gap between beeps lowers.
+_PEAK_BINS = 10
+# Morse's peaks are all within this of each other, and now and then its letters nearly repeat.
+# A sound like that must repeat closely to count at all, and exactly to count with a poorer fit.
+_ONE_LEVEL_DB = 1.5
+_REPEATS_CLOSELY_DB = 2.5
+_REPEATS_EXACTLY_DB = 1.3
+# Peaks are compared between these shares of them, which leaves out the pauses.
+_PEAK_SHARES = (0.4, 0.9)
+# An alarm's peaks rise as often as they fall, by this much in this many bins. A struck note's fall
+# more often, by over this share of the time.
+_FADE_DB = 0.5
+_FADE_BINS = 5
+_MAX_FADING_SHARE = 0.25
+# A long note dips below this height too seldom.
 _DIP = 0.6
 _FEWEST_DIPS = 5
+# Two alarms can merge into one too. But where it is within this of the top, its changes over 60 ms
+# repeat with every beep, give or take some slots, with this correlation.
+_RIPPLE_RANGE_DB = 12.0
+_CHANGE_SLOTS = 3
+_BEEP_SLACK_SLOTS = 2
+_MIN_RIPPLE_REPETITION = 0.35
 # Loud noise may spoil the fit for this long without ending the event.
 _PATIENCE_SLOTS = 350
 
-# One pattern. It has the shapes from first_shape to before end_shape.
+# One pattern. It has the shapes from first_shape to before end_shape. From one beep to the next is
+# beep_share of its cycle.
 RULE = np.dtype(
     [(name, np.int64) for name in ("finding", "low_band", "high_band", "first_shape", "end_shape")]
+    + [("beep_share", np.float64)]
 )
 
 
@@ -96,7 +123,8 @@ def prepare_overlaps(
                 shapes.append(_shape(pattern, tempo, echo_s, n_bins))
                 cycle_bins.append(round(_cycle_s(pattern) * tempo / bin_s))
         bands = pattern.bands(features)
-        rules.append((finding, bands[0], bands[-1], first_shape, len(shapes)))
+        beep_share = (pattern.on_s + pattern.off_s) / _cycle_s(pattern)
+        rules.append((finding, bands[0], bands[-1], first_shape, len(shapes), beep_share))
     return OverlapState(
         rules=np.array(rules, RULE),
         shapes=np.array(shapes).reshape(len(shapes), n_bins),
@@ -125,14 +153,25 @@ def _in_bins(ring: np.ndarray, first: int) -> np.ndarray:
 
 
 @kernel
-def _envelope(bins: np.ndarray, band: int) -> np.ndarray:
-    envelope = np.empty(_N_BINS)
-    for i in range(_N_BINS):
-        envelope[i] = decibels(bins[i, band])
-    top_db = quantile(envelope, _TOP_SHARE)
-    for i in range(_N_BINS):
-        envelope[i] = min(max(1 + (envelope[i] - top_db) / _RANGE_DB, 0), 1)
-    return envelope
+def _levels_db(power: np.ndarray) -> np.ndarray:
+    """Counted from the top of the envelope's range, and no lower than its bottom."""
+    levels_db = np.empty(power.size)
+    for i in range(power.size):
+        levels_db[i] = decibels(power[i])
+    top_db = quantile(levels_db, _TOP_SHARE)
+    for i in range(power.size):
+        levels_db[i] = max(levels_db[i] - top_db, -_RANGE_DB)
+    return levels_db
+
+
+@kernel
+def _fine_levels_db(ring: np.ndarray, first: int, band: int) -> np.ndarray:
+    """One for each slot, since a beep lasts no whole number of bins. Each is a mean of three."""
+    power = np.empty(_N_BINS * _BIN_SLOTS, np.float32)
+    for i in range(power.size):
+        power[i] = ring[(first + i) % N_SLOTS, band]
+    levels_db = _levels_db(power)
+    return (levels_db[:-2] + levels_db[1:-1] + levels_db[2:]) / 3
 
 
 @kernel
@@ -176,26 +215,84 @@ def _fit(envelope: np.ndarray, one: np.ndarray, other: np.ndarray) -> float:
 
 
 @kernel
-def _repetition(envelope: np.ndarray, lags: tuple[int, int]) -> float:
-    """The envelope's best correlation with itself, at whole and half lags in this range."""
-    halfway = (envelope[:-1] + envelope[1:]) / 2
-    best = -1.0
+def _best_lag(fine_db: np.ndarray, lags: tuple[int, int]) -> tuple[int, float]:
+    """The lag at which the level differs least from itself, and its mean difference there."""
+    best_lag = 0
+    least_db = np.inf
     for lag in range(lags[0], lags[1]):
-        later = envelope[lag:]
-        best = max(best, _fit(later, envelope, envelope), _fit(later, halfway, halfway))
-    return best
+        difference_db = 0.0
+        for i in range(lag, fine_db.size):
+            difference_db += abs(fine_db[i] - fine_db[i - lag])
+        difference_db /= fine_db.size - lag
+        if difference_db < least_db:
+            best_lag = lag
+            least_db = difference_db
+    return best_lag, least_db
 
 
 @kernel
-def _is_too_even(envelope: np.ndarray) -> bool:
+def _is_even(fine_db: np.ndarray, over_cycle_db: float) -> bool:
+    _, over_beeps_db = _best_lag(fine_db, _BEEP_LAGS)
+    return over_beeps_db < _EVEN_DB and over_beeps_db - over_cycle_db < _LEAST_GAIN_OVER_CYCLE_DB
+
+
+@kernel
+def _peaks_db(levels_db: np.ndarray) -> np.ndarray:
+    peaks_db = np.empty(_N_BINS - _PEAK_BINS + 1)
+    for i in range(peaks_db.size):
+        peaks_db[i] = levels_db[i : i + _PEAK_BINS].max()
+    return peaks_db
+
+
+@kernel
+def _fit_to_start(peaks_db: np.ndarray, over_cycle_db: float) -> float:
+    """The fit that is needed, which is infinite for one sounder that keeps to no cycle."""
+    spread_db = quantile(peaks_db, _PEAK_SHARES[1]) - quantile(peaks_db, _PEAK_SHARES[0])
+    is_at_one_level = spread_db < _ONE_LEVEL_DB
+    if is_at_one_level and over_cycle_db > _REPEATS_CLOSELY_DB:
+        return np.inf
+    repeats_db = _REPEATS_EXACTLY_DB if is_at_one_level else _REPEATS_DB
+    return _FIT_IF_REPEATING if over_cycle_db <= repeats_db else _FIT_TO_START
+
+
+@kernel
+def _is_struck(peaks_db: np.ndarray) -> bool:
+    changes_db = peaks_db[_FADE_BINS:] - peaks_db[:-_FADE_BINS]
+    n_falling = n_rising = 0
+    for change_db in changes_db:
+        n_falling += change_db < -_FADE_DB
+        n_rising += change_db > _FADE_DB
+    return n_falling - n_rising > _MAX_FADING_SHARE * changes_db.size
+
+
+@kernel
+def _ripple_repetition(fine_db: np.ndarray, lag: int) -> float:
+    """The correlation of the changes within a long note with those that came lag slots before."""
+    product = 0.0
+    late_energy = early_energy = 1e-9
+    for i in range(lag + _CHANGE_SLOTS, fine_db.size):
+        before = i - _CHANGE_SLOTS
+        lowest_db = min(fine_db[i], fine_db[before], fine_db[i - lag], fine_db[before - lag])
+        if lowest_db > -_RIPPLE_RANGE_DB:
+            late = fine_db[i] - fine_db[before]
+            early = fine_db[i - lag] - fine_db[before - lag]
+            product += late * early
+            late_energy += late * late
+            early_energy += early * early
+    return product / np.sqrt(late_energy * early_energy)
+
+
+@kernel
+def _is_one_long_note(envelope: np.ndarray, fine_db: np.ndarray, beep_lag: int) -> bool:
     n_dips = 0
     for i in range(1, _N_BINS):
         n_dips += envelope[i] < _DIP <= envelope[i - 1]
-    if n_dips < _FEWEST_DIPS:
-        return True
-    over_beeps = _repetition(envelope, _BEEP_LAGS)
-    gain = _repetition(envelope, _CYCLE_LAGS) - over_beeps
-    return over_beeps >= _EVEN_REPETITION and gain < _LEAST_GAIN_OVER_CYCLE
+    if n_dips >= _FEWEST_DIPS:
+        return False
+    best = -1.0
+    for lag in range(beep_lag - _BEEP_SLACK_SLOTS, beep_lag + _BEEP_SLACK_SLOTS + 1):
+        best = max(best, _ripple_repetition(fine_db, lag))
+    return best < _MIN_RIPPLE_REPETITION
 
 
 @kernel
@@ -229,14 +326,23 @@ def look_for_overlaps(
             continue
         bins = _in_bins(ring, first)
         band = loudest_band(bins.sum(axis=0), rule.low_band, rule.high_band)
-        envelope = _envelope(bins, band)
+        levels_db = _levels_db(bins[:, band].copy())
+        envelope = np.minimum(1 + levels_db / _RANGE_DB, 1)
         loud = np.nonzero(envelope >= _LOUD)[0]
         if not _is_like_a_horn(rule, bins, band, loud, history.lowest_rival):
             continue
-        if _is_too_even(envelope):
+        peaks_db = _peaks_db(levels_db)
+        fine_db = _fine_levels_db(ring, first, band)
+        cycle_lag, over_cycle_db = _best_lag(fine_db, _CYCLE_LAGS)
+        if (
+            _is_even(fine_db, over_cycle_db)
+            or _is_struck(peaks_db)
+            or _is_one_long_note(envelope, fine_db, round(rule.beep_share * cycle_lag))
+        ):
             continue
         finding = findings[rule.finding]
-        least_fit = _FIT_TO_HOLD if holds(finding, now * frames) else _FIT_TO_START
+        is_held = holds(finding, now * frames)
+        least_fit = _FIT_TO_HOLD if is_held else _fit_to_start(peaks_db, over_cycle_db)
         if _best_fit(state, rule, envelope) >= least_fit:
             onset = (first - 1 + loud[0] * _BIN_SLOTS) * frames
             offset = (first - 1 + (loud[-1] + 1) * _BIN_SLOTS) * frames

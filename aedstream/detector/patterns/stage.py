@@ -176,8 +176,16 @@ class PatternMatcher(DecidingStage):
     def _memory(self) -> list[np.ndarray]:
         """The arrays that are carried forward and depend on the patterns alone."""
         state = self.state
-        of_kinds = [state.beeps.totals, state.beeps.groups, state.tones.runs, state.chirps.chirps]
-        return [state.history.power, state.reporting.findings, *of_kinds]
+        return [
+            state.history.power,
+            state.reporting.findings,
+            state.beeps.totals,
+            state.beeps.groups,
+            state.tones.runs,
+            state.chirps.chirps,
+            state.chirps.awaited,
+            state.chirps.power,
+        ]
 
     def take_over(self, old: "PatternMatcher", labels: dict[int, int]) -> None:
         self.state.clock[0] = old.state.clock[0]

@@ -29,12 +29,8 @@ _FADED_DB = 15.0
 # A slot is loud within this many dB of the top level, which leaves out the loudest tenth.
 _LOUD_DB = 14.0
 _TOP_SHARE = 0.9
-_LEAST_LOUD_SHARE = 0.55
 # Clocks pause between groups of beeps for longer than this.
 _LONGEST_GAP_SLOTS = 12
-# A struck note fades by more than this from a window's first third to its last. Only a tone
-# that need not repeat is held to it.
-_MAX_DROOP_DB = 3.0
 # This share of the loud slots lies within the wobble of the middle pitch.
 _WOBBLE_SHARE = 0.75
 # Flutter and repetition are measured on changes over 60 ms, since an echo makes the level drift.
@@ -50,6 +46,7 @@ RULE = np.dtype(
     [(name, np.int64) for name in ("finding", "low_band", "high_band", "min_slots", "max_period")]
     + [(name, np.float64) for name in ("min_tone_db", "min_lead_db", "min_dbfs", "min_flutter_db")]
     + [(name, np.float64) for name in ("min_wobble", "max_wobble", "min_repetition")]
+    + [(name, np.float64) for name in ("min_loud_share", "max_droop_db")]
 )
 # The latest run of good looks, and the tone's top level at the last of them.
 RUN = np.dtype([("onset", np.int64), ("last_good", np.int64), ("level_db", np.float64)])
@@ -90,6 +87,8 @@ def prepare_tones(
         rule["min_lead_db"] = pattern.min_lead_db
         rule["min_dbfs"] = pattern.min_dbfs
         rule["min_flutter_db"] = pattern.min_flutter_db
+        rule["min_loud_share"] = pattern.min_loud_share
+        rule["max_droop_db"] = pattern.max_droop_db
         rule["min_wobble"] = pattern.min_wobble_bands
         rule["max_wobble"] = pattern.max_wobble_bands
         rule["min_repetition"] = pattern.min_repetition
@@ -125,14 +124,14 @@ def _measure_peaks(rule: Any, ring: np.ndarray, lowest_rival: int, first: int) -
 
 
 @kernel
-def _is_unbroken(is_loud: np.ndarray) -> bool:
+def _is_unbroken(rule: Any, is_loud: np.ndarray) -> bool:
     gap = n_loud = 0
     for i in range(is_loud.size):
         n_loud += is_loud[i]
         gap = 0 if is_loud[i] else gap + 1
         if gap > _LONGEST_GAP_SLOTS:
             return False
-    return n_loud >= _LEAST_LOUD_SHARE * is_loud.size
+    return n_loud >= rule.min_loud_share * is_loud.size
 
 
 @kernel
@@ -144,7 +143,7 @@ def _is_like_the_tone(rule: Any, peaks: _Peaks, is_loud: np.ndarray) -> bool:
     pitch = peaks.pitch[is_loud]
     wobble = quantile(np.abs(pitch - quantile(pitch, 0.5)), _WOBBLE_SHARE)
     return (
-        (droop_db <= _MAX_DROOP_DB or rule.max_period > 0)
+        droop_db <= rule.max_droop_db
         and rule.min_wobble <= wobble <= rule.max_wobble
         and np.abs(changes_db).mean() >= rule.min_flutter_db
         and quantile(peaks.tone_db[is_loud], 0.5) >= rule.min_tone_db
@@ -202,7 +201,7 @@ def _judge_window(rule: Any, run: Any, history: History, stream: int, now: int) 
     peaks = _measure_peaks(rule, ring, history.lowest_rival, first)
     top_db = quantile(peaks.level_db, _TOP_SHARE)
     is_loud = peaks.level_db >= top_db - _LOUD_DB
-    if top_db - history.full_scale_db < rule.min_dbfs or not _is_unbroken(is_loud):
+    if top_db - history.full_scale_db < rule.min_dbfs or not _is_unbroken(rule, is_loud):
         return
     if not _is_like_the_tone(rule, peaks, is_loud):
         return
