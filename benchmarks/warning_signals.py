@@ -53,7 +53,7 @@ _HOUSEHOLD_SOUNDS_PER_S = 0.1
 _QUIET_ROOM_RMS = 1e-4
 _LONG_TONE_S = 60
 _MUSICAL = ("object", "jingle", "church_bells", "chirping_birds", "crickets", "music")
-_DEVICES = ("alarm", "appliance_beep", "clock_tick", "doorbell", "microwave", "phone_ring")
+_DEVICES = ("alarm", "beep", "clock_tick", "doorbell", "microwave", "phone_ring")
 _IRREGULAR = ("chirping_birds", "water_drops", "mouse_click", "clock_tick", "dishes")
 # As (old, new) numbers of samples. The limits were set at 0.67, 0.83, 1, 1.2 and 1.5 times.
 _SPEEDS = ((3, 4), (9, 10), (1, 1), (11, 10), (4, 3))
