@@ -9,6 +9,8 @@ from ..settings_file import Settings
 
 # The most events that a rule may wait for.
 MAX_COUNT = 1000
+# These go on for minutes while people talk, and a clip keeps the speech during its event.
+_TALKED_OVER = ("music", "running_water")
 Seconds = Annotated[float, Meta(ge=0, le=86_400)]
 
 
@@ -55,7 +57,10 @@ def is_speech(label: str) -> bool:
 
 
 class Storage(Settings, frozen=True, kw_only=True):
-    """clips is true for every label but speech, or a list in which "*" means the same."""
+    """clips is true for all but the private labels, or a list in which "*" means the same.
+
+    Speech is private, and so are the sounds that people talk over.
+    """
 
     path: Path
     clips: bool | tuple[str, ...] = True
@@ -66,6 +71,7 @@ class Storage(Settings, frozen=True, kw_only=True):
     replay: str | None = None
 
     def keeps_clip(self, label: str) -> bool:
+        is_private = is_speech(label) or label in _TALKED_OVER
         if isinstance(self.clips, bool):
-            return self.clips and not is_speech(label)
-        return label in self.clips or ("*" in self.clips and not is_speech(label))
+            return self.clips and not is_private
+        return label in self.clips or ("*" in self.clips and not is_private)

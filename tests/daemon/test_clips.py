@@ -45,3 +45,9 @@ def test_speech_is_kept_only_by_name_and_is_silenced_in_other_clips(tmp_path, mo
 
 def test_a_long_event_keeps_its_beginning(tmp_path, model):
     assert len(clips_of(tmp_path, model, [("siren", 30, 190)], max_clip_s=40)["siren"]) == 42
+
+
+def test_sounds_that_people_talk_over_are_kept_only_by_name(tmp_path, model):
+    events = [("music", 10, 190), ("running_water", 20, 90), ("speech", 25, 29), ("cough", 30, 32)]
+    assert clips_of(tmp_path, model, events) == {"cough": [False, True, True, True, True]}
+    assert list(clips_of(tmp_path, model, events, clips=("*", "music"))) == ["cough", "music"]
