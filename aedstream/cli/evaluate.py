@@ -89,7 +89,7 @@ def command(
         durations_s = scoring.stated_lengths(recordings)
     else:
         detectors = _make_detectors(settings, _CURVE_SENSITIVITIES if plot else ())
-        model_labels = detectors[0].labels
+        model_labels = detectors[0].model.all_labels
         recordings = scoring.with_spans(recordings, detectors[0].model.features)
         estimates, durations_s = scoring.detect_in(recordings, detectors)
 
@@ -101,7 +101,7 @@ def command(
         )
     figures, *curve = scores
     if model_labels:
-        _warn_of_missing_labels(figures["labels"], model_labels)
+        _warn_of_missing_labels(figures["labels"], detectors[0])
     _print(figures, form)
     if plot:
         for point, sensitivity in zip(curve, _CURVE_SENSITIVITIES, strict=False):
@@ -115,15 +115,20 @@ def _make_detectors(settings: dict[str, Any], sensitivities: Sequence[float]) ->
 
     first = Detector(**settings)
     detectors = [first]
+    alike: dict[str, Any] = settings | {"model": first.model, "labels": first.labels}
     for sensitivity in sensitivities:
-        changed: dict[str, Any] = settings | {"model": first.model, "sensitivity": sensitivity}
+        changed: dict[str, Any] = alike | {"sensitivity": sensitivity}
         detectors.append(Detector(**changed))
     return detectors
 
 
-def _warn_of_missing_labels(scored: Sequence[str], model_labels: Sequence[str]) -> None:
-    keys = {label_key(label) for label in model_labels}
-    missing = [label for label in scored if label_key(label) not in keys]
+def _warn_of_missing_labels(scored: Sequence[str], detector: "Detector") -> None:
+    known_keys = {label_key(label) for label in detector.model.all_labels}
+    reported_keys = {label_key(label) for label in detector.labels}
+    missing = [label for label in scored if label_key(label) not in known_keys]
+    left_out = [label for label in scored if label_key(label) in known_keys - reported_keys]
+    if left_out:
+        log.warning("these are misses unless --labels names them: %s", ", ".join(left_out))
     if missing:
         log.warning("the model lacks these labels, so they are misses: %s", ", ".join(missing))
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..detector.detector import Detector, Run
+from ..detector.options import DetectionOptions
 from ..detector.sensitivity import DEFAULT_SENSITIVITY
 from ..model.file import BUILT_IN, load_model
 from ..model.model import Model
@@ -49,14 +50,19 @@ class ModelCache:
 
 
 def make_detector(config: Config, settings: SourceSettings, model: Model, run: Run) -> Detector:
+    sensitivity = DEFAULT_SENSITIVITY if settings.sensitivity is None else settings.sensitivity
     labels = settings.labels
     if labels:
         # What was taught on the page is wanted, though no list of labels could have foreseen it.
         labels += taught_labels(model)
+    elif labels is None:
+        # An optional label is wanted if a rule, a webhook or the list of clips names it.
+        named = config.named_labels().intersection(model.optional_labels)
+        labels = (*DetectionOptions(sensitivity=sensitivity).chosen_labels(model), *named)
     return Detector(
         model,
         labels=labels,
-        sensitivity=DEFAULT_SENSITIVITY if settings.sensitivity is None else settings.sensitivity,
+        sensitivity=sensitivity,
         merge_gap_s=settings.merge_gap_s,
         compute=config.compute,
         forests=config.forests,

@@ -204,6 +204,7 @@ class Daemon:
         worker, settings, detector = kept
         is_unchanged = (
             detector.model is worker.listener.detector.model
+            and detector.labels == worker.listener.detector.labels
             and settings == worker.settings
             and config.compute == self.config.compute
             and config.forests == self.config.forests

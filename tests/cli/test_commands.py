@@ -1,13 +1,14 @@
 import json
 import os
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from aedstream.detector.detector import finished
 from aedstream.labels.label_files import read_table
-from aedstream.model.file import BUILT_IN
+from aedstream.model.file import BUILT_IN, save_model
 from tests.helpers import TINY_MODEL, assert_one_line_error, run, write_audio
 
 TINY = ("--model", TINY_MODEL)
@@ -113,6 +114,12 @@ def test_evaluate_scores_a_model_and_its_exported_table_alike(folder):
     assert (direct["reference_events"], direct["event_f"]) == (3, pytest.approx(0.8))
     assert all(direct[key] == exported[key] for key in ("event_f", "segment_er", "segment_f"))
     assert run("evaluate", folder).stdout.splitlines()[-1].split()[:2] == ["overall", "3"]
+
+
+def test_evaluate_says_how_to_score_an_optional_label(folder, model):
+    save_model(replace(model, optional_labels=("knock",)), folder / "shy.aed")
+    (line,) = run("evaluate", folder, "--model", folder / "shy.aed").stderr.splitlines()
+    assert line.endswith("unless --labels names them: knock")
 
 
 def test_evaluate_names_what_is_missing(folder):

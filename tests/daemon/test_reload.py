@@ -114,3 +114,19 @@ def test_a_mangled_file_loads_or_gives_one_line(tmp_path_factory, at, n_cut, jun
     with suppress(AedstreamError):
         config = load(tmp_path_factory.mktemp("c"), EXAMPLE[:at] + junk + EXAMPLE[at + n_cut :])
         assert config.sources
+
+
+def test_a_rule_that_names_an_optional_label_asks_for_it(fed, model, tmp_path):
+    config = tmp_path / "a.toml"
+    save_model(replace(model, optional_labels=("siren",)), tmp_path / "m.aed")
+    config.write_text('model = "m.aed"')
+    hall = fed("--config", config, model=None, stderr=subprocess.PIPE)
+    before_s = hall.subscriber.until(clock=bool)["clock"]
+    hall.sound(3, siren=True)
+    hall.sound(5)
+    hall.subscriber.until(clock=lambda seconds: seconds > before_s + 8)
+    assert hall.subscriber.events("start") == []
+
+    config.write_text('model = "m.aed"\nrules.siren.hold_s = 1')
+    assert reload(hall).endswith("reloaded\n")
+    assert hall.start_siren()["label"] == "siren"
