@@ -84,7 +84,7 @@ def _train_from_built_in(
     if has_examples or not denials:
         learnt = _learn_labels(recordings, settings, built_in, negatives, seed)
         model = merge(base, learnt.model) if base else learnt.model
-        reports += learnt.reports
+        reports += [_note_widening(report, base) for report in learnt.reports]
     assert model  # only a base's labels can be denied
     if denials:
         denied = [label.removeprefix(DENIAL) for label in list_labels(denials)]
@@ -95,6 +95,13 @@ def _train_from_built_in(
         reports += corrected.reports
     about = {"summary": "Trained by aedstream train.", "credits": built_in.about["credits"]}
     return Trained(replace(model, about=about), reports)
+
+
+def _note_widening(report: LabelReport, base: Model | None) -> LabelReport:
+    """The figures are for the examples alone, though the label will be raised by more."""
+    if not base or report.label not in base.all_labels:
+        return report
+    return replace(report, advice=f"{report.advice}; adds to the model's own {report.label}")
 
 
 def _learn_labels(
@@ -110,7 +117,8 @@ def _learn_labels(
 
     from .teach.finetune import Pretrained, train_net
 
-    return train_net(audio, settings, seed, Pretrained(built_in.frontend.nets[0], negatives))
+    pretrained = Pretrained(built_in.frontend.nets[0], built_in.labels, negatives)
+    return train_net(audio, settings, seed, pretrained)
 
 
 def _set_denials_aside(

@@ -15,7 +15,7 @@ from aedstream.labels.dataset import read_dataset
 from aedstream.sources import synthesis
 from aedstream.training.data import audio
 from aedstream.training.data.audibility import check_pitch
-from aedstream.training.data.negatives import load_negatives
+from aedstream.training.data.negatives import Negatives, load_negatives
 from aedstream.training.presets import train
 from aedstream.training.settings import Teach
 from aedstream.training.teach.discriminants import fit_discriminants
@@ -155,6 +155,15 @@ def test_teaching_scores_a_detectors_padding_but_does_not_fit_on_it(built_in, tm
     }
     unpadded = [scene.rows[: n_hops // built_in.step_frames] for scene in embeddings.scenes]
     np.testing.assert_array_equal(embeddings.rows[embeddings.scene_part], np.concatenate(unpadded))
+
+
+def test_a_class_is_no_counter_example_of_its_namesake_even_as_a_background():
+    kinds = np.array(["music", "background", "background", "doorbell"])
+    active = np.array([[0, 1], [0, 1], [0, 0], [1, 0]], bool)
+    negatives = Negatives(np.zeros((4, 1)), kinds, active)
+    for label, rows in (("Piano music", [0, 1]), ("door bell", [3]), ("kettle", [])):
+        is_held = negatives.holding(negatives.akin_to(label), ["doorbell", "music"])
+        assert np.flatnonzero(is_held).tolist() == rows
 
 
 def test_discriminants_agree_with_scikit_learn():

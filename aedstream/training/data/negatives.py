@@ -1,6 +1,7 @@
 """Everyday sounds as embeddings of the built-in net, for users who have no negatives."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,12 +31,24 @@ class Negatives:
     kinds: np.ndarray
     active: np.ndarray
 
+    def holding(self, kinds: Sequence[str], classes: Sequence[str]) -> np.ndarray:
+        """Mark the rows that hold any of these kinds. classes names the columns of active.
+
+        A class counts under a louder sound too, and when it is the background, as music may be.
+        """
+        is_active = self.active[:, np.isin(classes, kinds)].any(axis=1)
+        return np.isin(self.kinds, kinds) | is_active
+
+    def akin_to(self, label: str) -> list[str]:
+        """The kinds that a label may name."""
+        return [kind for kind in np.unique(self.kinds).tolist() if is_akin(kind, label)]
+
 
 def is_akin(kind: str, label: str) -> bool:
     """Whether a label may name this kind: Laughter, dog or "back door", but not "machine beep"."""
     kind_words = label_key(kind).split("_")
     label_words = label_key(label).split("_")
-    if label_words == kind_words[:1]:
+    if "".join(label_words) in (kind_words[0], "".join(kind_words)):
         return True
     short, long = sorted((kind_words[-1], label_words[-1]), key=len)
     return short == long or (len(short) >= _MIN_STEM_LETTERS and long.startswith(short))

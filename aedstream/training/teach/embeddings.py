@@ -65,6 +65,7 @@ class EmbeddingSet:
         rng = np.random.default_rng(seed)
         n_labels = len(audio.labels)
         self.negatives = negatives
+        self._built_in_classes = base.labels
         self.sounds = AugmentedSounds(audio, rng, _SOUNDS_PER_LABEL, _AUGMENTATION_STRENGTH)
         mixers = [self.sounds.mixer([fold]) for fold in range(N_FOLDS)]
         frontend = FrontendSpec(base.features, (base.frontend.nets[0].trunk(),))
@@ -98,7 +99,8 @@ class EmbeddingSet:
 
     def ignore_kinds(self, c: int, kinds: Sequence[str]) -> None:
         """Stop counting some kinds of everyday sound against a class."""
-        self.targets.unsure[self.negative_part, c] |= np.isin(self.negatives.kinds, kinds)
+        is_ignored = self.negatives.holding(kinds, self._built_in_classes)
+        self.targets.unsure[self.negative_part, c] |= is_ignored
 
     def discriminate(
         self, answers: np.ndarray, counted: np.ndarray, folds: np.ndarray, positive_weight: float

@@ -17,7 +17,7 @@ from ...kernels.layers import Net
 from ...model.model import Model
 from ..data.audio import TrainingAudio
 from ..data.augment import HELD_OUT_FOLD, TRAINING_FOLDS, AugmentedSounds
-from ..data.negatives import Negatives, is_akin
+from ..data.negatives import Negatives
 from ..data.scenes import Mixer, Scene, SceneSpec, imitate_microphones
 from ..fit import calibration
 from ..fit.cached_scores import CachedScores, rows_of_scenes
@@ -50,9 +50,10 @@ _NEGATIVE_ROWS_PER_STEP = 512
 
 
 class Pretrained(NamedTuple):
-    """A net to start from, and the negatives that belong to it."""
+    """A net to start from, its classes, and the negatives that belong to it."""
 
     net: Net
+    classes: Sequence[str]
     negatives: Negatives
 
 
@@ -66,9 +67,8 @@ class DriftPenalty(AuxiliaryLoss):
         self._frozen = [load_net(pretrained.net.trunk()).eval()]
         self._rows = torch.from_numpy(negatives.rows)
         self._variance = float(negatives.rows.var(axis=0).mean())
-        kinds, kind_of_row = np.unique(negatives.kinds, return_inverse=True)
-        akin = np.array([[is_akin(kind, label) for label in labels] for kind in kinds])
-        self._is_counted = torch.from_numpy(~akin[kind_of_row])  # (row, class)
+        akin = [negatives.holding(negatives.akin_to(each), pretrained.classes) for each in labels]
+        self._is_counted = torch.from_numpy(~np.column_stack(akin))  # (row, class)
 
     def forward(
         self, net: BottleneckNet, frames: torch.Tensor, outputs: Outputs, scenes: Sequence[Scene]

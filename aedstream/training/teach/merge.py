@@ -13,6 +13,9 @@ from ...model.model import Model
 from ..fit.tree_layout import branch, constant, pool
 from .outputs import append_outputs, move_columns
 
+# Whenever a pattern raises this it raises alarm too, which a taught label could not promise.
+_ONLY_BY_PATTERN = "smoke_alarm"
+
 
 class _Class(NamedTuple):
     """All that a model holds for one label."""
@@ -40,7 +43,7 @@ def merge(base: Model, new: Model) -> Model:
     n_columns = base.frontend.n_columns
     classes = _classes_of(base)
     for label, added in _classes_of(new).items():
-        if label in base.pattern_labels:
+        if label == _ONLY_BY_PATTERN and label in base.pattern_labels:
             raise AedstreamError(f"{label} follows a fixed pattern; give your label another name")
         if label in classes:
             classes[label] = _widen(classes[label], added, n_columns)

@@ -19,7 +19,6 @@ from ...labels.dataset import BACKGROUND
 from ...model.decoders import logistic
 from ...model.frontend import FrontendSpec
 from ...model.model import Model
-from ..data.negatives import is_akin
 from ..fit import calibration
 from ..fit.cached_scores import CachedScores, SceneRows
 from ..fit.forests import CATEGORY_SIZE, fit_forests, uncalibrated_votes
@@ -52,7 +51,7 @@ _FAMILIAR_SHARE = 0.5
 _N_LOOK_ALIKES = 2
 # To be named, a kind must have this many rows that are likelier than not, and a useful name.
 _MIN_LOOK_ALIKE_ROWS = 5
-_NAMELESS_KINDS = (BACKGROUND, "other", "warped")
+_NAMELESS_KINDS = (BACKGROUND, "object", "other", "warped")
 
 
 def teach(base: Model, embeddings: EmbeddingSet, seed: int) -> Trained:
@@ -103,9 +102,8 @@ def _fit_labels(embeddings: EmbeddingSet) -> tuple[list[Discriminant], list[list
     Those do not count against it, and nor do the ones that its label names.
     """
     labels = embeddings.sounds.audio.labels
-    kinds = np.unique(embeddings.negatives.kinds)
     for c, label in enumerate(labels):
-        embeddings.ignore_kinds(c, [kind for kind in kinds if is_akin(kind, label)])
+        embeddings.ignore_kinds(c, embeddings.negatives.akin_to(label))
     discriminants = _discriminate(embeddings, range(len(labels)))
 
     same_sounds = []
