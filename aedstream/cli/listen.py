@@ -52,7 +52,9 @@ _SOURCE_FLAGS = ("channel", "wait", "sample_rate_hz", "channels", "sample_format
 @click.option("--webhook", "webhooks", metavar="URL", multiple=True, help="Post alerts here.")
 @click.option("--store", type=options.FOLDER, help="Keep events and clips in here.")
 @click.option(
-    "--clips", metavar="A,B|none", help="The labels whose clips to keep.  [default: all but speech]"
+    "--clips",
+    metavar="A,B|none",
+    help="The labels whose clips to keep.  [default: all but speech, music and running_water]",
 )
 @click.option("--metrics", metavar="HOST:PORT", help="Serve /metrics and /health.")
 @click.option("--web", metavar="HOST:PORT", help="Serve the live page.")
@@ -77,6 +79,10 @@ def command(config: Path | None, form: str, **given: Any) -> None:
         from ..daemon.supervisor import Daemon
         from ..sinks.terminal import Terminal
 
+        if settings.store:
+            from ..web.retrainer import retrain_after_upgrade
+
+            retrain_after_upgrade(settings)
         daemon = Daemon(settings, outputs, load)
         if settings.web:
             from ..web.server import WebServer

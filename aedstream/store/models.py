@@ -2,18 +2,20 @@
 
 They are kept as models/FINGERPRINT/NUMBER-DIGEST.aed. The fingerprint is the base's. The digest is
 the file's own, which proves that the store wrote it. Format 1 had models/PATH_DIGEST/NUMBER.aed,
-and those stay where they are.
+and those stay where they are. A folder whose base was the built-in model holds an empty file that
+says so, by which it is known after an upgrade.
 """
 
 import hashlib
 import json
 import logging
 import re
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-from msgspec.structs import fields
+from msgspec.structs import astuple, fields
 
 from .. import safe_files
 from ..errors import AedstreamError
@@ -24,12 +26,15 @@ from .lock import make_folder
 from .stamps import Stamp, stamp_of
 
 log = logging.getLogger(__name__)
-# The key, in a retrained model's about, of the labels that it added: one on each line.
+# The key, in a retrained model's about, of the user's own labels: one on each line.
 TAUGHT_ON_THE_PAGE = "taught on the page"
 _KEPT_MODELS = 10
 _UNDONE = "undone-"
 _NAME = re.compile(r"\d{6}-[0-9a-f]{16}\.aed")
 _FORMAT_1_NAME = re.compile(r"\d{6}\.aed")
+_BUILT_IN_MARK = "from-the-built-in-model"
+# Stores left no mark up to 0.3.0. These are format 1's folder, and that version's fingerprint.
+_UNMARKED_BUILT_IN_FOLDERS = ("built-in", "8e4d105647135dbb")
 # Answers about files are remembered, since each of many sources asks. This is for 100 bases.
 _REMEMBERED = 100 * _KEPT_MODELS
 
@@ -49,7 +54,11 @@ def _settings_of(pattern: PatternSpec) -> list[object]:
 def fingerprint(model: Model) -> str:
     """Stands for what a model detects, whatever the path, the date and the format of its file."""
     patterns = [_settings_of(pattern) for pattern in model.patterns]
-    digest = hashlib.sha256(json.dumps([model.labels, model.decoder.thresholds, patterns]).encode())
+    settings: list[object] = [model.labels, model.decoder.thresholds, patterns]
+    # Earlier models have neither, and must keep their fingerprints.
+    if model.context.weights or model.optional_labels:
+        settings += [astuple(model.context), model.optional_labels]
+    digest = hashlib.sha256(json.dumps(settings).encode())
     arrays: list[np.ndarray] = []
     for net in model.frontend.nets:
         arrays += [*net.weights, *net.biases]
@@ -156,6 +165,31 @@ class RetrainedModels:
             " corrections; Retrain on the page brings them back"
         )
 
+    def _last_of_each_built_in(self) -> list[Path]:
+        """The last that was made from each version of the built-in model, if that is the base."""
+        if not self._is_built_in:
+            return []
+        folders = [self._root / name for name in _UNMARKED_BUILT_IN_FOLDERS]
+        folders += [mark.parent for mark in self._root.glob(f"*/{_BUILT_IN_MARK}")]
+        paths = []
+        for folder in folders:
+            made = _named(folder, _FORMAT_1_NAME) + _named(folder, _NAME)
+            paths += made[-1:]
+        return paths
+
+    def is_left_behind(self) -> bool:
+        """Whether the built-in model was retrained before an upgrade, and has not been since."""
+        return bool(self._last_of_each_built_in() and self.notice())
+
+    def own_labels(self) -> set[str]:
+        """Those taught to any version of the built-in model. This one may have them built in."""
+        labels: set[str] = set()
+        for path in self._last_of_each_built_in():
+            # A damaged model must not stop the retraining that replaces it.
+            with suppress(AedstreamError):
+                labels.update(taught_labels(load_model(path)))
+        return labels
+
     def make_root(self) -> Path:
         """Return a folder in which to train, from which add can move the result."""
         make_folder(self._store)
@@ -166,6 +200,8 @@ class RetrainedModels:
         """Make a model's file the latest, by moving it. Return its new path."""
         folder = self.folder()
         folder.mkdir(exist_ok=True)
+        if self._is_built_in:
+            (folder / _BUILT_IN_MARK).touch()
         numbers = [int(path.name.partition("-")[0]) for path in _named(folder, _NAME)]
         number = max(numbers, default=0) + 1
         path = folder / f"{number:06}-{_digest_of(trained)}.aed"

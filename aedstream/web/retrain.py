@@ -4,7 +4,7 @@ import json
 import os
 import sys
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 from ..detector.detector import detect
 from ..errors import AedstreamError
 from ..labels.dataset import BACKGROUND, DENIAL, Recording, read_dataset, respell
+from ..labels.spans import label_key
 from ..model.file import load_model, save_model
 from ..model.model import Model
 from ..store.models import TAUGHT_ON_THE_PAGE
@@ -23,20 +24,28 @@ from ..training.settings import Teach
 _NICENESS = 10
 
 
-def _learnable(recordings: Sequence[Recording], base: Model) -> list[Recording]:
-    """Other sources' models may have other labels, and a pattern cannot learn."""
+def _learnable(
+    recordings: Sequence[Recording], base: Model, own_labels: Container[str]
+) -> list[Recording]:
+    """Other sources' models may have other labels, and a pattern cannot learn.
+
+    A label that the user taught before a pattern took its name is still learnt.
+    """
     named = {*base.labels, *(recording.label for recording in recordings)}
     kept = []
     for recording in recordings:
         label = (recording.label or "").removeprefix(DENIAL)
-        if label in named and label not in base.pattern_labels:
+        is_fixed = label in base.pattern_labels and label not in own_labels
+        if label in named and not is_fixed:
             kept.append(recording)
     return kept
 
 
 def _n_raising(label: str, paths: Sequence[Path], model: Model) -> int:
     """How many of the clips raise an event with this label."""
-    return sum(any(event.label == label for event in detect(path, model)) for path in paths)
+    if label not in model.all_labels:
+        return 0
+    return sum(bool(detect(path, model, labels=[label])) for path in paths)
 
 
 def _compare(
@@ -64,13 +73,22 @@ def _compare(
     return results
 
 
-def main(corrections: str, base_path: str, current_path: str, output: str) -> None:
+def main(
+    corrections: str, base_path: str, current_path: str, output: str, *own_labels: str
+) -> None:
+    """own_labels are those that the user taught to an earlier version of the base."""
     base = load_model(base_path)
     current = load_model(current_path)
-    recordings = _learnable(respell(read_dataset(Path(corrections)), base.labels), base)
+    recordings = _learnable(respell(read_dataset(Path(corrections)), base.labels), base, own_labels)
     trained = train(recordings, Teach(), Path(output).parent, base=base)
-    taught = "\n".join(label for label in trained.model.labels if label not in base.labels)
-    about = {**trained.model.about, TAUGHT_ON_THE_PAGE: taught}
+    own_keys = {label_key(label) for label in own_labels}
+    with_examples = {recording.label for recording in recordings}
+    taught = []
+    for label in trained.model.labels:
+        is_still_own = label_key(label) in own_keys and label in with_examples
+        if is_still_own or label not in base.labels:
+            taught.append(label)
+    about = {**trained.model.about, TAUGHT_ON_THE_PAGE: "\n".join(taught)}
     save_model(replace(trained.model, about=about), output)
     print(json.dumps(_compare(recordings, current, trained)))
 

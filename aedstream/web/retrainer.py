@@ -1,7 +1,8 @@
-"""The page's Retrain and Undo."""
+"""The page's Retrain and Undo, and the retraining that follows an upgrade."""
 
 import asyncio
 import json
+import logging
 import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -9,9 +10,66 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from .. import safe_files
+from ..daemon.settings import Config
 from ..daemon.supervisor import Daemon
 from ..errors import AedstreamError
 from ..store.models import RetrainedModels
+from .corrections import Corrections
+
+log = logging.getLogger(__name__)
+# Nothing listens meanwhile. With compiling, this stays within the time that systemd gives a start.
+_UPGRADE_WITHIN_S = 240
+
+
+async def _train(corrections: Path, models: RetrainedModels, output: Path) -> list[Any]:
+    current = await asyncio.to_thread(models.latest) or models.base
+    own_labels = await asyncio.to_thread(models.own_labels)
+    command = [sys.executable, "-P", "-m", f"{__package__}.retrain"]
+    paths = [corrections, models.base, current, output]
+    process = await asyncio.create_subprocess_exec(
+        *command,
+        *paths,
+        *own_labels,
+        stdin=asyncio.subprocess.DEVNULL,
+        stdout=asyncio.subprocess.PIPE,
+        stderr=asyncio.subprocess.PIPE,
+    )
+    try:
+        results, errors = await process.communicate()
+    finally:
+        if process.returncode is None:
+            process.kill()
+            await process.wait()
+    if process.returncode:
+        lines = errors.decode(errors="replace").splitlines() or ["training was killed"]
+        raise AedstreamError(lines[-1])
+    return json.loads(results)
+
+
+def retrain_after_upgrade(config: Config) -> None:
+    """Give a new built-in model the corrections that the one before it had.
+
+    Call it before the daemon is made, because the settings may name labels that were taught.
+    """
+    if not config.store or all(source.model for source in config.sources):
+        return
+    models = RetrainedModels(config.store.path, None)
+    corrections = Corrections(config.store.path)
+    if not models.is_left_behind() or not corrections.counts():
+        return
+    log.info("the built-in model is new; retraining it on your corrections before listening")
+    try:
+        with TemporaryDirectory(prefix=".training-", dir=models.make_root()) as work:
+            output = Path(work, "upgraded.aed")
+            training = _train(corrections.folder, models, output)
+            asyncio.run(asyncio.wait_for(training, _UPGRADE_WITHIN_S))
+            models.add(output)
+    except TimeoutError:
+        log.error("retraining was stopped after %d s", _UPGRADE_WITHIN_S)
+    except (AedstreamError, OSError) as error:
+        log.error("retraining failed: %s", error)
+    else:
+        log.info("the new built-in model has your corrections")
 
 
 class Retrainer:
@@ -61,7 +119,7 @@ class Retrainer:
         with TemporaryDirectory(prefix=".training-", dir=families[0].make_root()) as work:
             outputs = [Path(work, f"{index}.aed") for index in range(len(families))]
             for models, output in zip(families, outputs, strict=True):
-                results += await self._train(models, output)
+                results += await _train(self._corrections, models, output)
             with ExitStack() as on_failure:
                 for models, output in zip(families, outputs, strict=True):
                     on_failure.callback(models.add(output).unlink)
@@ -70,27 +128,6 @@ class Retrainer:
         for models in families:
             models.prune()
         return results
-
-    async def _train(self, models: RetrainedModels, output: Path) -> list[Any]:
-        current = await asyncio.to_thread(models.latest) or models.base
-        command = [sys.executable, "-P", "-m", f"{__package__}.retrain"]
-        paths = [self._corrections, models.base, current, output]
-        process = await asyncio.create_subprocess_exec(
-            *command,
-            *paths,
-            stdin=asyncio.subprocess.DEVNULL,
-            stdout=asyncio.subprocess.PIPE,
-            stderr=asyncio.subprocess.PIPE,
-        )
-        try:
-            results, errors = await process.communicate()
-        finally:
-            if process.returncode is None:
-                process.kill()
-        if process.returncode:
-            lines = errors.decode(errors="replace").splitlines() or ["training was killed"]
-            raise AedstreamError(lines[-1])
-        return json.loads(results)
 
     async def _swap(self) -> None:
         await asyncio.to_thread(self._daemon.reload, self._daemon.config)

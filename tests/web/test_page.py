@@ -1,6 +1,7 @@
 """The page in Chromium, at a phone's size, against a real daemon."""
 
 import os
+import shutil
 import sqlite3
 from contextlib import closing
 
@@ -8,7 +9,7 @@ import numpy as np
 from playwright.sync_api import expect
 
 from aedstream.sources import synthesis
-from tests.helpers import wait_for
+from tests.helpers import PROJECT, wait_for
 from tests.training.clips import recording
 
 NAME = "<img src=x onerror=alert(1)>"
@@ -72,6 +73,12 @@ def test_an_event_is_listed_however_late_the_store_commits_it(served, page, tmp_
         expect(page.get_by_role("alert")).to_contain_text("Last: siren")
         expect(page.locator("#events li")).to_have_count(0)
     expect(page.get_by_role("button", name="Wrong", disabled=False)).to_have_count(1)
+
+
+def test_it_says_when_the_model_listens_without_the_corrections(served, page, tmp_path):
+    shutil.copytree(PROJECT / "tests" / "released" / "store", tmp_path / "store")
+    page.goto(served().url)
+    expect(page.locator("#training-state")).to_contain_text("listens without your corrections")
 
 
 def test_correcting_teaching_retraining_and_undoing(served, page, tmp_path):

@@ -10,11 +10,11 @@ function describeCorrections(corrections) {
   );
 }
 
-function describeState(running, error, results) {
+function describeState(running, error, results, notice) {
   if (running) return "Training, while listening goes on…";
   if (error) return `Nothing changed: ${error}`;
   if (results.length) return "The new model is listening.";
-  return "";
+  return notice ? `Note: ${notice}.` : "";
 }
 
 function resultRow({ folder, clips, before, after, expected, advice }) {
@@ -25,12 +25,12 @@ function resultRow({ folder, clips, before, after, expected, advice }) {
   return element("tr", {}, ...cells);
 }
 
-function show({ running, can_undo, corrections, results = [], error }) {
+function show({ running, can_undo, corrections, results = [], error, notice }) {
   const hasCorrections = Object.keys(corrections).length > 0;
   find("#corrections").textContent = describeCorrections(corrections);
   find("#retrain").disabled = running || !hasCorrections;
   find("#undo").disabled = running || !can_undo;
-  find("#training-state").textContent = describeState(running, error, results);
+  find("#training-state").textContent = describeState(running, error, results, notice);
   find("#results").hidden = running || !results.length;
   find("#results tbody").replaceChildren(...results.map(resultRow));
 }
