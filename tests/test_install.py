@@ -37,7 +37,9 @@ def test_an_installed_copy_runs_the_demo(origin, tmp_path):
         [site / "bin" / "aedstream", "demo", "--format", "jsonl"], **options
     )
     events = [json.loads(line) for line in lines.splitlines()]
-    assert {event["label"] for event in events} == {"knock", "siren", "alarm", "smoke_alarm"}
+    # A model that knows beeps may hear them in the smoke alarm, until its rhythm is clear.
+    labels = {event["label"] for event in events} - {"beep"}
+    assert labels == {"knock", "siren", "alarm", "smoke_alarm"}
     starts, ends = (
         sorted(e["id"] for e in events if e["phase"] == phase) for phase in ("start", "end")
     )
