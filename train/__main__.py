@@ -21,7 +21,7 @@ from .validation import ValidationScenes
 from .yamnet import Yamnet
 
 _HOLDOUT_SCHEDULE = Schedule(n_steps=5000, learning_rate=5e-3)
-_FINAL_SCHEDULE = Schedule(n_steps=16_000)
+_FINAL_SCHEDULE = Schedule(n_steps=15_000)
 _CONTEXT_MINUTES = 60
 _CALIBRATION_MINUTES = 200
 _SUMMARY = "Everyday sounds in a home. Not a certified safety device."
