@@ -52,7 +52,7 @@ _IN_BOUTS = (
     "sneeze",
     "snore",
 )
-# Real rooms hold far more of these than of farm animals.
+# Real rooms hold far more of these than of farm animals, synthesisers and odd instruments.
 _EVERYDAY = (
     "brushing_teeth",
     "can_opening",
@@ -65,7 +65,6 @@ _EVERYDAY = (
     "drinking_sipping",
     "engine",
     "hand_saw",
-    "household",
     "keys",
     "microwave",
     "mouse_click",
@@ -77,7 +76,7 @@ _EVERYDAY = (
     "washing_up",
     "water_drops",
 )
-_EVERYDAY_WEIGHT = 4
+_EVERYDAY_WEIGHT = 12
 
 
 class ValidationScenes:
@@ -88,11 +87,10 @@ class ValidationScenes:
         self._plain_backgrounds = [sound for sound in backgrounds if not sound.sustains]
         self._music = [sound for sound in backgrounds if sound.sustains == "music"]
         self._targets = [sound for sound in sounds if sound.label in LABELS]
-        self._distractors = []
-        for sound in sounds:
-            if sound.label not in (*LABELS, BACKGROUND):
-                weight = _EVERYDAY_WEIGHT if sound.label in _EVERYDAY else 1
-                self._distractors += [sound] * weight
+        self._distractors = [sound for sound in sounds if sound.label not in (*LABELS, BACKGROUND)]
+        self._mostly_everyday = []
+        for sound in self._distractors:
+            self._mostly_everyday += [sound] * (_EVERYDAY_WEIGHT if sound.label in _EVERYDAY else 1)
 
     def home(self, minutes: int) -> Iterator[Scene]:
         """Targets among distractors, some of them over music."""
@@ -101,12 +99,12 @@ class ValidationScenes:
 
     def busy(self, minutes: int) -> Iterator[Scene]:
         """One distractor after another, so that every event is a false alarm."""
-        sounds = [*self._distractors, *self._plain_backgrounds]
+        sounds = [*self._mostly_everyday, *self._plain_backgrounds]
         return _mix(sounds, _BUSY, _SPELLS_PER_MINUTE * minutes)
 
     def kitchen(self, minutes: int) -> Iterator[Scene]:
         """Long busy spells, with a target now and then."""
-        sounds = [*self._targets, *self._distractors, *self._plain_backgrounds]
+        sounds = [*self._targets, *self._mostly_everyday, *self._plain_backgrounds]
         return _mix(sounds, _KITCHEN, minutes)
 
     def television(self, minutes: int) -> Iterator[Scene]:
@@ -127,7 +125,7 @@ class ValidationScenes:
 
     def false_bouts(self, minutes: int) -> Iterator[Scene]:
         """Distractors repeat too, and one that is mistaken once must not be mistaken ever after."""
-        return self._one_origin_each(self._distractors, minutes)
+        return self._one_origin_each(self._mostly_everyday, minutes)
 
     def _one_origin_each(self, sounds: Sequence[Sound], minutes: int) -> Iterator[Scene]:
         rng = np.random.default_rng(0)
