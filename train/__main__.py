@@ -32,7 +32,7 @@ def _parse_arguments() -> argparse.Namespace:
     parser.add_argument("data", type=Path, help="the folder with clips.csv and train/")
     parser.add_argument("yamnet", type=Path, help="the folder with yamnet.tflite and classes.json")
     parser.add_argument("-o", "--output", type=Path, required=True)
-    parser.add_argument("--work", type=Path, default=Path("build/train"), help="needs 12 GB")
+    parser.add_argument("--work", type=Path, default=Path("build/train"), help="needs 8 GB")
     parser.add_argument("--scale", type=float, default=1, help="0.02 tries every stage in minutes")
     return parser.parse_args()
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from aedstream.model.decoders import VoteSpec, logistic
+from aedstream.model.decoders import VOTE_FLOOR, logistic
 from aedstream.model.model import Model
 from aedstream.training.data.scenes import Scene
 from aedstream.training.fit.cached_scores import CachedScores, rows_of_scenes
@@ -19,34 +19,36 @@ from .corpus import LABELS
 from .validation import ValidationScenes
 
 log = logging.getLogger(__name__)
-_FALSE_ALARMS_PER_HOUR = 8
+_FALSE_ALARMS_PER_HOUR = 13
 _OPTIONAL_LABELS = ("footsteps",)
 # Thresholds here are in log-odds. These classes are commonplace, so they have no budget.
 _FIXED_THRESHOLDS = {"beep": 2.0, "music": 2.0, "running_water": 2.5, "speech": 1.0}
+# At equal false alarms, this finds as much as slower rates do, and sooner.
+_EVIDENCE_RATE = 0.75
 # These go on for long, so their evidence gathers slowly, and a lapse does not end them.
-_EVIDENCE_RATES = {"music": 0.12, "running_water": 0.15}
-_LOW_FLOORS = ("music", "running_water")
-_LOW_FLOOR = 0.1
+_LASTING = ("music", "running_water")
+_LASTING_EVIDENCE_RATE = 0.13
+_LASTING_VOTE_FLOOR = 0.1
 # No class may go where its recall is below this. A missed warning costs more than a false one.
-_LEAST_RECALL = 0.45
-_LEAST_RECALL_OF_WARNINGS = 0.6
+_LEAST_RECALL = 0.35
+_LEAST_RECALL_OF_WARNINGS = 0.5
 _WARNINGS = ("alarm", "siren")
 # In a home scene, a wrong event costs this share of what a right one gains.
 _WRONG_EVENT_COST = 0.35
 # A class's curves rest on a few recordings, so they are blended with the mean of all classes'.
-_POOLED_RECALL_SHARE = 0.5
+_POOLED_RECALL_SHARE = 0.7
 _POOLED_FALSE_ALARM_SHARE = 0.2
 # Another home's sounds will score otherwise, so curves are also blurred, by this many log-odds.
 _BLUR = 0.5
-_FINE_GRID = np.arange(GRID[0], GRID[-1], 0.05)
+THRESHOLDS = np.arange(GRID[0], GRID[-1], 0.05)
 # In recall for one false alarm an hour.
 _PRICES = np.geomspace(1e-4, 10, 400)
 # All classes share this at sensitivity 0.8.
-_EAGER_THRESHOLD = 0.25
+_EAGER_THRESHOLD = 1.0
 
 
 class Curves(NamedTuple):
-    """Each is (class, threshold), on _FINE_GRID. wrong is as a share of the true events."""
+    """Each is (class, threshold), on THRESHOLDS. wrong is as a share of the true events."""
 
     recall: np.ndarray
     wrong: np.ndarray
@@ -54,11 +56,10 @@ class Curves(NamedTuple):
 
 
 def with_rates_and_floors(model: Model) -> Model:
-    decoder = model.decoder
-    assert isinstance(decoder, VoteSpec)
-    rates = dict(zip(LABELS, decoder.rates, strict=True)) | _EVIDENCE_RATES
-    floors = dict(zip(LABELS, decoder.floors, strict=True)) | dict.fromkeys(_LOW_FLOORS, _LOW_FLOOR)
-    decoder = decoder.replace(rates=tuple(rates.values()), floors=tuple(floors.values()))
+    is_lasting = np.isin(LABELS, _LASTING)
+    rates = np.where(is_lasting, _LASTING_EVIDENCE_RATE, _EVIDENCE_RATE)
+    floors = np.where(is_lasting, _LASTING_VOTE_FLOOR, VOTE_FLOOR)
+    decoder = model.decoder.replace(rates=tuple(rates.tolist()), floors=tuple(floors.tolist()))
     return replace(model, decoder=decoder)
 
 
@@ -69,11 +70,11 @@ def _scores(model: Model, scenes: Iterable[Scene]) -> CachedScores:
 def calibrate(final: Model, holdout: Model, scenes: ValidationScenes, minutes: int) -> Model:
     """The final model has trained on most target clips, so the holdout one shows what is found."""
     home = _scores(holdout, scenes.home(minutes))
-    negatives = _scores(final, chain(scenes.busy(2 * minutes), scenes.false_bouts(minutes)))
+    negatives = _scores(final, chain(scenes.busy(3 * minutes), scenes.false_bouts(minutes)))
     curves = measure_curves(final, holdout, home, negatives)
     thresholds = choose_thresholds(curves)
     for c, label in enumerate(LABELS):
-        recall, _, per_hour = (np.interp(thresholds[c], _FINE_GRID, curve[c]) for curve in curves)
+        recall, _, per_hour = (np.interp(thresholds[c], THRESHOLDS, curve[c]) for curve in curves)
         text = "%-14s log-odds %.2f, recall %.2f, %.2f false alarms an hour"
         log.info(text, label, thresholds[c], recall, per_hour)
 
@@ -97,11 +98,11 @@ def measure_curves(
 
 
 def _smoothed(curves: np.ndarray, pooled_share: float) -> np.ndarray:
-    """From GRID to _FINE_GRID."""
+    """From GRID to THRESHOLDS."""
     mean = curves[~np.isin(LABELS, list(_FIXED_THRESHOLDS))].mean(axis=0)
     pooled = (1 - pooled_share) * curves + pooled_share * mean
-    fine = np.array([np.interp(_FINE_GRID, GRID, curve) for curve in pooled])
-    return ndimage.gaussian_filter1d(fine, _BLUR / (_FINE_GRID[1] - _FINE_GRID[0]), mode="nearest")
+    fine = np.array([np.interp(THRESHOLDS, GRID, curve) for curve in pooled])
+    return ndimage.gaussian_filter1d(fine, _BLUR / (THRESHOLDS[1] - THRESHOLDS[0]), mode="nearest")
 
 
 def choose_thresholds(curves: Curves) -> np.ndarray:
@@ -122,5 +123,5 @@ def choose_thresholds(curves: Curves) -> np.ndarray:
         if per_hour[has_budget].sum() <= _FALSE_ALARMS_PER_HOUR:
             break
     log.info("%.1f false alarms an hour in all", per_hour[has_budget].sum())
-    thresholds = dict(zip(LABELS, _FINE_GRID[chosen], strict=True)) | _FIXED_THRESHOLDS
+    thresholds = dict(zip(LABELS, THRESHOLDS[chosen], strict=True)) | _FIXED_THRESHOLDS
     return np.array(list(thresholds.values()))

@@ -34,8 +34,8 @@ _INVERSE_PENALTY = 1.0
 # Only a bout may make a class likelier, and no cue counts for more than this, in log-odds.
 _LOWEST_WEIGHTS = (0, -4, -4)
 _HIGHEST_WEIGHTS = (2, 0, 0)
-# A missed warning costs more than a false one, whatever else is going on.
-_WARNINGS = ("alarm", "siren")
+# A fire often starts in a busy kitchen, so nothing may make this class less likely.
+_WARNING = "alarm"
 
 
 class _Candidate(NamedTuple):
@@ -101,6 +101,6 @@ def _fit_weights(candidates: list[_Candidate]) -> np.ndarray:
     weights = (shared + _OWN_SCALE * own.reshape(len(LABELS), -1)) / slope
     weights = weights.clip(_LOWEST_WEIGHTS, _HIGHEST_WEIGHTS)
     weights[np.isin(LABELS, COMMONPLACE)] = 0
-    is_warning = np.isin(LABELS, _WARNINGS)
-    weights[is_warning] = weights[is_warning].clip(min=0)
+    warning = LABELS.index(_WARNING)
+    weights[warning] = weights[warning].clip(min=0)
     return weights

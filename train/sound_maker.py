@@ -20,7 +20,7 @@ Synthesiser = Callable[[np.random.Generator], np.ndarray]
 Remix = Callable[[Library], np.ndarray]
 
 # Counts are in units of what a target gets from its clips. The teacher drops some of the voices.
-_SYNTHESISED: tuple[tuple[str, Synthesiser, float], ...] = (
+SYNTHESISED: tuple[tuple[str, Synthesiser, float], ...] = (
     ("alarm", devices.alarm, 0.7),
     ("applause", impacts.claps, 0.3),
     ("beep", devices.beep, 0.7),
@@ -168,7 +168,7 @@ class SoundMaker:
             yield self.background()
         if not self._variety:
             return
-        for label, synthesise, share in _SYNTHESISED:
+        for label, synthesise, share in SYNTHESISED:
             for _ in range(round(per_label * share)):
                 yield self._finish(synthesise(self._rng), label)
         for label, remix, share in _REMIXED:

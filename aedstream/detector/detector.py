@@ -108,7 +108,7 @@ class Detector:
         return {"*": DEFAULT_SENSITIVITY} | as_mapping(self._options.sensitivity)
 
     def set_sensitivity(self, sensitivity: PerLabel) -> None:
-        """Change it from the next block on. Open events go on."""
+        """Change it from the next block on. Open events go on, and labels stays as it is."""
         options = replace(self._options, sensitivity=sensitivity)
         self._pipeline.decoder.thresholds[:] = options.thresholds(self.model)
         self._options = options

@@ -11,7 +11,7 @@ services: ["mqtt:want"]
 map: ["share:rw"]
 options:
   inputs: []
-  labels: alarm,smoke_alarm,baby_cry,dog_bark,glass_break,knock
+  labels: alarm,smoke_alarm,co_alarm,low_battery,baby_cry,dog_bark,doorbell,glass_break,knock
   sensitivity: 0.5
 schema:
   inputs: [password]
