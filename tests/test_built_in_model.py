@@ -6,8 +6,13 @@ from scipy import signal
 
 from aedstream import Detector
 from aedstream.detector.detector import finished
+from aedstream.model.file import BUILT_IN
 from aedstream.sources import synthesis
 from tests.helpers import RATE_HZ, agreement, events_in, write_audio
+from train.signals import PATTERNS
+from train.synthesis import devices, music
+
+BEEPS_S = [8, 9, 10, 12, 13, 14]
 
 
 @pytest.fixture(scope="module")
@@ -26,13 +31,21 @@ def test_the_scene_is_found_where_it_was_put(expected):
     found = {
         label: [e.onset for e in ends if e.label == label] for label in {e.label for e in ends}
     }
+    del found["alarm"]
     assert found == {
         "knock": pytest.approx([1], abs=0.05),
         "siren": pytest.approx([3.5], abs=0.05),
-        "alarm": pytest.approx([8, 9, 10, 12, 13, 14], abs=0.05),
+        "beep": pytest.approx(BEEPS_S, abs=0.05),
         "smoke_alarm": pytest.approx([8], abs=0.15),
     }
     assert all(e.onset < e.offset <= e.decided for e in ends)
+
+
+def test_every_beep_of_the_smoke_alarm_is_within_an_alarm(expected):
+    alarms = [event for event in finished(expected) if event.label == "alarm"]
+    for onset_s in BEEPS_S:
+        assert any(e.onset < onset_s + 0.05 and onset_s + 0.45 < e.offset for e in alarms)
+    assert all(7.95 < e.onset < e.offset < 14.6 for e in alarms)
 
 
 @pytest.mark.parametrize(
@@ -111,3 +124,56 @@ def test_sounds_at_the_very_start_and_end_are_found(built_in, scene):
     assert (knock.label, knock.onset) == ("knock", pytest.approx(0, abs=0.03))
     assert (siren.label, siren.offset) == ("siren", pytest.approx(3.3, abs=0.05))
     assert siren.offset <= siren.decided <= 3.3
+
+
+def labels_in(model, wave, **options):
+    """A sound between two seconds of room tone."""
+    samples = room_tone(wave.size / RATE_HZ + 4)
+    samples[2 * RATE_HZ :][: wave.size] += 0.1 * wave / np.abs(wave).max()
+    return finished(events_in(model, samples, **options))
+
+
+@pytest.mark.parametrize("kind", ["wail", "yelp", "two-tone"])
+@pytest.mark.parametrize("seed", range(3))
+def test_every_kind_of_siren_is_a_siren(built_in, kind, seed):
+    wave = synthesis.siren(np.random.default_rng(seed), 8, kind)
+    assert "siren" in {event.label for event in labels_in(built_in, wave)}
+
+
+@pytest.mark.parametrize(
+    ("label", "make"),
+    [
+        ("beep", devices.beep),
+        ("doorbell", devices.doorbell),
+        ("music", music.music),
+        ("phone_ring", devices.phone_ring),
+    ],
+)
+def test_most_of_a_homes_devices_are_heard(built_in, label, make):
+    rng = np.random.default_rng(0)
+    assert sum(bool(labels_in(built_in, make(rng), labels=[label])) for _ in range(10)) >= 7
+
+
+def test_a_lone_note_is_no_siren(built_in):
+    rng = np.random.default_rng(0)
+    assert not any(labels_in(built_in, music.note(rng), labels=["siren"]) for _ in range(20))
+
+
+@pytest.mark.parametrize(
+    ("label", "wave"),
+    [
+        ("alarm", np.sin(2 * np.pi * 3000 * synthesis.seconds(60))),
+        ("siren", synthesis.siren(np.random.default_rng(0), 60, "yelp")),
+        ("music", music.music(np.random.default_rng(0), 60)),
+    ],
+    ids=["tone", "siren", "music"],
+)
+def test_an_event_lasts_as_long_as_its_sound(built_in, label, wave):
+    (event,) = labels_in(built_in, wave, labels=[label])
+    assert (event.onset, event.offset) == pytest.approx((2, 62), abs=0.5)
+
+
+def test_it_ships_with_the_recipes_warnings_and_stays_small(built_in):
+    assert built_in.patterns == PATTERNS
+    assert built_in.optional_labels == ("footsteps",)
+    assert BUILT_IN.stat().st_size < 12e6

@@ -16,12 +16,14 @@ from .credits import write_credits
 from .recipe import Part, Recipe
 from .screening import Screen
 from .signals import PATTERNS
+from .sound_maker import REINFORCED
 from .teacher import AnnotatedSounds
 from .validation import ValidationScenes
 from .yamnet import Yamnet
 
 _HOLDOUT_SCHEDULE = Schedule(n_steps=5000, learning_rate=5e-3)
 _FINAL_SCHEDULE = Schedule(n_steps=15_000)
+_REINFORCING_SCHEDULE = Schedule(n_steps=2500, learning_rate=1.2e-3)
 _CONTEXT_MINUTES = 60
 _CALIBRATION_MINUTES = 200
 _SUMMARY = "Everyday sounds in a home. Not a certified safety device."
@@ -52,14 +54,19 @@ def main() -> None:
             Part("training", training, seed=5, per_label=700),
             Part("final", final_clips, seed=10, per_label=700),
             Part("validation", validation, seed=2, per_label=200, variety=False),
+            Part("reinforced", training, seed=11, per_label=700, only=REINFORCED),
         ]
     )
     screen = Screen(parts["training"], clips, Yamnet(arguments.yamnet).classes)
     parts = {name: screen.apply(part) for name, part in parts.items()}
 
-    holdout = recipe.model("holdout", parts["training"], _HOLDOUT_SCHEDULE)
+    holdout_net = recipe.net("holdout", parts["training"], _HOLDOUT_SCHEDULE)
+    holdout = recipe.model("holdout", holdout_net, parts["training"])
     all_sounds = AnnotatedSounds.join([parts["training"], parts["final"]])
-    final = recipe.model("final", all_sounds, _FINAL_SCHEDULE, start_from="holdout")
+    recipe.net("final", all_sounds, _FINAL_SCHEDULE, start_from="holdout")
+    all_sounds = AnnotatedSounds.join([all_sounds, parts["reinforced"]])
+    final_net = recipe.net("reinforced", all_sounds, _REINFORCING_SCHEDULE, start_from="final")
+    final = recipe.model("reinforced", final_net, all_sounds)
 
     scenes = ValidationScenes(parts["validation"].sounds)
     holdout = add_context(with_rates_and_floors(holdout), scenes, recipe.scaled(_CONTEXT_MINUTES))

@@ -19,7 +19,8 @@ from .corpus import LABELS
 from .validation import ValidationScenes
 
 log = logging.getLogger(__name__)
-_FALSE_ALARMS_PER_HOUR = 13
+# On the blended curves, which overstate what is counted by about a half.
+_FALSE_ALARMS_PER_HOUR = 20
 _OPTIONAL_LABELS = ("footsteps",)
 # Thresholds here are in log-odds. These classes are commonplace, so they have no budget.
 _FIXED_THRESHOLDS = {"beep": 2.0, "music": 2.0, "running_water": 2.5, "speech": 1.0}
@@ -30,7 +31,7 @@ _LASTING = ("music", "running_water")
 _LASTING_EVIDENCE_RATE = 0.13
 _LASTING_VOTE_FLOOR = 0.1
 # No class may go where its recall is below this. A missed warning costs more than a false one.
-_LEAST_RECALL = 0.35
+_LEAST_RECALL = 0.3
 _LEAST_RECALL_OF_WARNINGS = 0.5
 _WARNINGS = ("alarm", "siren")
 # In a home scene, a wrong event costs this share of what a right one gains.
@@ -44,7 +45,7 @@ THRESHOLDS = np.arange(GRID[0], GRID[-1], 0.05)
 # In recall for one false alarm an hour.
 _PRICES = np.geomspace(1e-4, 10, 400)
 # All classes share this at sensitivity 0.8.
-_EAGER_THRESHOLD = 1.0
+_EAGER_THRESHOLD = 0.5
 
 
 class Curves(NamedTuple):

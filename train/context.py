@@ -19,7 +19,7 @@ from aedstream.training.fit.cached_scores import SceneRows, rows_of_scenes
 from aedstream.training.fit.forests import category_columns
 
 from .corpus import COMMONPLACE, LABELS
-from .validation import ValidationScenes
+from .validation import IN_BOUTS, ValidationScenes
 
 log = logging.getLogger(__name__)
 # A candidate is a run of steps at this probability or more, with gaps up to this closed.
@@ -34,8 +34,8 @@ _INVERSE_PENALTY = 1.0
 # Only a bout may make a class likelier, and no cue counts for more than this, in log-odds.
 _LOWEST_WEIGHTS = (0, -4, -4)
 _HIGHEST_WEIGHTS = (2, 0, 0)
-# A fire often starts in a busy kitchen, so nothing may make this class less likely.
-_WARNING = "alarm"
+# A missed warning costs more than a false one, so these classes ignore these cues.
+_IGNORED_CUES = {"alarm": ("clatter", "television"), "siren": ("clatter",)}
 
 
 class _Candidate(NamedTuple):
@@ -101,6 +101,7 @@ def _fit_weights(candidates: list[_Candidate]) -> np.ndarray:
     weights = (shared + _OWN_SCALE * own.reshape(len(LABELS), -1)) / slope
     weights = weights.clip(_LOWEST_WEIGHTS, _HIGHEST_WEIGHTS)
     weights[np.isin(LABELS, COMMONPLACE)] = 0
-    warning = LABELS.index(_WARNING)
-    weights[warning] = weights[warning].clip(min=0)
+    weights[~np.isin(LABELS, IN_BOUTS), CUES.index("bout")] = 0
+    for label, ignored in _IGNORED_CUES.items():
+        weights[LABELS.index(label), np.isin(CUES, ignored)] = 0
     return weights

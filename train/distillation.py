@@ -1,6 +1,6 @@
 """Side tasks that make the net keep more about a sound than the built-in labels need."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -121,10 +121,3 @@ class DistillationLoss(AuxiliaryLoss):
         logits = self.namer(bottleneck).float().flatten(0, 1)
         answers = self._label_of_sound[loudest.ravel()].to(bottleneck.device)
         return functional.cross_entropy(logits, answers, label_smoothing=0.1)
-
-
-def transferable(weights: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
-    """A checkpoint's weights, less those whose shapes depend on which sounds it trained on."""
-    return {
-        key: value for key, value in weights.items() if "namer" not in key and "prints" not in key
-    }

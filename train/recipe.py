@@ -1,6 +1,6 @@
 """The stages that make the built-in model. Each leaves a file, and is skipped if that is there."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from multiprocessing import get_context
@@ -19,10 +19,10 @@ from aedstream.training.fit.net_training import Schedule, fit_net
 from aedstream.training.fit.nets import DEFAULT_TRUNK, BottleneckNet
 
 from .corpus import LABELS, Clip
-from .distillation import DistillationLoss, transferable
+from .distillation import DistillationLoss
 from .library import SPEC
 from .negatives import collect_negatives
-from .sound_maker import SoundMaker
+from .sound_maker import SoundMaker, SynthesisTable
 from .storage import load_sounds, save_sounds
 from .teacher import AnnotatedSounds, annotate
 from .yamnet import Yamnet
@@ -38,18 +38,36 @@ _N_PROCESSES = 2
 
 
 class Part(NamedTuple):
-    """A batch of sounds, with per_label from the clips of each target."""
+    """A batch of sounds, with per_label from the clips of each target.
+
+    If only is given, the batch has those synthetic sounds and no others.
+    """
 
     name: str
     clips: Sequence[Clip]
     seed: int
     per_label: int
     variety: bool = True
+    only: SynthesisTable = ()
 
 
 def _make_part(part: Part, yamnet: Path, path: Path) -> None:
-    sounds = SoundMaker(part.clips, part.seed, variety=part.variety).make(part.per_label)
+    maker = SoundMaker(part.clips, part.seed, variety=part.variety)
+    sounds = (
+        maker.synthesise(part.only, part.per_label) if part.only else maker.make(part.per_label)
+    )
     save_sounds(path, annotate(sounds, Yamnet(yamnet)))
+
+
+def _mixer(annotated: AnnotatedSounds) -> Mixer:
+    return Mixer(annotated.sounds, (*LABELS, ANY), SPEC)
+
+
+def _load_what_fits(modules: torch.nn.Module, weights: Mapping[str, torch.Tensor]) -> None:
+    """The shapes of some weights depend on which recordings they were trained on."""
+    wanted = modules.state_dict()
+    fitting = {key: value for key, value in weights.items() if value.shape == wanted[key].shape}
+    modules.load_state_dict(fitting, strict=False)
 
 
 class Recipe:
@@ -77,16 +95,12 @@ class Recipe:
                 job.result()
         return {name: load_sounds(path) for name, path in paths.items()}
 
-    def model(
-        self, name: str, annotated: AnnotatedSounds, schedule: Schedule, start_from: str = ""
-    ) -> Model:
-        """An uncalibrated one. start_from names an earlier model, whose net it goes on from."""
+    def model(self, name: str, net: Net, annotated: AnnotatedSounds) -> Model:
+        """An uncalibrated one."""
         path = self._work / f"{name}.aed"
         if not path.exists():
-            mixer = Mixer(annotated.sounds, (*LABELS, ANY), SPEC)
-            net = self._fit_net(name, annotated, mixer, schedule, start_from)
-            model = add_forests(net, mixer, _FOREST_SCENE, self.scaled(_N_FOREST_SCENES), seed=5)
-            save_model(model, path)
+            n_scenes = self.scaled(_N_FOREST_SCENES)
+            save_model(add_forests(net, _mixer(annotated), _FOREST_SCENE, n_scenes, seed=5), path)
         return load_model(path)
 
     def save_negatives(self, model: Model, annotated: AnnotatedSounds, path: Path) -> None:
@@ -94,21 +108,17 @@ class Recipe:
         negatives = collect_negatives(net, annotated.sounds, self.scaled(_N_NEGATIVE_SCENES))
         save_negatives(negatives, net, path)
 
-    def _fit_net(
-        self,
-        name: str,
-        annotated: AnnotatedSounds,
-        mixer: Mixer,
-        schedule: Schedule,
-        start_from: str,
+    def net(
+        self, name: str, annotated: AnnotatedSounds, schedule: Schedule, start_from: str = ""
     ) -> Net:
+        """start_from names an earlier net to go on from."""
         torch.manual_seed(0)
+        mixer = _mixer(annotated)
         net = BottleneckNet(DEFAULT_TRUNK, len(mixer.labels), dropout=_DROPOUT)
         distillation = DistillationLoss(annotated)
         if start_from:
             saved = torch.load(self._work / f"{start_from}.pt", "cpu", weights_only=True)
-            modules = torch.nn.ModuleList([net, distillation])
-            modules.load_state_dict(transferable(saved["modules"]), strict=False)
+            _load_what_fits(torch.nn.ModuleList([net, distillation]), saved["modules"])
         n_steps = self.scaled(schedule.n_steps)
         schedule = replace(schedule, n_steps=n_steps, scene=_NET_SCENE, peak_weight=_PEAK_WEIGHT)
         fit_net(net, distillation, mixer, schedule, self._work / f"{name}.pt")

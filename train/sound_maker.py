@@ -17,10 +17,11 @@ from .library import SPEC, Library, load
 from .synthesis import devices, impacts, music, noises, parts, voices
 
 Synthesiser = Callable[[np.random.Generator], np.ndarray]
+SynthesisTable = tuple[tuple[str, Synthesiser, float], ...]
 Remix = Callable[[Library], np.ndarray]
 
 # Counts are in units of what a target gets from its clips. The teacher drops some of the voices.
-SYNTHESISED: tuple[tuple[str, Synthesiser, float], ...] = (
+SYNTHESISED: SynthesisTable = (
     ("alarm", devices.alarm, 0.7),
     ("applause", impacts.claps, 0.3),
     ("beep", devices.beep, 0.7),
@@ -48,6 +49,14 @@ SYNTHESISED: tuple[tuple[str, Synthesiser, float], ...] = (
     ("power_tool", noises.power_tool, 0.5),
     ("shout", voices.shout, 0.3),
     ("strokes", noises.strokes, 0.3),
+)
+# Each is a small part of its label, and loses to a look-alike that is a large part of another.
+REINFORCED: SynthesisTable = (
+    ("alarm", devices.smoke_alarm, 1),
+    ("applause", synthetic.claps, 0.8),
+    ("siren", devices.two_tone_siren, 0.9),
+    ("siren", synthetic.siren, 0.3),
+    ("power_tool", noises.small_engine, 0.8),
 )
 _REMIXED: tuple[tuple[str, Remix, float], ...] = (
     ("knock", remixes.knocks_on_another_door, 0.2),
@@ -168,12 +177,15 @@ class SoundMaker:
             yield self.background()
         if not self._variety:
             return
-        for label, synthesise, share in SYNTHESISED:
-            for _ in range(round(per_label * share)):
-                yield self._finish(synthesise(self._rng), label)
+        yield from self.synthesise(SYNTHESISED, per_label)
         for label, remix, share in _REMIXED:
             for _ in range(round(per_label * share)):
                 yield self._finish(remix(self._library), label)
+
+    def synthesise(self, table: SynthesisTable, per_label: int) -> Iterator[Sound]:
+        for label, synthesiser, share in table:
+            for _ in range(round(per_label * share)):
+                yield self._finish(synthesiser(self._rng), label)
 
     def _share_of(self, label: str) -> float:
         """A distractor with few clips gets less than its share."""

@@ -39,7 +39,7 @@ _TELEVISION = replace(_HOME, mean_gap_frames=60, snr_db=(0, 15))
 _EFFECT_SHARE = 0.25
 _TARGET_SHARE = 0.08
 # Whoever makes one of these is likely to make another soon.
-_IN_BOUTS = (
+IN_BOUTS = (
     "baby_cry",
     "cat_meow",
     "cough",
@@ -56,7 +56,6 @@ _IN_BOUTS = (
 _EVERYDAY = (
     "brushing_teeth",
     "can_opening",
-    "chainsaw",
     "clock_tick",
     "dishes",
     "door",
@@ -120,7 +119,7 @@ class ValidationScenes:
 
     def bouts(self, minutes: int) -> Iterator[Scene]:
         """One recording's sounds, again and again."""
-        sounds = [sound for sound in self._targets if sound.label in _IN_BOUTS]
+        sounds = [sound for sound in self._targets if sound.label in IN_BOUTS]
         return self._one_origin_each(sounds, minutes)
 
     def false_bouts(self, minutes: int) -> Iterator[Scene]:

@@ -1,5 +1,5 @@
 name: aedstream
-version: "0.3.0"
+version: "0.4.0"
 slug: aedstream
 description: Binary sensors for the sounds that a microphone or a camera hears
 arch: [aarch64, amd64]

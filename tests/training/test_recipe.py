@@ -13,11 +13,11 @@ from aedstream.training.data.targets import make_targets
 from aedstream.training.fit.nets import peak_loss
 from train import calibration
 from train.corpus import COMMONPLACE, LABELS
-from train.sound_maker import SYNTHESISED
+from train.sound_maker import REINFORCED, SYNTHESISED
 from train.synthesis import parts
 
 
-@pytest.mark.parametrize(("label", "synthesise", "_share"), SYNTHESISED)
+@pytest.mark.parametrize(("label", "synthesise", "_share"), SYNTHESISED + REINFORCED)
 def test_every_synthetic_sound_is_audible_and_repeatable(label, synthesise, _share):
     for seed in range(5):
         wave = synthesise(np.random.default_rng(seed))
@@ -71,10 +71,10 @@ def test_false_alarms_are_spent_where_they_buy_recall():
     cheap, dear, hopeless = map(LABELS.index, ["cough", "keyboard", "knock"])
     per_hour[cheap] /= 20
     per_hour[dear] *= 4
-    per_hour[hopeless] *= 60
+    per_hour[hopeless] *= 200
     thresholds = calibration.choose_thresholds(calibration.Curves(recall, 0 * recall, per_hour))
     at_threshold = np.arange(len(LABELS)), np.searchsorted(grid, thresholds)
     has_budget = ~np.isin(LABELS, [*COMMONPLACE, "footsteps"])
     assert thresholds[cheap] < thresholds[LABELS.index("laugh")] < thresholds[dear]
-    assert per_hour[at_threshold][has_budget].sum() == pytest.approx(12.5, abs=0.5)
-    assert recall[at_threshold][hopeless] == pytest.approx(0.35, abs=0.01)
+    assert per_hour[at_threshold][has_budget].sum() == pytest.approx(19.5, abs=0.5)
+    assert recall[at_threshold][hopeless] == pytest.approx(0.3, abs=0.01)

@@ -170,3 +170,13 @@ def siren(rng: np.random.Generator, duration_s: float = 6.0) -> np.ndarray:
     wave = parts.at_unit_rms(wave) * parts.wander(rng, n_samples, 2, rng.uniform(0, 0.5))
     traffic = parts.hiss(rng, n_samples, 40, log_uniform(rng, 150, 1500))
     return wave + log_uniform(rng, 0.02, 2) * traffic
+
+
+def two_tone_siren(rng: np.random.Generator) -> np.ndarray:
+    """Nearby. It differs from a doorbell in that its notes do not die away."""
+    return synthesis.siren(rng, 6, "two-tone")
+
+
+def smoke_alarm(rng: np.random.Generator) -> np.ndarray:
+    """It differs from an appliance's beep only in its pitch and its length."""
+    return synthesis.smoke_alarm(rng, 6.5)

@@ -107,3 +107,16 @@ def pounding(rng: np.random.Generator) -> np.ndarray:
     if rng.random() < 0.5:  # it stops and starts
         wave *= parts.wander(rng, n_samples, 1.2, 1) > 0.7
     return wave + log_uniform(rng, 0.05, 1) * parts.hiss(rng, n_samples, 40, 600)
+
+
+def small_engine(rng: np.random.Generator) -> np.ndarray:
+    """A chainsaw or a moped, which idles and revs. It flaps as fast as a snore does."""
+    n_samples = parts.n_samples_in(5)
+    revs = parts.curve(n_samples, rng.random(rng.integers(3, 12)) ** 3)
+    rate_hz = log_uniform(rng, 25, 70) * (1 + rng.uniform(0, 3) * revs)
+    rate_hz *= parts.wander(rng, n_samples, 30, log_uniform(rng, 0.005, 0.08))
+    firings = np.exp(-parts.cycles(rate_hz) * log_uniform(rng, 4, 40))
+    wave = firings * (log_uniform(rng, 0.1, 1) * rng.standard_normal(n_samples) + 1)
+    wave = parts.at_unit_rms(parts.band_passed(wave, log_uniform(rng, 80, 900), 7000))
+    wave += log_uniform(rng, 0.05, 0.7) * parts.hiss(rng, n_samples, 800, 6000)
+    return parts.coloured(rng, wave * (0.3 + revs), depth_db=6)
