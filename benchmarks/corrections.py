@@ -43,7 +43,7 @@ def mix(clips: Sequence[Clip], rest: Sequence[Clip], seed: int) -> list[np.ndarr
     maker = SoundMaker([*clips, *rest], seed, variety=False)
     sounds = list(maker.from_clips(clips[0].label, 60))
     backgrounds = [maker.background() for _ in range(20)]
-    mixer = Mixer(sounds + backgrounds, LABELS, SPEC)
+    mixer = Mixer(sounds + backgrounds, LABELS, SPEC, by_label=False)
     rng = np.random.default_rng(seed)
     return [mixer.mix(rng, _SCENE).samples for _ in range(10)]
 

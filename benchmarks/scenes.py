@@ -20,6 +20,7 @@ from train.recordings import Found, Recordings, detect_spans
 from train.yamnet import Yamnet
 
 from .audio import encode
+from .field import CAUTIOUS_SENSITIVITY
 
 _HOP_S = 0.1
 # home has these among its backgrounds and distractors, and its reference does not mark them.
@@ -65,12 +66,13 @@ def report(model: Model, yamnet: Yamnet, test: Path) -> None:
     home = Recordings.read(test / "home")
     everything = home.detect(model)
     usual = _scored(everything)
-    eager = _scored(home.detect(model, sensitivity=EAGER_SENSITIVITY))
     systems = {
         "aedstream, default": usual,
         "aedstream, default, with unlabelled classes counted as wrong": everything,
-        f"aedstream, sensitivity {EAGER_SENSITIVITY}": eager,
     }
+    for sensitivity in (CAUTIOUS_SENSITIVITY, EAGER_SENSITIVITY):
+        found = home.detect(model, sensitivity=sensitivity)
+        systems[f"aedstream, sensitivity {sensitivity}"] = _scored(found)
     _report_systems(yamnet, home, systems)
     _report_labels(home, _scored(home.detect(model, labels=model.all_labels)))
     _report_conditions(model, home, usual)

@@ -32,8 +32,8 @@ _LASTING_EVIDENCE_RATE = 0.13
 _LASTING_VOTE_FLOOR = 0.1
 # No class may go where its recall is below this. A missed warning costs more than a false one.
 _LEAST_RECALL = 0.3
-_LEAST_RECALL_OF_WARNINGS = 0.5
-_WARNINGS = ("alarm", "siren")
+# For siren, any more would let some lone notes of music through.
+_LEAST_RECALL_OF_WARNINGS = {"alarm": 0.5, "siren": 0.45}
 # In a home scene, a wrong event costs this share of what a right one gains.
 _WRONG_EVENT_COST = 0.35
 # A class's curves rest on a few recordings, so they are blended with the mean of all classes'.
@@ -112,8 +112,7 @@ def choose_thresholds(curves: Curves) -> np.ndarray:
     A false alarm gets a price, and each class takes the threshold that is worth most at that price.
     The price rises until the classes together keep to the budget.
     """
-    is_warning = np.isin(LABELS, _WARNINGS)
-    least_recall = np.where(is_warning, _LEAST_RECALL_OF_WARNINGS, _LEAST_RECALL)
+    least_recall = np.array([_LEAST_RECALL_OF_WARNINGS.get(x, _LEAST_RECALL) for x in LABELS])
     least_recall = np.minimum(least_recall, curves.recall.max(axis=1))
     gain = curves.recall - _WRONG_EVENT_COST * curves.wrong
     gain[curves.recall < least_recall[:, None]] = -np.inf
