@@ -26,7 +26,7 @@ from train.recordings import Recordings, detect_spans
 from train.sound_maker import SoundMaker
 
 # Each was recorded 14 times in one office, and no net has trained on them.
-_SOURCES = ("clearthroat", "doorslam", "drawer", "keys", "pageturn", "phone_ring")
+_SOURCES = ("clearthroat", "doorslam", "drawer", "keys", "pageturn")
 _SCENE = SceneSpec(
     n_frames=6000,
     mean_gap_frames=250,
