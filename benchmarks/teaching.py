@@ -30,6 +30,7 @@ from train.library import SPEC
 from train.peer import RATE_HZ, windows
 from train.recordings import Found, Recordings, detect_spans
 from train.sound_maker import SoundMaker
+from train.validation import HOME_SCENE
 from train.yamnet import EMBEDDING_SIZE, Yamnet
 
 from . import field
@@ -40,14 +41,6 @@ _N_DRAWS = 5
 # The best for event F on three other draws.
 _EAGER_SENSITIVITY = 0.7
 _N_TEST_SCENES = 12
-_TEST_SCENE = SceneSpec(
-    n_frames=6000,
-    mean_gap_frames=200,
-    target_share=0.6,
-    overlap_share=0.1,
-    snr_db=(5, 25),
-    rough=False,
-)
 _N_PEER_SCENES = 60
 _PEER_SCENE = SceneSpec(
     n_frames=3000, mean_gap_frames=100, target_share=0.6, overlap_share=0.1, snr_db=(3, 32)
@@ -97,7 +90,7 @@ def mix_scenes(clips: Sequence[Clip], distractors: Sequence[Sound], seed: int) -
         sounds += maker.from_clips(label, 50)
     mixer = Mixer([*sounds, *distractors], UNTAUGHT, SPEC)
     rng = np.random.default_rng(seed)
-    scenes = {Path(str(i)): mixer.mix(rng, _TEST_SCENE) for i in range(_N_TEST_SCENES)}
+    scenes = {Path(str(i)): mixer.mix(rng, HOME_SCENE) for i in range(_N_TEST_SCENES)}
     reference = {name: true_spans(scene) for name, scene in scenes.items()}
     return Recordings(reference, {name: scene.samples for name, scene in scenes.items()})
 

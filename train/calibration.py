@@ -15,7 +15,7 @@ from aedstream.training.data.scenes import Scene
 from aedstream.training.fit.cached_scores import CachedScores, rows_of_scenes
 from aedstream.training.fit.calibration import GRID, fit_confidence, sweep, with_thresholds
 
-from .corpus import LABELS
+from .corpus import COMMONPLACE, LABELS
 from .validation import ValidationScenes
 
 log = logging.getLogger(__name__)
@@ -100,7 +100,7 @@ def measure_curves(
 
 def _smoothed(curves: np.ndarray, pooled_share: float) -> np.ndarray:
     """From GRID to THRESHOLDS."""
-    mean = curves[~np.isin(LABELS, list(_FIXED_THRESHOLDS))].mean(axis=0)
+    mean = curves[~np.isin(LABELS, COMMONPLACE)].mean(axis=0)
     pooled = (1 - pooled_share) * curves + pooled_share * mean
     fine = np.array([np.interp(THRESHOLDS, GRID, curve) for curve in pooled])
     return ndimage.gaussian_filter1d(fine, _BLUR / (THRESHOLDS[1] - THRESHOLDS[0]), mode="nearest")
@@ -116,7 +116,7 @@ def choose_thresholds(curves: Curves) -> np.ndarray:
     least_recall = np.minimum(least_recall, curves.recall.max(axis=1))
     gain = curves.recall - _WRONG_EVENT_COST * curves.wrong
     gain[curves.recall < least_recall[:, None]] = -np.inf
-    has_budget = ~np.isin(LABELS, [*_FIXED_THRESHOLDS, *_OPTIONAL_LABELS])
+    has_budget = ~np.isin(LABELS, [*COMMONPLACE, *_OPTIONAL_LABELS])
     for price in _PRICES:
         chosen = (gain - price * curves.false_alarms_per_hour).argmax(axis=1)
         per_hour = curves.false_alarms_per_hour[np.arange(len(LABELS)), chosen]

@@ -14,7 +14,7 @@ from .corpus import LABELS
 from .library import SPEC
 
 _MINUTE_FRAMES = 6000
-_HOME = SceneSpec(
+HOME_SCENE = SceneSpec(
     _MINUTE_FRAMES,
     mean_gap_frames=200,
     target_share=0.6,
@@ -33,8 +33,8 @@ _BUSY = SceneSpec(
     rough=False,
 )
 _KITCHEN = replace(_BUSY, n_frames=_MINUTE_FRAMES, mean_gap_frames=80, target_share=0.06)
-_BOUT = replace(_HOME, mean_gap_frames=300, overlap_share=0)
-_TELEVISION = replace(_HOME, mean_gap_frames=60, snr_db=(0, 15))
+_BOUT = replace(HOME_SCENE, mean_gap_frames=300, overlap_share=0)
+_TELEVISION = replace(HOME_SCENE, mean_gap_frames=60, snr_db=(0, 15))
 # For each phrase of speech, a programme has this many distractors, and the room this many targets.
 _EFFECT_SHARE = 0.25
 _TARGET_SHARE = 0.08
@@ -94,7 +94,7 @@ class ValidationScenes:
     def home(self, minutes: int) -> Iterator[Scene]:
         """Targets among distractors, some of them over music."""
         sounds = [*self._targets, *self._distractors, *self._plain_backgrounds, *self._music]
-        return _mix(sounds, _HOME, minutes)
+        return _mix(sounds, HOME_SCENE, minutes)
 
     def busy(self, minutes: int) -> Iterator[Scene]:
         """One distractor after another, so that every event is a false alarm."""
