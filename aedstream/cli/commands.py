@@ -17,6 +17,7 @@ from . import (
     demo,
     detect,
     devices,
+    discover,
     evaluate,
     info,
     keys,
@@ -24,6 +25,7 @@ from . import (
     record,
     subscribe,
     train,
+    tune,
 )
 
 log = logging.getLogger("aedstream")
@@ -33,6 +35,7 @@ _COMMANDS = (
     demo,
     detect,
     devices,
+    discover,
     evaluate,
     info,
     keys,
@@ -40,6 +43,7 @@ _COMMANDS = (
     record,
     subscribe,
     train,
+    tune,
 )
 _INTERRUPTED = 130  # what a shell reports after Ctrl-C
 

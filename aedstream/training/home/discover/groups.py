@@ -1,0 +1,82 @@
+"""Chooses the clusters that are worth showing, and describes each as a group."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+
+from .catalogue import NO_LABEL, Catalogue
+from .clustering import LEAST_SOUNDS, NO_CLUSTER, cluster
+from .recordings import Recording
+
+# As many as someone will listen through.
+MAX_GROUPS = 30
+# Groups that the model names get at most this many places that unknown ones could fill.
+_MAX_NAMED_GROUPS = 10
+# A group is heard as a label if this share of its sounds is.
+_NAMED_SHARE = 0.5
+# Enough for train to hold some out.
+_N_TYPICAL = 8
+# The usual hours are the fewest that hold this share of a group's sounds.
+_USUAL_SHARE = 0.8
+HOURS_A_DAY = 24
+
+
+@dataclass(frozen=True)
+class Group:
+    """sounds and typical are SOUND records. heard_as is the model's label for most of them."""
+
+    sounds: np.ndarray
+    typical: np.ndarray
+    heard_as: str | None
+
+    @property
+    def usual_length_s(self) -> float:
+        return float(np.median(self.sounds["offset_s"] - self.sounds["onset_s"]))
+
+    def usual_hours(self, recordings: Sequence[Recording]) -> list[int]:
+        """Local hours of the day, in order, from those sounds whose time is known."""
+        counts = np.zeros(HOURS_A_DAY, int)
+        for sound in self.sounds:
+            start_s = recordings[sound["recording"]].start_s
+            if start_s is not None:
+                counts[datetime.fromtimestamp(start_s + sound["onset_s"]).hour] += 1
+        if not counts.any():
+            return []
+        busiest_first = np.sort(counts)[::-1]
+        last_needed = np.searchsorted(busiest_first.cumsum(), _USUAL_SHARE * counts.sum())
+        return np.flatnonzero(counts >= busiest_first[last_needed]).tolist()
+
+
+def find_groups(catalogue: Catalogue) -> list[Group]:
+    """Unknown sounds come before those that the model names, and larger groups before smaller."""
+    sounds = catalogue.sounds
+    clusters, distances = cluster(catalogue.embeddings, sounds.size)
+    numbers, sizes = np.unique(clusters[clusters != NO_CLUSTER], return_counts=True)
+    preferred: list[Group] = []
+    spare: list[Group] = []
+    for place in np.argsort(-sizes, kind="stable"):
+        if sizes[place] < LEAST_SOUNDS or len(preferred) == MAX_GROUPS:
+            break
+        is_member = clusters == numbers[place]
+        group = _describe(sounds[is_member], distances[is_member], catalogue.labels)
+        n_named = sum(bool(each.heard_as) for each in preferred)
+        if group.heard_as and n_named == _MAX_NAMED_GROUPS:
+            spare.append(group)
+        else:
+            preferred.append(group)
+    chosen = (preferred + spare)[:MAX_GROUPS]
+    return sorted(chosen, key=lambda group: bool(group.heard_as))
+
+
+def _describe(sounds: np.ndarray, distances: np.ndarray, labels: Sequence[str]) -> Group:
+    # The very nearest would all be alike, so typical ones are drawn from the nearer half.
+    nearer = sounds[np.argsort(distances)[: max(_N_TYPICAL, sounds.size // 2)]]
+    least_like_speech = np.argsort(nearer["speech_log_odds"])[:_N_TYPICAL]
+
+    counts = np.bincount(sounds["heard_as"])
+    counts[NO_LABEL] = 0
+    is_named = counts.max() >= _NAMED_SHARE * sounds.size
+    heard_as = labels[int(counts.argmax())] if is_named else None
+    return Group(sounds, nearer[least_like_speech], heard_as)

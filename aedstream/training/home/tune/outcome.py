@@ -1,0 +1,100 @@
+"""A tuned model, with what changed for each label and what the audio can prove."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import gammaincinv
+
+from ....errors import AedstreamError
+from ....model.decoders import logit
+from ....model.model import Model
+from .candidates import Candidates
+from .choice import choose, usual_recall
+from .tally import PRESENT, Silenced, Tally
+
+CONFIDENCE = 0.95
+
+
+class Change(NamedTuple):
+    before: float
+    after: float
+
+
+@dataclass(frozen=True)
+class LabelOutcome:
+    """threshold is None for a label that tune leaves as it is. The counts are as in Tally."""
+
+    label: str
+    threshold: Change | None
+    n_false: Change
+    n_true: int
+    n_found: Change
+    n_mistakes: int
+    n_repeated: Change
+
+    @property
+    def usual_recall_ratio(self) -> float:
+        """What such a change of threshold does to a typical label's recall: after, over before."""
+        if not self.threshold:
+            return 1.0
+        before, after = usual_recall(logit(self.threshold))
+        return float(after / before)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """trials holds the tally's trial that the model matches, for each of its labels."""
+
+    model: Model
+    trials: np.ndarray
+    labels: Sequence[LabelOutcome]
+    silenced: Sequence[Silenced]
+    days: float
+
+    @property
+    def n_false(self) -> Change:
+        before = sum(label.n_false.before for label in self.labels)
+        return Change(before, sum(label.n_false.after for label in self.labels))
+
+    @property
+    def most_per_day(self) -> float:
+        """The highest rate of false alarms that leaving so few in this audio allows."""
+        return most_events(round(self.n_false.after)) / self.days
+
+
+def most_events(n_counted: int) -> float:
+    """The upper bound on a Poisson mean, at CONFIDENCE. It is 3 when none was counted."""
+    return float(gammaincinv(n_counted + 1, CONFIDENCE))
+
+
+def tune(candidates: Candidates, tally: Tally, false_alarms_per_day: float) -> Outcome:
+    if not tally.days:
+        held = "only digital silence" if tally.silent_s else "no ordinary audio"
+        raise AedstreamError(f"the data holds {held}; add some hours recorded in the room")
+    chosen = choose(candidates, tally, false_alarms_per_day)
+    summary = f"For {false_alarms_per_day:g} false alarms a day, on {24 * tally.days:.1f} hours."
+    model = candidates.tuned_model(chosen, summary)
+
+    trials = np.full(len(model.all_labels), PRESENT)
+    trials[np.flatnonzero(candidates.tunable)] = chosen[candidates.tunable]
+    labels = []
+    for label in candidates.labels:
+        index = model.all_labels.index(label)
+        threshold = None
+        if trials[index] != PRESENT:
+            before = candidates.model.decoder.thresholds[index]
+            threshold = Change(before, model.decoder.thresholds[index])
+        both = [PRESENT, trials[index]]
+        outcome = LabelOutcome(
+            label=label,
+            threshold=threshold,
+            n_false=Change(*tally.n_false[both, index].tolist()),
+            n_true=int(tally.n_true[index]),
+            n_found=Change(*tally.n_found[both, index].tolist()),
+            n_mistakes=int(tally.n_mistakes[index]),
+            n_repeated=Change(*tally.n_repeated[both, index].tolist()),
+        )
+        labels.append(outcome)
+    return Outcome(model, trials, labels, tally.silenced(trials), tally.days)
