@@ -158,9 +158,9 @@ def _write_folders(
     except OSError as error:
         raise AedstreamError(f"{output}: {error.strerror}; choose another --output") from None
     log.info(
-        "wrote %d new folders in %s; rename those that you want and delete the rest, then run "
-        "`aedstream train %s -o my.aed --keep-built-in`",
-        n_written,
+        "new folders in %s: %d. Rename those that you want, and move the rest into its background/ "
+        "or delete them; then run `aedstream train %s -o my.aed --keep-built-in`",
         output,
+        n_written,
         output,
     )

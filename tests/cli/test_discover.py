@@ -60,14 +60,21 @@ def test_a_second_run_knows_renamed_folders_and_changes_nothing(run_here, hall, 
         level = np.abs(read_audio(clip.path, RATE_HZ))
         assert level[: RATE_HZ // 4].max() < 0.02 < level.max()  # the room, and then the sound
 
+    (found / "background").mkdir()
+    (found / "sound_02").rename(found / "background" / "sound_02")
     before = contents(found)
     again = run_here("discover", ".", "-o", found)
-    assert [row[:2] for row in rows_of(again)] == [["kettle", "6"], ["sound_02", "6"]]
+    assert [row[:2] for row in rows_of(again)] == [["kettle", "6"], ["background/sound_02", "6"]]
     assert contents(found) == before
 
     run_here("discover", hall[0], "-o", found)
     assert before.items() < contents(found).items()
-    assert {path.name for path in found.iterdir()} == {"kettle", "sound_02", "sound_03", "sound_04"}
+    assert {path.name for path in found.iterdir()} == {
+        "kettle",
+        "background",
+        "sound_03",
+        "sound_04",
+    }
 
 
 def test_an_interruption_leaves_no_folder_half_written(run_here, hall, tmp_path, monkeypatch):

@@ -118,3 +118,13 @@ def test_usual_hours_come_only_from_sounds_whose_time_is_known():
     sounds["recording"][10:] = 1
     assert Group(sounds, sounds, None).usual_hours(recordings) == [0, 23]
     assert Group(sounds[10:], sounds, None).usual_hours(recordings) == []
+
+
+def test_sounds_with_a_hint_of_speech_are_counted_but_give_no_clips():
+    sounds = np.zeros(6, SOUND)
+    sounds["speech_log_odds"] = [-2.5, -6, -2.5, -7, -2.5, -5]
+    embeddings = embeddings_of(np.zeros(6, int))
+    catalogue = SimpleNamespace(sounds=sounds, labels=["sound"], embeddings=lambda: [embeddings])
+    (group,) = find_groups(catalogue)
+    assert group.sounds.size == 6
+    assert group.typical["speech_log_odds"].tolist() == [-7, -6, -5]

@@ -52,9 +52,9 @@ class _Cut(NamedTuple):
 
 def _clip_name(recording: Recording, onset_s: float) -> str:
     """It says where the clip is from, so a later run knows it in whatever folder it then is."""
-    path = Path(recording.path)
-    digest = hashlib.sha256(os.fsencode(path.absolute())).hexdigest()[:6]
-    return f"{path.stem.lstrip('.')[:_MAX_STEM_LETTERS]}-{digest}-{onset_s:.2f}s.wav"
+    stem = Path(recording.path).stem.lstrip(".")[:_MAX_STEM_LETTERS]
+    digest = hashlib.sha256(os.fsencode(os.path.abspath(recording.path))).hexdigest()[:6]
+    return f"{stem}-{digest}-{onset_s:.2f}s.wav"
 
 
 def name_groups(
@@ -66,8 +66,10 @@ def name_groups(
     if output and output.is_dir():
         for clip in find_audio(output):
             if clip.parent != output:
-                folders_by_clip[clip.name] = clip.relative_to(output).parts[0]
-        matches = (_NAME.fullmatch(path.name.lower()) for path in output.iterdir())
+                folders_by_clip[clip.name] = clip.parent.relative_to(output).as_posix()
+        # One level down too, so that a new folder can join those that were moved to background.
+        paths = [*output.glob("*"), *output.glob("*/*")]
+        matches = (_NAME.fullmatch(path.name.lower()) for path in paths)
         numbers_in_use += [int(match[1]) for match in matches if match]
 
     numbers = count(max(numbers_in_use) + 1)

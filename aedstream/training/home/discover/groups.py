@@ -18,6 +18,8 @@ _MAX_NAMED_GROUPS = 10
 _NAMED_SHARE = 0.5
 # Enough for train to hold some out.
 _N_TYPICAL = 8
+# A clip is kept, so it must be further from speech than a sound that is only counted.
+_CLEAR_OF_SPEECH_LOG_ODDS = -3.0
 # The usual hours are the fewest that hold this share of a group's sounds.
 _USUAL_SHARE = 0.8
 HOURS_A_DAY = 24
@@ -73,10 +75,12 @@ def find_groups(catalogue: Catalogue) -> list[Group]:
 def _describe(sounds: np.ndarray, distances: np.ndarray, labels: Sequence[str]) -> Group:
     # The very nearest would all be alike, so typical ones are drawn from the nearer half.
     nearer = sounds[np.argsort(distances)[: max(_N_TYPICAL, sounds.size // 2)]]
-    least_like_speech = np.argsort(nearer["speech_log_odds"])[:_N_TYPICAL]
+    least_like_speech = np.sort(nearer, order="speech_log_odds")[:_N_TYPICAL]
+    n_clear = np.sum(least_like_speech["speech_log_odds"] < _CLEAR_OF_SPEECH_LOG_ODDS)
+    typical = least_like_speech[: max(1, n_clear)]
 
     counts = np.bincount(sounds["heard_as"])
     counts[NO_LABEL] = 0
     is_named = counts.max() >= _NAMED_SHARE * sounds.size
     heard_as = labels[int(counts.argmax())] if is_named else None
-    return Group(sounds, nearer[least_like_speech], heard_as)
+    return Group(sounds, typical, heard_as)

@@ -9,6 +9,7 @@ from math import inf
 from pathlib import Path
 
 from ....errors import AedstreamError
+from ....labels.spans import Span
 from ....sinks.settings import is_speech
 from ....store import clips
 from ....store.history import History, Query
@@ -67,21 +68,23 @@ def _start_in_name(name: str) -> float | None:
 def from_store(store: Path) -> list[Recording]:
     """One for each event that has a clip, oldest first. Events that overlap are one sound."""
     recordings = []
-    next_onset_s: dict[str, float] = {}  # by source, as a Unix time
+    # By run and source, since each has a clock of its own.
+    last_kept: dict[tuple[str, str], list[Span]] = {}
     for event in _events_newest_first(store):
         path = clips.find(store, event)
         if not path or is_speech(event["label"]):
             continue
-        length_s = event["offset"] - event["onset"]
-        if event["time"] + length_s > next_onset_s.get(event["source"], inf):
+        span = Span(event["onset"], event["offset"], UNNAMED)
+        clock = event["run"], event["source"]
+        if span.overlaps_any(last_kept.get(clock, [])):
             continue
-        next_onset_s[event["source"]] = event["time"]
+        last_kept[clock] = [span]
         lead_in_s = event["onset"] - event["clip_start"]
         recording = Recording(
             path=str(path),
             start_s=event["time"] - lead_in_s,
             first_s=lead_in_s - _EVENT_SLACK_S,
-            last_s=lead_in_s + length_s + _EVENT_SLACK_S,
+            last_s=event["offset"] - event["clip_start"] + _EVENT_SLACK_S,
             heard_as=None if event["label"] == UNNAMED else event["label"],
         )
         recordings.append(recording)

@@ -21,8 +21,8 @@ _LEAST_STEPS = 2
 _LAG_STEPS = 2
 # The room's noise is measured over this many steps before a sound. It is longer than JOIN_S.
 _NOISE_STEPS = 25
-# Far more eager than the speech label: it stops 99% of phrases, and 1% of other sounds.
-_SPEECH_LOG_ODDS = -1.0
+# Far more eager than the speech label: it stops most faint phrases too, and few other sounds.
+_SPEECH_LOG_ODDS = -2.0
 # Noise varies, so this many times its power is taken from a sound's spectrum.
 _NOISE_MARGIN = 2
 # Bands further than this under a sound's strongest are lost in noise when it is faint.

@@ -22,7 +22,7 @@ SHIFTS = np.arange(-3, 6.01, 0.25)
 UNSHIFTED = int(np.flatnonzero(SHIFTS == 0)[0])
 # In log-odds. Forests are hardly ever surer than this, so a higher threshold would mute its class.
 _STRICTEST = 7.0
-# Covers the rounding of thresholds in a model's about.
+# In log-odds. A candidate that is at a limit must not be lost to rounding.
 _ROUNDING = 1e-3
 # Keys of a tuned model's about.
 _SUMMARY = "tuned"
@@ -54,7 +54,7 @@ class Candidates:
         untuned = _with_thresholds(model, self._trained)
         lowest = logit(DetectionOptions(sensitivity=EAGER_SENSITIVITY).thresholds(untuned))
         highest = np.maximum(_STRICTEST, trained_log_odds)
-        self.is_allowed = (lowest - _ROUNDING <= shifted) & (shifted <= highest)
+        self.is_allowed = (lowest - _ROUNDING <= shifted) & (shifted <= highest + _ROUNDING)
 
     def tuned_model(self, chosen: np.ndarray, summary: str) -> Model:
         """chosen (class,) holds the index of each class's candidate."""
