@@ -52,7 +52,7 @@ _CHIRP_PERIODS_S = (30, 60)
 _HOUSEHOLD_SOUNDS_PER_S = 0.1
 _QUIET_ROOM_RMS = 1e-4
 _LONG_TONE_S = 60
-_MUSICAL = ("object", "jingle", "church_bells", "chirping_birds", "crickets", "music")
+_MUSICAL = ("object", "other", "jingle", "church_bells", "chirping_birds", "crickets", "music")
 _DEVICES = ("alarm", "beep", "clock_tick", "doorbell", "microwave", "phone_ring")
 _IRREGULAR = ("chirping_birds", "water_drops", "mouse_click", "clock_tick", "dishes")
 # As (old, new) numbers of samples. The limits were set at 0.67, 0.83, 1, 1.2 and 1.5 times.

@@ -10,6 +10,7 @@ from scipy import signal
 
 from aedstream.sources import synthesis
 from aedstream.sources.synthesis import RATE_HZ, log_uniform, seconds
+from train.synthesis.parts import add_at
 
 PIEZO_HZ = (2800, 3500)
 # The direct sound is over this soon after a room's peak: 2.5 ms.
@@ -149,8 +150,7 @@ def scatter(
     """Add each sound at its time."""
     samples = np.zeros(round(duration_s * RATE_HZ), np.float32)
     for sound, time_s in zip(sounds, times_s, strict=True):
-        place = samples[round(time_s * RATE_HZ) :][: sound.size]
-        place += sound[: place.size]
+        add_at(samples, time_s, sound)
     return samples
 
 
