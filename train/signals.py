@@ -19,16 +19,17 @@ _T3 = BeepPattern(
     min_clear_db=3.0,
 )
 # T3 from a loudspeaker or a buzzer, which need not be tonal. Music lies here, so it must be even.
-# A bell's partials swell and sink as they beat, so it must also start from real quiet.
+# A bell's partials swell and sink as they beat, so a pause must also be really quiet.
+# Through a wall, little is left of a buzzer but its lowest partial.
 _LOW_T3 = _T3.replace(
-    low_hz=150,
+    low_hz=100,
     high_hz=2400,
     min_tone_db=-10.0,
     max_spread_db=3.0,
-    max_wobble_bands=0.2,
+    max_wobble_bands=0.3,
     min_clear_db=2.0,
     min_fill=0.85,
-    min_rise_db=10.0,
+    min_next_rise_db=9.0,
 )
 _TWO_T3 = OverlapPattern(
     label="smoke_alarm",
@@ -115,10 +116,16 @@ _BELL = TonePattern(
     max_wobble_bands=0.25,
     min_flutter_db=2.7,
 )
-# Kept up for this long, and this pure, pulses and sweeps are no clock's. A ringing glass or bell
-# beats too, so the pulses must be very even. A whistler stops for breath, so a sweep must not.
+# Kept up for this long, and this pure, pulses and sweeps are no clock's.
 _SURELY_SMOKE = {"label": "smoke_alarm", "also": ("alarm",), "min_s": 10.0}
-_LONG_PULSES = _PULSES.replace(**_SURELY_SMOKE, min_lead_db=6.0, min_repetition=0.8)
+# A clock's beeps are no longer than its gaps, and a bell's strokes fade. A ringing glass beats, so
+# the pulses must also be very even.
+_LONG_PULSES = _PULSES.replace(
+    **_SURELY_SMOKE, min_lead_db=6.0, min_loud_share=0.62, max_fading_share=0.4, min_repetition=0.8
+)
+# A room makes a drifting horn's pulses less even. That will do if they are slower than a glass's.
+_LONG_SLOW_PULSES = _LONG_PULSES.replace(min_period_s=0.26, min_repetition=0.65)
+# A whistler stops for breath, so a sweep must not.
 _LONG_SWEEP = _SWEEP.replace(
     **_SURELY_SMOKE, min_lead_db=6.0, min_repetition=0.7, min_loud_share=0.93
 )
@@ -140,6 +147,7 @@ PATTERNS = (
     _SWEEP,
     _BELL,
     _LONG_PULSES,
+    _LONG_SLOW_PULSES,
     _LONG_SWEEP,
     _CHIRPS,
 )

@@ -6,10 +6,12 @@ import numpy as np
 from msgspec import Meta
 
 from .features import FeatureSpec, RelativeMelSpec
-from .spec import Finite, Spec, require
+from .spec import Finite, Share, Spec, require
 
-# A beep is measured against the bands up to this far away, so it cannot be in the outermost ones.
+# A beep is measured against the bands up to this far away, so it cannot be in the highest ones.
 TONE_REACH = 3
+# A buzzer's note may lie near the lowest, so there one band below will do, to place its pitch.
+LOWEST_BEEP_BAND = 1
 # The other kinds look further, since their tones may glide.
 FLANK_REACH = 5
 # Those kinds read the spectrum in slots of this length, of which the last 20 s are kept.
@@ -33,10 +35,12 @@ class PatternSpec(Spec, frozen=True, kw_only=True):
     def labels(self) -> tuple[str, ...]:
         return self.label, *self.also
 
+    def _measurable_bands(self, n_bands: int) -> np.ndarray:
+        return np.arange(FLANK_REACH, n_bands - FLANK_REACH)
+
     def bands(self, features: FeatureSpec) -> np.ndarray:
         """Those in which its pitch may lie."""
-        reach = TONE_REACH if isinstance(self, BeepPattern) else FLANK_REACH
-        inner = np.arange(reach, features.n_bands - reach)
+        inner = self._measurable_bands(features.n_bands)
         centres_hz = features.band_centres_hz()[inner]
         return inner[(self.low_hz <= centres_hz) & (centres_hz <= self.high_hz)]
 
@@ -60,6 +64,7 @@ class BeepPattern(PatternSpec, frozen=True, kw_only=True, tag="beeps"):
     min_clear_db      how far the beeps stand above the loudest moment of any gap
     min_fill          the share of the beeps' length for which the group is loud
     min_lead_db       how far the beeps stand above the loudest band that began with them
+    min_next_rise_db  how far the second group's beeps stand above the pause before them
 
     With min_repetition, an echo may fill the gaps. The level must then ripple alike from one beep
     to the next, with this correlation.
@@ -78,7 +83,11 @@ class BeepPattern(PatternSpec, frozen=True, kw_only=True, tag="beeps"):
     min_clear_db: Finite | None = None
     min_fill: Finite | None = None
     min_lead_db: Finite | None = None
+    min_next_rise_db: Finite | None = None
     min_repetition: Finite | None = None
+
+    def _measurable_bands(self, n_bands: int) -> np.ndarray:
+        return np.arange(LOWEST_BEEP_BAND, n_bands - TONE_REACH)
 
     def check(self, features: FeatureSpec) -> None:
         super().check(features)
@@ -104,8 +113,9 @@ class TonePattern(PatternSpec, frozen=True, kw_only=True, tag="tone"):
     It reaches min_dbfs, and stands min_tone_db above the nearby bands and min_lead_db above all
     others. Its pitch strays from its middle by min_wobble_bands to max_wobble_bands, and its level
     flutters by min_flutter_db or more. It is loud for min_loud_share of the time, and in two
-    seconds it fades by max_droop_db at most, as a struck note does not. With max_period_s, it must
-    repeat itself at least that often, with a correlation of min_repetition.
+    seconds it fades by max_droop_db at most, as a struck note does not. Nor does it fall for longer
+    than it rises, by over max_fading_share of the time, as repeated strokes do. With max_period_s,
+    it must repeat itself every min_period_s to max_period_s, with a correlation of min_repetition.
     """
 
     min_s: Seconds
@@ -117,6 +127,8 @@ class TonePattern(PatternSpec, frozen=True, kw_only=True, tag="tone"):
     min_dbfs: Finite = -90.0
     min_loud_share: Annotated[float, Meta(ge=0.1, le=1)] = 0.55
     max_droop_db: Finite = 3.0
+    max_fading_share: Share = 1.0
+    min_period_s: Annotated[float, Meta(ge=0, le=1.2)] = 0.0
     max_period_s: Annotated[float, Meta(gt=0, le=1.2)] | None = None
     min_repetition: Finite = 0.0
 

@@ -16,6 +16,7 @@ from benchmarks import warning_sounds as sounds
 from tests.detector.test_take_over import relay
 from tests.helpers import RATE_HZ, essence, events_in
 from train.signals import PATTERNS
+from train.synthesis.parts import wander
 
 SMOKE = {"alarm", "smoke_alarm"}
 LEAD_S = 2
@@ -169,6 +170,31 @@ def test_a_hum_that_only_swells_is_not_t3(rules_alone):
     assert labels_in(rules_alone, hum) == set()
 
 
+def t3_of(wave):
+    """Switch a steady wave on and off."""
+    time = synthesis.seconds(wave.size / RATE_HZ)
+    return wave * ((time % 4 < 3) & (time % 1 < 0.5))
+
+
+def test_t3_is_found_though_only_a_buzzers_lowest_partial_is_left(rules_alone):
+    hum = np.sin(2 * np.pi * 105 * synthesis.seconds(8))
+    noise = np.random.default_rng(0).normal(0, 1.5, hum.size + RATE_HZ)
+    sound = np.pad(t3_of(hum), (RATE_HZ, 0))
+    assert labels_in(rules_alone, sound + noise) == SMOKE
+
+
+def test_t3_is_found_though_a_held_note_half_covers_its_first_group(rules_alone):
+    beeps = np.pad(t3_of(np.sin(2 * np.pi * 520 * synthesis.seconds(8))), (RATE_HZ, 0))
+    note = 0.45 * np.cos(2 * np.pi * 520 * synthesis.seconds(4))
+    assert labels_in(rules_alone, beeps + sounds.scatter(9, [note], [0])) == SMOKE
+
+
+def test_chimes_that_are_struck_in_the_rhythm_of_t3_are_no_smoke_alarm(rules_alone):
+    stroke = struck(3500, every_s=2, fade_db_per_s=25, beat_hz=0, duration_s=2)
+    times_s = [0, 0.9, 1.8, 3.8, 4.7, 5.6]
+    assert labels_in(rules_alone, 10 * sounds.scatter(9, [stroke] * 6, times_s)) == set()
+
+
 def test_a_truck_whose_level_wanders_is_no_smoke_alarm(rules_alone):
     time = synthesis.seconds(20)
     wander_db = 3 * np.sin(2 * np.pi * time / 5)
@@ -185,6 +211,25 @@ def test_two_like_alarms_are_found_though_they_merge(rules_alone, delay_s):
     assert "smoke_alarm" in labels_in(rules_alone, both)
 
 
+def test_two_alarms_are_found_though_a_room_puts_a_notch_in_every_beep(rules_alone):
+    time = synthesis.seconds(16)
+    level_db = np.interp(time % 1, [0.1, 0.2, 0.3, 0.4], [0, -20, -20, 0])
+    one = t3_of(10 ** (level_db / 20) * np.sin(2 * np.pi * 3100 * time))
+    other = np.roll(one, round(1.45 * RATE_HZ))
+    both = echoing(one, 0, echo_s=0.3) + 0.7 * echoing(other, 1, echo_s=0.3)
+    assert "smoke_alarm" in labels_in(rules_alone, both)
+
+
+def test_pulses_are_a_smoke_alarm_though_their_pitch_drifts_in_a_room(rules_alone):
+    time = synthesis.seconds(14)
+    n_found = 0
+    for seed in range(12):
+        drift = wander(np.random.default_rng(seed), time.size, rate_hz=2, spread=0.0005)
+        pulses = synthesis.tone(3100 * drift, np.ones(1)) * (time % 0.34 < 0.25)
+        n_found += "smoke_alarm" in labels_in(rules_alone, echoing(pulses, seed, echo_s=0.6))
+    assert n_found >= 11
+
+
 def whistling():
     time = synthesis.seconds(14) % 0.8
     glide = synthesis.tone(np.interp(time, [0, 0.4, 0.8], [2800, 3400, 2800]), np.ones(1))
@@ -195,8 +240,24 @@ def note_with_tremolo():
     return beeping(1, 3.1, 1, 1) * (1 + 0.4 * np.sin(2 * np.pi * 2.4 * synthesis.seconds(17)))
 
 
+def beating_glass():
+    """It is rubbed, with a break every 4 s."""
+    return struck(2950, 4, fade_db_per_s=0, beat_hz=5, duration_s=17) * (
+        synthesis.seconds(17) % 4 < 3.7
+    )
+
+
 @pytest.mark.parametrize(
-    "make", [whistling, note_with_tremolo, partial(struck, 3400, 4.4, fade_db_per_s=7, beat_hz=3.4)]
+    "make",
+    [
+        whistling,
+        note_with_tremolo,
+        partial(struck, 3400, 4.4, fade_db_per_s=7, beat_hz=3.4),
+        pytest.param(partial(struck, 2950, 0.44, fade_db_per_s=45, beat_hz=0), id="quick strokes"),
+        pytest.param(partial(beeping, 1, 0.2, 1, 0.2), id="a clock without pauses"),
+        beating_glass,
+        pytest.param(partial(beeping, 2, 0.33, 0.3, 0.61), id="a pair of beeps, over and over"),
+    ],
 )
 def test_a_repeated_note_is_no_smoke_alarm(rules_alone, make):
     assert labels_in(rules_alone, make()) <= {"alarm"}
@@ -257,6 +318,13 @@ def test_a_flat_battery_is_found_though_clatter_covers_one_chirp(rules_alone, co
 
     assert labels([0, 31, 62]) == {"low_battery"}
     assert labels([time_s for time_s in (0, 31, 62) if time_s != covered_s]) == set()
+
+
+def test_a_flat_battery_is_found_though_its_echo_peaks_late(rules_alone):
+    time = synthesis.seconds(0.8)
+    level_db = np.interp(time, [0, 0.2, 0.8], [-4, 0, -40])
+    heard = 10 ** (level_db / 20) * np.sin(2 * np.pi * 3070 * time)
+    assert labels_in(rules_alone, sounds.scatter(62, [heard] * 3, [0, 30, 60])) == {"low_battery"}
 
 
 @pytest.fixture(scope="module")

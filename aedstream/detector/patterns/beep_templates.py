@@ -88,18 +88,30 @@ def _lay_out(pattern: BeepPattern, frames_per_s: float) -> _Rhythm:
     return _Rhythm(windows, onset_age=round(now), offset_age=round(now - next_beep + off))
 
 
-def _rule(pattern: BeepPattern, finding: int, frames_per_s: float) -> tuple[float, ...]:
+def _limit(value: float | None, default: float) -> float:
+    return default if value is None else value
+
+
+def _rule(pattern: BeepPattern, finding: int, frames_per_s: float) -> np.void:
     """A row of beeps.RULE. One group in a row may be drowned out without ending the event."""
     group_s = pattern.count * (pattern.on_s + pattern.off_s) - pattern.off_s
     patience_s = 2 * (pattern.max_pause_s + group_s) + _PATIENCE_MARGIN_S
-    times_s = pattern.min_pause_s, pattern.max_pause_s, patience_s
-    times = [round(time_s * frames_per_s) for time_s in times_s]
-    most = pattern.max_spread_db, pattern.max_wobble_bands, pattern.max_droop
-    least = pattern.min_clear_db, pattern.min_fill, pattern.min_lead_db, pattern.min_repetition
-    upper_limits = [inf if limit is None else limit for limit in most]
-    lower_limits = [-inf if limit is None else limit for limit in least]
-    contrasts = pattern.min_tone_db, pattern.min_rise_db
-    return finding, *times, *contrasts, *upper_limits, *lower_limits
+    rule: np.void = np.zeros(1, beeps.RULE)[0]
+    rule["finding"] = finding
+    rule["min_pause"] = round(pattern.min_pause_s * frames_per_s)
+    rule["max_pause"] = round(pattern.max_pause_s * frames_per_s)
+    rule["patience"] = round(patience_s * frames_per_s)
+    rule["min_tone_db"] = pattern.min_tone_db
+    rule["min_rise_db"] = pattern.min_rise_db
+    rule["max_spread_db"] = _limit(pattern.max_spread_db, inf)
+    rule["max_wobble"] = _limit(pattern.max_wobble_bands, inf)
+    rule["max_droop"] = _limit(pattern.max_droop, inf)
+    rule["min_clear_db"] = _limit(pattern.min_clear_db, -inf)
+    rule["min_fill"] = _limit(pattern.min_fill, -inf)
+    rule["min_lead_db"] = _limit(pattern.min_lead_db, -inf)
+    rule["min_next_rise_db"] = _limit(pattern.min_next_rise_db, -inf)
+    rule["min_repetition"] = _limit(pattern.min_repetition, -inf)
+    return rule
 
 
 def prepare_beeps(
@@ -118,9 +130,11 @@ def prepare_beeps(
             rhythm = _lay_out(pattern, frames_per_s * tempo)
             first_window = len(windows)
             windows += rhythm.windows
+            in_beeps = [i for i in range(first_window, len(windows)) if windows[i][2] == beeps.BEEP]
+            window_numbers = first_window, len(windows), in_beeps[len(in_beeps) // 2]
             ages = rhythm.onset_age, rhythm.offset_age
             n_sounding = round(pattern.count * pattern.on_s * frames_per_s * tempo)
-            templates.append((number, *band_span, first_window, len(windows), *ages, n_sounding))
+            templates.append((number, *band_span, *window_numbers, *ages, n_sounding))
 
     oldest_age = max((oldest for _, oldest, _ in windows), default=0)
     n_slots = 1 << oldest_age.bit_length()

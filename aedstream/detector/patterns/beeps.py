@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...kernels.cache import inline_kernel, kernel
-from ...model.patterns import TONE_REACH
+from ...model.patterns import LOWEST_BEEP_BAND, TONE_REACH
 from ..decoder import LONG_AGO
 from ..spectrum import decibels
 from .findings import holds
@@ -50,7 +50,7 @@ _RIVAL_RISE_DB = 15.0
 BEEP, GAP, BEFORE, AFTER = range(4)
 WINDOW = np.dtype([("youngest", np.int64), ("oldest", np.int64), ("holds", np.int64)])
 # One pattern, at one tempo, in some bands. The ages are those of the group's ends when it matches,
-# and its beeps add up to n_sounding frames.
+# and its beeps add up to n_sounding frames. middle_window is the middle one of those in beeps.
 TEMPLATE = np.dtype(
     [
         ("pattern", np.int64),
@@ -58,6 +58,7 @@ TEMPLATE = np.dtype(
         ("end_band", np.int64),
         ("first_window", np.int64),
         ("end_window", np.int64),
+        ("middle_window", np.int64),
         ("onset_age", np.int64),
         ("offset_age", np.int64),
         ("n_sounding", np.int64),
@@ -66,12 +67,15 @@ TEMPLATE = np.dtype(
 # One pattern. Its event ends when no group has come for patience frames.
 RULE = np.dtype(
     [(name, np.int64) for name in ("finding", "min_pause", "max_pause", "patience")]
-    + [(name, np.float64) for name in ("min_tone_db", "min_rise_db")]
+    + [(name, np.float64) for name in ("min_tone_db", "min_rise_db", "min_next_rise_db")]
     + [(name, np.float64) for name in ("max_spread_db", "max_wobble", "max_droop")]
     + [(name, np.float64) for name in ("min_clear_db", "min_fill", "min_lead_db", "min_repetition")]
 )
-# The latest group of one pattern in one band.
-GROUP = np.dtype([("onset", np.float64), ("offset", np.float64), ("n_matches", np.int64)])
+# The latest group of one pattern in one band. If it came a pause after another, pair_onset is when
+# that one began. Otherwise it is LONG_AGO.
+GROUP = np.dtype(
+    [(name, np.float64) for name in ("onset", "offset", "pair_onset")] + [("n_matches", np.int64)]
+)
 
 
 class BeepState(NamedTuple):
@@ -100,8 +104,12 @@ def _add_frame(totals: np.ndarray, power: np.ndarray, level: np.ndarray, now: in
     for band in range(n_bands):
         level[band] = decibels(power[band] + LEAST_POWER)
         totals[_LEVEL, slot, band] = totals[_LEVEL, previous, band] + level[band]
+    # A tone leaks into the very next bands, so those are left out.
+    for band in range(LOWEST_BEEP_BAND, TONE_REACH):
+        above = (level[band + 2] + level[band + TONE_REACH]) / 2
+        totals[_TONE, slot, band] = totals[_TONE, previous, band] + level[band] - above
+        totals[_PITCH, slot, band] = totals[_PITCH, previous, band] + pitch_bands(power, band)
     for band in range(TONE_REACH, n_bands - TONE_REACH):
-        # A tone leaks into the very next bands, so those are left out.
         below = level[band - TONE_REACH] + level[band - 2]
         around = (below + level[band + 2] + level[band + TONE_REACH]) / 4
         totals[_TONE, slot, band] = totals[_TONE, previous, band] + level[band] - around
@@ -114,6 +122,15 @@ def _mean(totals: np.ndarray, now: int, window: Any, band: int, measure: int) ->
     at_end = totals[measure, (now - window.youngest) & mask, band]
     at_start = totals[measure, (now - window.oldest) & mask, band]
     return (at_end - at_start) / (window.oldest - window.youngest)
+
+
+@inline_kernel
+def _level_db(totals: np.ndarray, end: int, n_frames: int, band: int) -> float:
+    """The mean of the n_frames before end."""
+    mask = totals.shape[1] - 1
+    at_end = totals[_LEVEL, end & mask, band]
+    at_start = totals[_LEVEL, (end - n_frames) & mask, band]
+    return (at_end - at_start) / n_frames
 
 
 @kernel
@@ -137,6 +154,9 @@ def _matches(
         elif window.holds == GAP:
             beep = sum_of_parts / n_parts
             least_dip = min(least_dip, beep - value)
+            # The limits below imply this one, which turns most sounds away at their first gap.
+            if least_dip < _LEAST_DIP_PER_MEAN_DIP * _MIN_DIP_DB:
+                return False
             sum_of_dips += beep - value
             sum_of_beeps += beep
             n_beeps += 1
@@ -184,12 +204,7 @@ def _level_and_rise(
 @kernel
 def _ripple(totals: np.ndarray, end: int, band: int) -> float:
     """How far the level rose in the _RIPPLE_FRAMES before end."""
-    mask = totals.shape[1] - 1
-    levels = totals[_LEVEL, :, band]
-    earlier = end - _RIPPLE_FRAMES
-    level = levels[end & mask] - levels[(end - 1) & mask]
-    earlier_level = levels[earlier & mask] - levels[(earlier - 1) & mask]
-    return level - earlier_level
+    return _level_db(totals, end, 1, band) - _level_db(totals, end - _RIPPLE_FRAMES, 1, band)
 
 
 @kernel
@@ -241,7 +256,10 @@ def _is_steady(rule: Any, windows: np.ndarray, totals: np.ndarray, now: int, ban
     """Whether the beeps keep their level and their pitch, as struck notes do not."""
     weakest = lowest = np.inf
     strongest = highest = -np.inf
-    sum_of_droops = sum_of_dips = first_part = last_part = 0.0
+    sum_of_droops = sum_of_dips = 0.0
+    least_late_droop = np.inf
+    n_beeps = 0
+    first_part = previous_part = last_part = 0.0
     is_first_part = True
     for window in windows:
         level = _mean(totals, now, window, band, _LEVEL)
@@ -253,12 +271,18 @@ def _is_steady(rule: Any, windows: np.ndarray, totals: np.ndarray, now: int, ban
             strongest = max(strongest, level)
             if is_first_part:
                 first_part = level
+            previous_part = last_part
             last_part = level
             is_first_part = False
         elif window.holds == GAP:
             sum_of_droops += first_part - last_part
+            least_late_droop = min(least_late_droop, previous_part - last_part)
+            n_beeps += 1
             sum_of_dips += (first_part + last_part) / 2 - level
             is_first_part = True
+    # Notes that are struck a little late have weak first parts, but every one fades at its end.
+    if n_beeps:
+        sum_of_droops = max(sum_of_droops, n_beeps * least_late_droop)
     return (
         strongest - weakest <= rule.max_spread_db
         and highest - lowest <= rule.max_wobble
@@ -271,25 +295,18 @@ def _is_crisp(
     template: Any, rule: Any, windows: np.ndarray, totals: np.ndarray, now: int, band: int
 ) -> bool:
     """Whether the gaps are empty and the beeps are whole, which the means of windows can hide."""
-    mask = totals.shape[1] - 1
-    levels = totals[_LEVEL, :, band]
-    sum_of_parts = 0.0
-    n_parts = 0
-    loudest_moment = -np.inf
+    beep_db, _ = _level_and_rise(windows, totals, now, band)
+    loudest_moment_db = -np.inf
     for window in windows:
         if window.holds == BEEP:
-            sum_of_parts += _mean(totals, now, window, band, _LEVEL)
-            n_parts += 1
             continue
         for end in range(now - window.oldest + _MOMENT_FRAMES, now - window.youngest + 1):
-            moment = (levels[end & mask] - levels[(end - _MOMENT_FRAMES) & mask]) / _MOMENT_FRAMES
-            loudest_moment = max(loudest_moment, moment)
-    beep = sum_of_parts / n_parts
+            loudest_moment_db = max(loudest_moment_db, _level_db(totals, end, _MOMENT_FRAMES, band))
     n_loud = 0
     for end in range(now - template.onset_age, now):
-        n_loud += levels[end & mask] - levels[(end - 1) & mask] >= beep - _LOUD_DB
+        n_loud += _level_db(totals, end, 1, band) >= beep_db - _LOUD_DB
     is_whole = n_loud / template.n_sounding >= rule.min_fill
-    return is_whole and beep - loudest_moment >= rule.min_clear_db
+    return is_whole and beep_db - loudest_moment_db >= rule.min_clear_db
 
 
 @kernel
@@ -312,24 +329,29 @@ def _is_group(
 
 
 @kernel
-def _note_group(template: Any, rule: Any, group: Any, finding: Any, now: int) -> None:
-    """Update the band's latest group, and start or prolong the finding."""
+def _note_group(template: Any, rule: Any, group: Any, now: int) -> None:
+    """Add a match to the band's latest group, or begin a new group with it."""
     onset = max(0, now - template.onset_age)
     offset = now - template.offset_age
-    is_confirmed = holds(finding, now)
-    is_new_group = onset > group.offset
-    if is_new_group:
-        if not is_confirmed and rule.min_pause <= onset - group.offset <= rule.max_pause:
-            is_confirmed = True
-            finding.onset = max(round(group.onset), finding.offset)
+    if onset > group.offset:
+        is_paired = rule.min_pause <= onset - group.offset <= rule.max_pause
+        group.pair_onset = group.onset if is_paired else LONG_AGO
         group.onset = group.offset = group.n_matches = 0
     # One group matches at several moments and tempos, whose mean places it best.
     group.n_matches += 1
     group.onset += (onset - group.onset) / group.n_matches
     group.offset += (offset - group.offset) / group.n_matches
-    if is_confirmed:
-        finding.offset = round(group.offset)
-        finding.expires = now + rule.patience
+
+
+@kernel
+def _update_finding(rule: Any, group: Any, rise_db: float, finding: Any, now: int) -> None:
+    """A pair of groups starts it, and any group prolongs it."""
+    if not holds(finding, now):
+        if group.pair_onset == LONG_AGO or rise_db < rule.min_next_rise_db:
+            return
+        finding.onset = max(round(group.pair_onset), finding.offset)
+    finding.offset = round(group.offset)
+    finding.expires = now + rule.patience
 
 
 @inline_kernel
@@ -357,6 +379,20 @@ def _measure_rises(
 
 
 @inline_kernel
+def _may_be_a_group(
+    template: Any, rule: Any, windows: np.ndarray, totals: np.ndarray, now: int, band: int
+) -> bool:
+    """A quick test that most sounds fail: whether a later beep stands out from the quiet too."""
+    beep = windows[template.middle_window]
+    before = windows[template.end_window - 2]
+    tone_db = _mean(totals, now, beep, band, _TONE)
+    level_db = _mean(totals, now, beep, band, _LEVEL)
+    tone_rise_db = tone_db - _mean(totals, now, before, band, _TONE)
+    level_rise_db = level_db - _mean(totals, now, before, band, _LEVEL)
+    return tone_db >= rule.min_tone_db and max(tone_rise_db, level_rise_db) >= rule.min_rise_db
+
+
+@inline_kernel
 def look_for_beeps(
     state: BeepState, power: np.ndarray, findings: np.ndarray, stream: int, now: int
 ) -> None:
@@ -374,9 +410,11 @@ def look_for_beeps(
             # The first beep alone turns nearly every band away.
             if rises[band] < rule.min_rise_db:
                 continue
-            if _mean(totals, now, windows[template.first_window], band, _TONE) < rule.min_tone_db:
+            if not _may_be_a_group(template, rule, windows, totals, now, band):
                 continue
             own_windows = windows[template.first_window : template.end_window]
             if _is_group(template, rule, own_windows, totals, now, band):
                 group = state.groups[stream, template.pattern, band]
-                _note_group(template, rule, group, findings[rule.finding], now)
+                _note_group(template, rule, group, now)
+                _, rise_db = _level_and_rise(own_windows, totals, now, band)
+                _update_finding(rule, group, rise_db, findings[rule.finding], now)

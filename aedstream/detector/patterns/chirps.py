@@ -22,7 +22,8 @@ _ALONE_SLOTS = 25
 # Only slots with a tone of this many dB count.
 _TONAL_DB = 6.0
 # It began less than this long before its peak, and by then its power had risen this many times.
-_RISE_SLOTS = 8
+# In a large room, the echo goes on building up for about 0.15 s after the chirp itself has stopped.
+_RISE_SLOTS = 13
 _RISE = 10.0
 # From this long after the peak, even an echo has fallen to this share of its power.
 _FALL_SLOTS = 14
@@ -33,18 +34,18 @@ _BODY_SLOTS = 2
 _FAINT_TONE_DB = 4.0
 _CLEAR_TONE_DB = 6.0
 # One sounder, heard from one place, repeats itself within these limits.
-_LIKE_PITCH_BANDS = 0.2
+_LIKE_PITCH_BANDS = 0.15
 _LIKE_LEVEL_DB = 5.0
 _JITTER_SLOTS = 12
 # Clinks are less pure than this, and come at every pitch, so such a chirp must match more closely.
 _PURE_TONE_DB = 16.0
 _SAME_PITCH_BANDS = 0.05
-# Two chirps of this tone are distinct.
-_DISTINCT_TONE_DB = 13.0
+# Chirps of this tone are distinct: two of them can vouch for a covered one.
+_DISTINCT_TONE_DB = 15.0
 # A covered chirp peaks this near its time, from this far below its level to this far above, and
 # this much higher than some slots before. With wider limits, clatter would often pass for one.
 _COVERED_JITTER_SLOTS = 3
-_COVERED_LEVELS_DB = (-2.0, 6.0)
+_COVERED_LEVELS_DB = (-2.0, 10.0)
 _COVERED_RISE_DB = 3.0
 _COVERED_RISE_SLOTS = 6
 # A like chirp within this many periods must keep to the beat too.

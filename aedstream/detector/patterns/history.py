@@ -15,6 +15,8 @@ LEAST_POWER = np.float32(1e-9)
 _NEAREST_FLANK = 3
 # Rooms rumble below this, however loud an alarm is.
 _LOWEST_RIVAL_HZ = 600
+# Keeps the correlation of a level that never changes finite.
+LEAST_ENERGY = 1e-9
 
 
 class History(NamedTuple):
@@ -102,3 +104,22 @@ def quantile(values: np.ndarray, share: float) -> float:
             i -= 1
         ordered[i] = value
     return ordered[int(share * (ordered.size - 1))]
+
+
+@kernel
+def wobble_bands(pitch: np.ndarray, share: float) -> float:
+    """How far from its median this share of a tone's pitches lie, at most."""
+    return quantile(np.abs(pitch - quantile(pitch, 0.5)), share)
+
+
+@kernel
+def fading_share(changes_db: np.ndarray, least_db: float) -> float:
+    """The share of changes that fall by over least_db, less the share that rise by as much.
+
+    It is near 0 for a sounder that is switched, and near 1 for a note that is struck and dies away.
+    """
+    n_falling = n_rising = 0
+    for change_db in changes_db:
+        n_falling += change_db < -least_db
+        n_rising += change_db > least_db
+    return (n_falling - n_rising) / changes_db.size

@@ -3,7 +3,7 @@
 The last 12.8 s of the loudest band make an envelope, from 0 (quiet) to 1 (loud). Each alarm is
 one of many *shapes*: the pattern at some tempo, with some echo, shifted in time. The pair of
 shapes that together fit the envelope best must fit it well. Two shapes can also fit even beeps, a
-long note, a struck note or a stretch of Morse, so each of those is ruled out first.
+long note, a struck note, a tremolo or a stretch of Morse, so each of those is ruled out first.
 """
 
 from collections.abc import Sequence
@@ -16,7 +16,17 @@ from ...model.features import FeatureSpec
 from ...model.patterns import N_SLOTS, SLOT_S, OverlapPattern
 from ..spectrum import decibels
 from .findings import holds, prolong
-from .history import History, lead_db, loudest_band, pitch_bands, quantile, tone_db
+from .history import (
+    LEAST_ENERGY,
+    History,
+    fading_share,
+    lead_db,
+    loudest_band,
+    pitch_bands,
+    quantile,
+    tone_db,
+    wobble_bands,
+)
 
 LOOK_SLOTS = 50
 # The envelope has bins of 100 ms.
@@ -36,28 +46,38 @@ _LOUD_SHARES = (0.28, 0.92)
 _MIN_TONE_DB = 12.0
 _MIN_LEAD_DB = 3.0
 _MAX_WOBBLE_BANDS = 0.1
-# The correlation that starts an event, that which does if the level repeats over a cycle, and that
-# which prolongs one. A horn whose pitch drifts is too uneven in a room to fit well.
-_FIT_TO_START = 0.82
-_FIT_IF_REPEATING = 0.75
-_FIT_TO_HOLD = 0.7
+# The correlation with the best pair of shapes that starts an event. A horn whose pitch drifts is
+# too uneven in a room for that, so a poor fit will do if its cycles repeat, or to prolong an event.
+_GOOD_FIT = 0.82
+_POOR_FIT = 0.7
 # Each alarm's shape is chosen given the other's, by turns.
 _N_TURNS = 4
 # In slots: the lags at which single beeps repeat, and those at which a whole cycle does.
 _BEEP_LAGS = (20, 120)
 _CYCLE_LAGS = (155, 230)
-# Over a cycle, the level of two alarms differs from itself by this much at most, on average.
-_REPEATS_DB = 5.5
+# Rhythms are compared by the level's changes over 60 ms, which a drift in level hardly touches.
+_CHANGE_SLOTS = 3
+# They may repeat this much sooner or later than the level does.
+_SLACK_SLOTS = 2
+# Cycles repeat if their changes have this correlation.
+_CYCLE_REPETITION = 0.55
+# A tremolo's changes have this correlation at some lag from these slots to this share of a beep's.
+_TREMOLO_REPETITION = 0.65
+_SHORTEST_TREMOLO_SLOTS = 7
+_LONGEST_TREMOLO_SHARE = 0.75
 # Even beeps, as of a reversing truck, repeat from beep to beep, and hardly better over a cycle.
 _EVEN_DB = 4.0
 _LEAST_GAIN_OVER_CYCLE_DB = 0.8
+# A sound that repeats this closely in less than a cycle is even, however well its cycles repeat.
+_VERY_EVEN_DB = 2.5
 # A peak is the highest level of a second, which no gap between beeps lowers.
 _PEAK_BINS = 10
 # Morse's peaks are all within this of each other, and now and then its letters nearly repeat.
-# A sound like that must repeat closely to count at all, and exactly to count with a poorer fit.
+# To count at all, the level of such a sound must differ this little over a cycle, on average. To
+# count with a poor fit, its changes must have this correlation.
 _ONE_LEVEL_DB = 1.5
-_REPEATS_CLOSELY_DB = 2.5
-_REPEATS_EXACTLY_DB = 1.3
+_ONE_LEVEL_OVER_CYCLE_DB = 2.0
+_ONE_LEVEL_CYCLE_REPETITION = 0.85
 # Peaks are compared between these shares of them, which leaves out the pauses.
 _PEAK_SHARES = (0.4, 0.9)
 # An alarm's peaks rise as often as they fall, by this much in this many bins. A struck note's fall
@@ -68,11 +88,9 @@ _MAX_FADING_SHARE = 0.25
 # A long note dips below this height too seldom.
 _DIP = 0.6
 _FEWEST_DIPS = 5
-# Two alarms can merge into one too. But where it is within this of the top, its changes over 60 ms
-# repeat with every beep, give or take some slots, with this correlation.
+# Two alarms can merge into one too. But where it is within this of the top, its changes repeat with
+# every beep, with this correlation.
 _RIPPLE_RANGE_DB = 12.0
-_CHANGE_SLOTS = 3
-_BEEP_SLACK_SLOTS = 2
 _MIN_RIPPLE_REPETITION = 0.35
 # Loud noise may spoil the fit for this long without ending the event.
 _PATIENCE_SLOTS = 350
@@ -189,11 +207,10 @@ def _is_like_a_horn(
         tones_db[i] = tone_db(power, band)
         leads_db[i] = lead_db(power, band, rule.low_band, rule.high_band, lowest_rival)
         pitch[i] = pitch_bands(power, band)
-    wobble = quantile(np.abs(pitch - quantile(pitch, 0.5)), 0.5)
     return (
         quantile(tones_db, 0.5) >= _MIN_TONE_DB
         and quantile(leads_db, 0.5) >= _MIN_LEAD_DB
-        and wobble <= _MAX_WOBBLE_BANDS
+        and wobble_bands(pitch, 0.5) <= _MAX_WOBBLE_BANDS
     )
 
 
@@ -211,7 +228,7 @@ def _fit(envelope: np.ndarray, one: np.ndarray, other: np.ndarray) -> float:
         sum_yy += y * y
         sum_xy += x * y
     variances = (n * sum_xx - sum_x * sum_x) * (n * sum_yy - sum_y * sum_y)
-    return (n * sum_xy - sum_x * sum_y) / np.sqrt(max(variances, 1e-9))
+    return (n * sum_xy - sum_x * sum_y) / np.sqrt(max(variances, LEAST_ENERGY))
 
 
 @kernel
@@ -233,6 +250,8 @@ def _best_lag(fine_db: np.ndarray, lags: tuple[int, int]) -> tuple[int, float]:
 @kernel
 def _is_even(fine_db: np.ndarray, over_cycle_db: float) -> bool:
     _, over_beeps_db = _best_lag(fine_db, _BEEP_LAGS)
+    if over_beeps_db < _VERY_EVEN_DB:
+        return True
     return over_beeps_db < _EVEN_DB and over_beeps_db - over_cycle_db < _LEAST_GAIN_OVER_CYCLE_DB
 
 
@@ -245,41 +264,32 @@ def _peaks_db(levels_db: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _fit_to_start(peaks_db: np.ndarray, over_cycle_db: float) -> float:
-    """The fit that is needed, which is infinite for one sounder that keeps to no cycle."""
-    spread_db = quantile(peaks_db, _PEAK_SHARES[1]) - quantile(peaks_db, _PEAK_SHARES[0])
-    is_at_one_level = spread_db < _ONE_LEVEL_DB
-    if is_at_one_level and over_cycle_db > _REPEATS_CLOSELY_DB:
-        return np.inf
-    repeats_db = _REPEATS_EXACTLY_DB if is_at_one_level else _REPEATS_DB
-    return _FIT_IF_REPEATING if over_cycle_db <= repeats_db else _FIT_TO_START
+def _repetition(fine_db: np.ndarray, shortest: int, longest: int, floor_db: float) -> float:
+    """The best correlation of the level's changes with themselves, over this range of lags.
+
+    Changes that reach down to floor_db are left out.
+    """
+    best = -1.0
+    for lag in range(shortest, longest + 1):
+        product = 0.0
+        late_energy = early_energy = LEAST_ENERGY
+        for i in range(lag + _CHANGE_SLOTS, fine_db.size):
+            before = i - _CHANGE_SLOTS
+            lowest_db = min(fine_db[i], fine_db[before], fine_db[i - lag], fine_db[before - lag])
+            if lowest_db > floor_db:
+                late = fine_db[i] - fine_db[before]
+                early = fine_db[i - lag] - fine_db[before - lag]
+                product += late * early
+                late_energy += late * late
+                early_energy += early * early
+        best = max(best, product / np.sqrt(late_energy * early_energy))
+    return best
 
 
 @kernel
 def _is_struck(peaks_db: np.ndarray) -> bool:
     changes_db = peaks_db[_FADE_BINS:] - peaks_db[:-_FADE_BINS]
-    n_falling = n_rising = 0
-    for change_db in changes_db:
-        n_falling += change_db < -_FADE_DB
-        n_rising += change_db > _FADE_DB
-    return n_falling - n_rising > _MAX_FADING_SHARE * changes_db.size
-
-
-@kernel
-def _ripple_repetition(fine_db: np.ndarray, lag: int) -> float:
-    """The correlation of the changes within a long note with those that came lag slots before."""
-    product = 0.0
-    late_energy = early_energy = 1e-9
-    for i in range(lag + _CHANGE_SLOTS, fine_db.size):
-        before = i - _CHANGE_SLOTS
-        lowest_db = min(fine_db[i], fine_db[before], fine_db[i - lag], fine_db[before - lag])
-        if lowest_db > -_RIPPLE_RANGE_DB:
-            late = fine_db[i] - fine_db[before]
-            early = fine_db[i - lag] - fine_db[before - lag]
-            product += late * early
-            late_energy += late * late
-            early_energy += early * early
-    return product / np.sqrt(late_energy * early_energy)
+    return fading_share(changes_db, _FADE_DB) > _MAX_FADING_SHARE
 
 
 @kernel
@@ -289,10 +299,27 @@ def _is_one_long_note(envelope: np.ndarray, fine_db: np.ndarray, beep_lag: int) 
         n_dips += envelope[i] < _DIP <= envelope[i - 1]
     if n_dips >= _FEWEST_DIPS:
         return False
-    best = -1.0
-    for lag in range(beep_lag - _BEEP_SLACK_SLOTS, beep_lag + _BEEP_SLACK_SLOTS + 1):
-        best = max(best, _ripple_repetition(fine_db, lag))
-    return best < _MIN_RIPPLE_REPETITION
+    shortest = beep_lag - _SLACK_SLOTS
+    longest = beep_lag + _SLACK_SLOTS
+    return _repetition(fine_db, shortest, longest, -_RIPPLE_RANGE_DB) < _MIN_RIPPLE_REPETITION
+
+
+@kernel
+def _fit_to_start(
+    rule: Any, peaks_db: np.ndarray, fine_db: np.ndarray, cycle_lag: int, over_cycle_db: float
+) -> float:
+    """The fit that is needed. It is infinite for Morse and for a tremolo."""
+    spread_db = quantile(peaks_db, _PEAK_SHARES[1]) - quantile(peaks_db, _PEAK_SHARES[0])
+    is_at_one_level = spread_db < _ONE_LEVEL_DB
+    if is_at_one_level and over_cycle_db > _ONE_LEVEL_OVER_CYCLE_DB:
+        return np.inf
+    longest_tremolo = int(_LONGEST_TREMOLO_SHARE * rule.beep_share * cycle_lag)
+    tremolo = _repetition(fine_db, _SHORTEST_TREMOLO_SLOTS, longest_tremolo, -np.inf)
+    if tremolo >= _TREMOLO_REPETITION:
+        return np.inf
+    cycles = _repetition(fine_db, cycle_lag - _SLACK_SLOTS, cycle_lag + _SLACK_SLOTS, -np.inf)
+    least_repetition = _ONE_LEVEL_CYCLE_REPETITION if is_at_one_level else _CYCLE_REPETITION
+    return _POOR_FIT if cycles >= least_repetition else _GOOD_FIT
 
 
 @kernel
@@ -341,9 +368,11 @@ def look_for_overlaps(
         ):
             continue
         finding = findings[rule.finding]
-        is_held = holds(finding, now * frames)
-        least_fit = _FIT_TO_HOLD if is_held else _fit_to_start(peaks_db, over_cycle_db)
-        if _best_fit(state, rule, envelope) >= least_fit:
+        if holds(finding, now * frames):
+            least_fit = _POOR_FIT
+        else:
+            least_fit = _fit_to_start(rule, peaks_db, fine_db, cycle_lag, over_cycle_db)
+        if np.isfinite(least_fit) and _best_fit(state, rule, envelope) >= least_fit:
             onset = (first - 1 + loud[0] * _BIN_SLOTS) * frames
             offset = (first - 1 + (loud[-1] + 1) * _BIN_SLOTS) * frames
             prolong(finding, onset, offset, (now + _PATIENCE_SLOTS) * frames, now * frames)

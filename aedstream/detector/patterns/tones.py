@@ -11,7 +11,17 @@ from ...model.patterns import N_SLOTS, SLOT_S, TonePattern
 from ..decoder import LONG_AGO
 from ..spectrum import decibels
 from .findings import holds, prolong
-from .history import History, lead_db, loudest_band, pitch_bands, quantile, tone_db
+from .history import (
+    LEAST_ENERGY,
+    History,
+    fading_share,
+    lead_db,
+    loudest_band,
+    pitch_bands,
+    quantile,
+    tone_db,
+    wobble_bands,
+)
 
 # Every half second, the last three seconds are judged.
 LOOK_SLOTS = 25
@@ -40,13 +50,16 @@ _SHORTEST_PERIOD_SLOTS = 7
 _LONGEST_PERIOD_SLOTS = 60
 # A clock's groups repeat better than its beeps do. An alarm's pulses come within this share.
 _SHARE_OF_BEST_REPETITION = 0.8
+# A smaller change than this is neither a rise nor a fall.
+_FADE_DB = 1.0
 
 # One pattern: the fields of TonePattern in bands and slots. A max_period of 0 asks for no period.
 RULE = np.dtype(
-    [(name, np.int64) for name in ("finding", "low_band", "high_band", "min_slots", "max_period")]
+    [(name, np.int64) for name in ("finding", "low_band", "high_band", "min_slots")]
+    + [(name, np.int64) for name in ("min_period", "max_period")]
     + [(name, np.float64) for name in ("min_tone_db", "min_lead_db", "min_dbfs", "min_flutter_db")]
     + [(name, np.float64) for name in ("min_wobble", "max_wobble", "min_repetition")]
-    + [(name, np.float64) for name in ("min_loud_share", "max_droop_db")]
+    + [(name, np.float64) for name in ("min_loud_share", "max_droop_db", "max_fading_share")]
 )
 # The latest run of good looks, and the tone's top level at the last of them.
 RUN = np.dtype([("onset", np.int64), ("last_good", np.int64), ("level_db", np.float64)])
@@ -82,6 +95,7 @@ def prepare_tones(
         rule["low_band"] = bands[0]
         rule["high_band"] = bands[-1]
         rule["min_slots"] = round(pattern.min_s / SLOT_S)
+        rule["min_period"] = round(pattern.min_period_s / SLOT_S)
         rule["max_period"] = round((pattern.max_period_s or 0) / SLOT_S)
         rule["min_tone_db"] = pattern.min_tone_db
         rule["min_lead_db"] = pattern.min_lead_db
@@ -89,6 +103,7 @@ def prepare_tones(
         rule["min_flutter_db"] = pattern.min_flutter_db
         rule["min_loud_share"] = pattern.min_loud_share
         rule["max_droop_db"] = pattern.max_droop_db
+        rule["max_fading_share"] = pattern.max_fading_share
         rule["min_wobble"] = pattern.min_wobble_bands
         rule["max_wobble"] = pattern.max_wobble_bands
         rule["min_repetition"] = pattern.min_repetition
@@ -140,12 +155,12 @@ def _is_like_the_tone(rule: Any, peaks: _Peaks, is_loud: np.ndarray) -> bool:
     third = level_db.size // 3
     droop_db = level_db[:third].mean() - level_db[-third:].mean()
     changes_db = peaks.level_db[_CHANGE_SLOTS:] - peaks.level_db[:-_CHANGE_SLOTS]
-    pitch = peaks.pitch[is_loud]
-    wobble = quantile(np.abs(pitch - quantile(pitch, 0.5)), _WOBBLE_SHARE)
+    wobble = wobble_bands(peaks.pitch[is_loud], _WOBBLE_SHARE)
     return (
         droop_db <= rule.max_droop_db
         and rule.min_wobble <= wobble <= rule.max_wobble
         and np.abs(changes_db).mean() >= rule.min_flutter_db
+        and fading_share(changes_db, _FADE_DB) <= rule.max_fading_share
         and quantile(peaks.tone_db[is_loud], 0.5) >= rule.min_tone_db
         and quantile(peaks.lead_db[is_loud], 0.5) >= rule.min_lead_db
     )
@@ -157,7 +172,7 @@ def _correlation(changes: np.ndarray, half_slots: int) -> float:
     shorter = half_slots // 2
     longer = half_slots - shorter
     product = 0.0
-    late_energy = early_energy = 1e-9
+    late_energy = early_energy = LEAST_ENERGY
     for slot in range(longer, len(changes)):
         for band in range(changes.shape[1]):
             late = changes[slot, band]
@@ -169,7 +184,8 @@ def _correlation(changes: np.ndarray, half_slots: int) -> float:
 
 
 @kernel
-def _repeats(rule: Any, ring: np.ndarray, top_db: float, first: int) -> bool:
+def _changes_db(rule: Any, ring: np.ndarray, top_db: float, first: int) -> np.ndarray:
+    """Return (slot, band) for the window that starts at first, and the pattern's bands."""
     floor_db = top_db - _CHANGE_RANGE_DB
     n_bands = rule.high_band + 1 - rule.low_band
     changes = np.empty((_WINDOW_SLOTS - _CHANGE_SLOTS, n_bands))
@@ -179,17 +195,29 @@ def _repeats(rule: Any, ring: np.ndarray, top_db: float, first: int) -> bool:
         for band in range(n_bands):
             before_db = max(decibels(before[band]), floor_db)
             changes[i, band] = max(decibels(after[band]), floor_db) - before_db
-    best = best_in_range = 0.0
+    return changes
+
+
+@kernel
+def _repeats(rule: Any, changes: np.ndarray) -> bool:
+    """Whether the tone's period is in the pattern's range."""
+    best = best_in_range = best_too_soon = 0.0
     has_differed = False
     for half_slots in range(2 * _CHANGE_SLOTS, 2 * _LONGEST_PERIOD_SLOTS + 1):
         correlation = _correlation(changes, half_slots)
         # A slow glide is like itself at every short lag, but does not repeat.
         has_differed = has_differed or correlation < 0
-        if not has_differed or half_slots < 2 * _SHORTEST_PERIOD_SLOTS:
+        if not has_differed:
             continue
-        best = max(best, correlation)
-        if half_slots <= 2 * rule.max_period:
-            best_in_range = best
+        if half_slots < 2 * rule.min_period:
+            best_too_soon = max(best_too_soon, correlation)
+        elif half_slots >= 2 * _SHORTEST_PERIOD_SLOTS:
+            best = max(best, correlation)
+            if half_slots <= 2 * rule.max_period:
+                best_in_range = best
+    # What repeats too soon does so again at multiples of that lag, which may be in range.
+    if best_too_soon >= _SHARE_OF_BEST_REPETITION * best_in_range > 0:
+        return False
     return best_in_range >= max(rule.min_repetition, _SHARE_OF_BEST_REPETITION * best)
 
 
@@ -205,7 +233,7 @@ def _judge_window(rule: Any, run: Any, history: History, stream: int, now: int) 
         return
     if not _is_like_the_tone(rule, peaks, is_loud):
         return
-    if rule.max_period and not _repeats(rule, ring, top_db, first):
+    if rule.max_period and not _repeats(rule, _changes_db(rule, ring, top_db, first)):
         return
     if now - run.last_good > _LAPSE_SLOTS:
         run.onset = _trace_back(rule, ring, top_db - _LOUD_DB, first + int(is_loud.argmax()))
