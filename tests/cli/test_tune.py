@@ -95,7 +95,8 @@ def test_a_stores_corrections_and_label_folders_count_as_no_time(tune, kitchen, 
         assert row_of(result, "knock").count(" of 1 ") == 1
         assert row_of(result, "knock").endswith(" of 2")
         assert "in 63 s" in result.stdout
-    assert_one_line_error(tune("store"), "no ordinary audio")
+    for part in ("store", "store/clips", "store/corrections"):
+        assert_one_line_error(tune(part), "no ordinary audio")
 
 
 @pytest.mark.parametrize("name", ["taught", "corrected", "xia", "yu"])

@@ -7,8 +7,10 @@ from pathlib import Path
 from ....errors import AedstreamError
 from ....labels.dataset import DENIAL, Recording, read_dataset, respell
 from ....sources.files import find_audio, is_audio
+from ....store.clips import CLIPS
 from ....store.database import DATABASE
 
+_CORRECTIONS = "corrections"
 # How read_dataset says that audio has no labels, which here is no fault.
 _UNLABELLED = ("no labelled audio was found", "give its label file")
 
@@ -27,12 +29,18 @@ def read_recordings(
         found = _read_corrections(path) if is_store else _read(path, label_column)
         for recording in respell(found, known):
             if recording.label not in known:
-                if is_store:
-                    continue  # a second cut out around an event is no sample of the day
+                if recording.spans is None and _is_cut_by_a_store(recording.path):
+                    continue
                 recording = replace(recording, label=None)
             key = recording.path.resolve()
             by_path[key] = _with_labels_of_both(by_path.get(key), recording)
     return list(by_path.values())
+
+
+def _is_cut_by_a_store(path: Path) -> bool:
+    """A few seconds around an event are no sample of the room's day."""
+    folders = [folder for folder in path.absolute().parents if folder.name in (CLIPS, _CORRECTIONS)]
+    return any((folder.parent / DATABASE).is_file() for folder in folders)
 
 
 def _with_labels_of_both(earlier: Recording | None, later: Recording) -> Recording:
@@ -45,7 +53,7 @@ def _with_labels_of_both(earlier: Recording | None, later: Recording) -> Recordi
 
 
 def _read_corrections(store: Path) -> list[Recording]:
-    folder = store / "corrections"
+    folder = store / _CORRECTIONS
     return read_dataset(folder) if find_audio(folder) else []
 
 
