@@ -1,7 +1,8 @@
 """Makes a model's stages and joins them. Live audio, files, training and benchmarks all use this.
 
 samples ─ spectrum ─ features ─ nets ─ forests ─ context ─ decoder ─┬─ merger ─ decisions
-              └──────────────────── patterns ───────────────────────┘
+   │          └──────────────────── patterns ───────────────────────┤
+   └─────────────────────────────── templates ──────────────────────┘
 """
 
 from collections.abc import Iterable, Iterator
@@ -23,8 +24,11 @@ from .options import DEFAULT_OPTIONS, DetectionOptions
 from .patterns.stage import PatternMatcher
 from .spectrum import MelSpectrum
 from .stage import DecidingStage, Stage, in_order
+from .templates.stage import TemplateMatcher
 
-StageName = Literal["spectrum", "features", "nets", "forests", "context", "decoder", "patterns"]
+StageName = Literal[
+    "spectrum", "features", "nets", "forests", "context", "decoder", "patterns", "templates"
+]
 STAGE_NAMES: tuple[StageName, ...] = get_args(StageName)
 
 
@@ -84,7 +88,7 @@ def build(
     options: DetectionOptions = DEFAULT_OPTIONS,
     *,
     start_from: StageName = "spectrum",
-    stop_after: StageName = "patterns",
+    stop_after: StageName = "templates",
     n_streams: int = 1,
     backends: Backends = DEFAULT_BACKENDS,
 ) -> Chain:
@@ -106,7 +110,8 @@ def build(
 
     labels = options.chosen_labels(model)
     if "forests" in names:
-        classes = [c for c, label in enumerate(model.labels) if label in labels]
+        scored = set(labels) - set(model.template_labels)
+        classes = [c for c, label in enumerate(model.labels) if label in scored]
         stages["forests"] = ForestStage(model, classes, backends.forests)
     if "context" in names:
         stages["context"] = Context(model, n_streams)
@@ -118,6 +123,8 @@ def build(
     if "patterns" in names and "spectrum" in stages:
         # Even with nothing to match it keeps time, for a model that takes over from this one.
         stages["patterns"] = PatternMatcher(model, labels, options.gap_frames(model), n_streams)
+        if "templates" in names:
+            stages["templates"] = TemplateMatcher(model, labels, decoder, n_streams)
         return Chain(stages, shared=map(model.labels.index, model.shared_labels))
     return Chain(stages)
 

@@ -21,6 +21,7 @@ from .patterns.stage import PatternState, advance_patterns
 from .spectrum import SpectrumState, advance_spectrum
 from .stage import NO_DECISIONS, in_order
 from .steps import StepQueue, take_steps
+from .templates.stage import TemplateState, advance_templates
 from .votes import VoteDecoder, VoteState, advance_votes
 
 
@@ -33,6 +34,7 @@ class _States(NamedTuple):
     context: ContextState
     decoder: VoteState
     patterns: PatternState
+    templates: TemplateState
 
 
 @structref.register
@@ -54,7 +56,7 @@ def _bundle_up(states: _States) -> Any:
 
 @kernel
 def _advance_all(bundle: Any, samples: np.ndarray) -> Any:
-    """Return the decoder's decisions and the patterns', or None if there are none."""
+    """Return the decisions of the decoder, patterns and templates, or None if there are none."""
     states = bundle.states
     steps = take_steps(states.queue, samples)
     if not steps.size:
@@ -66,8 +68,9 @@ def _advance_all(bundle: Any, samples: np.ndarray) -> Any:
     scores = advance_context(states.context, rows, scores)
     voted = advance_votes(states.decoder, scores)
     matched = advance_patterns(states.patterns, power)
-    if voted.size or matched.size:
-        return voted, matched
+    recognised = advance_templates(states.templates, steps, power)
+    if voted.size or matched.size or recognised.size:
+        return voted, matched, recognised
     return None
 
 
@@ -96,6 +99,7 @@ class FusedChain:
             context=stages["context"].state,
             decoder=stages["decoder"].state,
             patterns=stages["patterns"].state,
+            templates=stages["templates"].state,
         )
         self._bundle = _bundle_up(states)
         self._decoder = stages["decoder"]
@@ -106,5 +110,5 @@ class FusedChain:
         decisions = _advance_all(self._bundle, samples)
         if decisions is None:
             return NO_DECISIONS
-        voted, matched = decisions
-        return self._merger.push(in_order([self._decoder.with_confidence(voted), matched]))
+        voted, *others = decisions
+        return self._merger.push(in_order([self._decoder.with_confidence(voted), *others]))

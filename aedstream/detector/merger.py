@@ -1,4 +1,4 @@
-"""Makes one stream of events of a label that both the forests and a pattern can find."""
+"""Makes one stream of events of a label that has several finders: forests, patterns, templates."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -20,7 +20,7 @@ class _Event:
 
 
 class Merger:
-    """An event starts when either stage starts one, and ends when neither has one open.
+    """An event starts when any finder starts one, and ends when none has one open.
 
     shared holds the indices of such labels. The decisions of others pass unchanged.
     """

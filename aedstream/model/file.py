@@ -1,6 +1,6 @@
 """The .aed file: a magic string, a format version, a SHA-256 of the rest, and a NumPy archive.
 
-The archive has a JSON header, and the arrays of each layer and each forest, numbered in order.
+The archive has a JSON header, and the arrays of each layer, forest and template, numbered in order.
 """
 
 import hashlib
@@ -33,6 +33,7 @@ from .model import Model
 from .old_formats import upgrade
 from .patterns import PatternSpec
 from .spec import to_plain
+from .templates import ARRAY_NAMES, Template, TemplateSpec
 
 FORMAT_VERSION = 3
 MAX_BYTES = 1 << 30
@@ -85,6 +86,7 @@ class _Header(msgspec.Struct):
     patterns: tuple[_AnyPattern, ...]
     context: ContextSpec = msgspec.field(default_factory=ContextSpec)
     optional_labels: tuple[str, ...] = ()
+    templates: tuple[TemplateSpec, ...] = ()
 
 
 def save_model(model: Model, path: str | os.PathLike[str]) -> None:
@@ -101,6 +103,7 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
         patterns=model.patterns,
         context=model.context,
         optional_labels=model.optional_labels,
+        templates=tuple(template.spec for template in model.templates),
     )
     text = json.dumps(to_plain(header))
     arrays: dict[str, Any] = {"header": np.frombuffer(text.encode(), np.uint8)}
@@ -115,6 +118,8 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
         arrays[f"threshold{number}"] = forest.threshold
         arrays[f"child{number}"] = forest.child
         arrays[f"leaves{number}"] = forest.leaves
+    for number, template in enumerate(model.templates):
+        arrays |= {f"{name}{number}": array for name, array in template.arrays().items()}
     archive = io.BytesIO()
     np.savez_compressed(archive, allow_pickle=False, **arrays)
     payload = archive.getvalue()
@@ -190,6 +195,14 @@ def _assemble(header: _Header, arrays: Arrays) -> Model:
         about=header.about,
         context=header.context,
         optional_labels=header.optional_labels,
+        templates=_read_templates(header.templates, arrays),
+    )
+
+
+def _read_templates(specs: Sequence[TemplateSpec], arrays: Arrays) -> tuple[Template, ...]:
+    return tuple(
+        Template(spec, **{name: arrays[f"{name}{number}"] for name in ARRAY_NAMES})
+        for number, spec in enumerate(specs)
     )
 
 

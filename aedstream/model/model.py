@@ -10,6 +10,7 @@ from .forests import Forests
 from .frontend import FrontendSpec
 from .patterns import PatternSpec
 from .spec import require
+from .templates import MAX_TEMPLATES, Template
 
 MAX_LABELS = 1000
 _MAX_PATTERNS = 64
@@ -20,7 +21,7 @@ class Model:
     """Everything from samples to events. It is checked as it is made, since kernels check nothing.
 
     labels names the forests' classes, and patterns may add more. about holds text for people.
-    optional_labels are reported only if a user asks for them.
+    optional_labels are reported only if a user asks for them. Each template raises a class.
     """
 
     labels: tuple[str, ...]
@@ -31,6 +32,7 @@ class Model:
     about: Mapping[str, str] = field(default_factory=dict)
     context: ContextSpec = field(default_factory=ContextSpec)
     optional_labels: tuple[str, ...] = ()
+    templates: tuple[Template, ...] = ()
 
     def __post_init__(self) -> None:
         labels = self.all_labels
@@ -46,6 +48,10 @@ class Model:
         require(len(self.patterns) <= _MAX_PATTERNS, "number of patterns")
         for pattern in self.patterns:
             pattern.check(self.features)
+        require(len(self.templates) <= MAX_TEMPLATES, "number of templates")
+        for template in self.templates:
+            template.check(self.frontend)
+            require(template.label in self.labels, "template's label")
 
     @property
     def features(self) -> FeatureSpec:
@@ -59,9 +65,21 @@ class Model:
 
     @property
     def shared_labels(self) -> tuple[str, ...]:
-        """The classes that patterns find too."""
+        """The classes that patterns or templates find too."""
         raised = {label for pattern in self.patterns for label in pattern.labels}
+        raised |= {template.label for template in self.templates}
         return tuple(label for label in self.labels if label in raised)
+
+    @property
+    def template_labels(self) -> tuple[str, ...]:
+        """The classes that templates alone find: their forests never answer."""
+        if not self.templates or self.forests.exclusive:
+            return ()
+        raised = {template.label for template in self.templates}
+        classes = zip(self.labels, self.forests.category, strict=True)
+        return tuple(
+            label for label, forest in classes if label in raised and not forest.leaves.any()
+        )
 
     @property
     def all_labels(self) -> tuple[str, ...]:
