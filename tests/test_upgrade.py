@@ -109,12 +109,12 @@ def test_smoke_alarm_cannot_be_taught_beside_its_pattern(model):
 
 def test_a_model_on_an_earlier_net_is_added_to_with_one_more_net_at_most(tmp_path):
     old = load_model(next(RELEASED.glob("store/models/*/*.aed")))
-    clips = read_dataset(write_clips(tmp_path / "first", {"thud": chime}))
+    clips = read_dataset(write_clips(tmp_path / "first", {"thud": rasp}))
     widened = train(clips, Teach(), tmp_path, base=old)
     assert "adds to the model's own thud" in widened.reports[0].advice
-    assert score(widened.model, {"thud": chime})["event_f"] > 0.8
+    assert score(widened.model, {"thud": rasp})["event_f"] > 0.8
 
-    clips = read_dataset(write_clips(tmp_path / "second", {"not_knock": rasp}))
+    clips = read_dataset(write_clips(tmp_path / "second", {"not_knock": chime}))
     corrected = train(clips, Teach(), tmp_path, base=widened.model).model
     assert len(corrected.frontend.nets) == len(widened.model.frontend.nets) <= 2
     before, after = (detect(RELEASED / "knock.wav", each) for each in (old, corrected))

@@ -9,6 +9,7 @@ from . import options
 
 if TYPE_CHECKING:
     from ..model.model import Model
+    from ..model.templates import Template
 
 
 @click.command("info")
@@ -36,7 +37,9 @@ def _describe(model: "Model", path: Path) -> dict[str, str]:
     nets = model.frontend.nets
     forests = model.forests.every()
     multiply_adds = sum(net.multiply_adds(spec.frame_shape[0]) for net in nets)
-    thresholds = zip(model.labels, model.decoder.thresholds, strict=True)
+    thresholds = dict(zip(model.labels, model.decoder.thresholds, strict=True))
+    for label in model.template_labels:
+        del thresholds[label]
     sample_ms = 1000 / spec.sample_rate_hz
     return {
         "file": f"{path} ({path.stat().st_size / 1e6:.1f} MB)",
@@ -49,5 +52,16 @@ def _describe(model: "Model", path: Path) -> dict[str, str]:
         f"multiply-adds every {model.step_samples * sample_ms:g} ms",
         "forests": f"{len(forests)}, with {sum(forest.n_trees for forest in forests)} trees",
         "decoder": f"{model.decoder.kind}, with a merge gap of {model.decoder.merge_gap_s:g} s",
-        "threshold": ", ".join(f"{label} {threshold:.3f}" for label, threshold in thresholds),
+        "threshold": ", ".join(
+            f"{label} {threshold:.3f}" for label, threshold in thresholds.items()
+        )
+        or "none",
+        "templates": ", ".join(_describe_template(model, each) for each in model.templates)
+        or "none",
     }
+
+
+def _describe_template(model: "Model", template: "Template") -> str:
+    spec = template.spec
+    length_s = (spec.offset_frame - spec.onset_frame) / model.features.frame_rate_hz
+    return f"{spec.label} {spec.threshold:.3f} ({length_s:.1f} s)"

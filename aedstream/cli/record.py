@@ -47,7 +47,11 @@ class _Recording(NamedTuple):
 @click.option("--device", metavar="INDEX|NAME", help="A microphone.  [default: the system's]")
 @click.option("--input", "url", metavar="URL", help="An RTSP or HTTP stream instead.")
 @click.option(
-    "--count", "n_examples", type=click.IntRange(0, 1000), default=5, help="Examples to take."
+    "--count",
+    "n_examples",
+    type=click.IntRange(0, 1000),
+    default=5,
+    help="Examples to take. One is enough for a doorbell or a ringtone.",
 )
 @click.option("--seconds", type=options.Finite(0.5, 600), default=6.0, help="The length of each.")
 @click.option(

@@ -1,6 +1,7 @@
 """From recordings and settings to a model."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,10 +21,13 @@ from .data.negatives import Negatives, load_negatives
 from .fit.report import LabelReport, Trained
 from .settings import Finetune, Paper, Scratch, Xia, Yu
 from .teach.embeddings import EmbeddingSet
-from .teach.merge import check_base, merge
+from .teach.merge import add_templates, check_base, merge, templates_alone
 from .teach.new_labels import teach
 from .teach.veto import veto
+from .templates.choosing import Choice
+from .templates.fixed_sounds import correct_templates, learn_fixed_sounds
 
+log = logging.getLogger(__name__)
 # Only scratch can learn a shorter sound than this.
 _SHORTEST_S = 0.03
 # What scratch chooses where its settings are silent. The proportions are the built-in model's.
@@ -80,19 +84,23 @@ def _train_from_built_in(
 
     model = base
     reports: list[LabelReport] = []
+    choices: Mapping[str, Choice] = {}
     has_examples = any(r.spans or r.label not in (None, BACKGROUND) for r in recordings)
     if has_examples or not denials:
-        learnt = _learn_labels(recordings, settings, built_in, negatives, seed)
-        model = merge(base, learnt.model) if base else learnt.model
+        audio = _gather_audible(recordings, built_in.features, seed)
+        if isinstance(settings, Finetune):
+            learnt = _added_to(base, _finetune(audio, settings, built_in, negatives, seed))
+        else:
+            learnt, choices = _teach(audio, base, built_in, negatives, seed)
+        model = learnt.model
         reports += [_note_widening(report, base) for report in learnt.reports]
     assert model  # only a base's labels can be denied
     if denials:
-        denied = [label.removeprefix(DENIAL) for label in list_labels(denials)]
-        relevant = [r for r in recordings if r.label in (*denied, BACKGROUND)]
-        audio = gather(denials + relevant, model.features, seed)
-        corrected = veto(model, built_in, EmbeddingSet(built_in, negatives, audio, seed), denied)
+        corrected = _correct(model, denials, recordings, built_in, negatives, seed)
         model = corrected.model
         reports += corrected.reports
+    for label, choice in choices.items():
+        log.info("%s gets %s: %s", label, choice.method, choice.reason)
     about = {"summary": "Trained by aedstream train.", "credits": built_in.about["credits"]}
     return Trained(replace(model, about=about), reports)
 
@@ -104,21 +112,58 @@ def _note_widening(report: LabelReport, base: Model | None) -> LabelReport:
     return replace(report, advice=f"{report.advice}; adds to the model's own {report.label}")
 
 
-def _learn_labels(
-    recordings: Sequence[Recording],
-    settings: Settings,
-    built_in: Model,
-    negatives: Negatives,
-    seed: int,
-) -> Trained:
-    audio = _gather_audible(recordings, built_in.features, seed)
-    if not isinstance(settings, Finetune):
-        return teach(built_in, EmbeddingSet(built_in, negatives, audio, seed), seed)
+def _added_to(base: Model | None, learnt: Trained) -> Trained:
+    return replace(learnt, model=merge(base, learnt.model)) if base else learnt
 
+
+def _teach(
+    audio: TrainingAudio, base: Model | None, built_in: Model, negatives: Negatives, seed: int
+) -> tuple[Trained, Mapping[str, Choice]]:
+    """Add to base templates for the sounds that are fixed, and forests for those that vary."""
+    fixed = learn_fixed_sounds(audio, base.templates if base else ())
+    model = base
+    reports = list(fixed.reports)
+    varied = fixed.left_for_forests(audio)
+    if varied.labels:
+        learnt = teach(built_in, EmbeddingSet(built_in, negatives, varied, seed), seed)
+        model = _added_to(base, learnt).model
+        reports += learnt.reports
+    if model:
+        model = add_templates(model, fixed.templates)
+    else:
+        model = templates_alone(built_in, fixed.templates)
+    reports.sort(key=lambda report: audio.labels.index(report.label))
+    return Trained(model, reports), fixed.choices
+
+
+def _finetune(
+    audio: TrainingAudio, settings: Finetune, built_in: Model, negatives: Negatives, seed: int
+) -> Trained:
     from .teach.finetune import Pretrained, train_net
 
     pretrained = Pretrained(built_in.frontend.nets[0], built_in.labels, negatives)
     return train_net(audio, settings, seed, pretrained)
+
+
+def _correct(
+    model: Model,
+    denials: Sequence[Recording],
+    others: Sequence[Recording],
+    built_in: Model,
+    negatives: Negatives,
+    seed: int,
+) -> Trained:
+    """Silence each label's templates, and its forests, on the sounds in its not_LABEL folder."""
+    denied = [label.removeprefix(DENIAL) for label in list_labels(denials)]
+    relevant = [r for r in others if r.label in (*denied, BACKGROUND)]
+    audio = gather([*denials, *relevant], model.features, seed)
+    corrected = correct_templates(model, audio, denied)
+    with_forests = [label for label in denied if label not in model.template_labels]
+    if not with_forests:
+        return corrected
+    embeddings = EmbeddingSet(built_in, negatives, audio, seed)
+    vetoed = veto(corrected.model, built_in, embeddings, with_forests)
+    return Trained(vetoed.model, [*corrected.reports, *vetoed.reports])
 
 
 def _set_denials_aside(
