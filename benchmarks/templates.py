@@ -51,7 +51,7 @@ _STEP_SAMPLES = 640
 
 
 class Condition(NamedTuple):
-    """speech_db is the level of speech, over that of the sound as it reaches the microphone."""
+    """speech_db is the level of speech, if any, over that of the sound as it reaches the microphone."""
 
     speech_db: float | None = 0
     speed: float = 1
@@ -205,27 +205,37 @@ def _report_recall(home: Home, sounds: Sequence[Sound], n_trials: int) -> None:
 
 
 def _false_alarm_row(
-    name: str, clips: Sequence[np.ndarray], hours: float, model: Model
+    name: str, clips: Sequence[np.ndarray], hours: float, models: Sequence[Model]
 ) -> list[object]:
-    detector = Detector(model)
-    counts = Counter(end.label for clip in clips for end in finished(_events(detector, clip)))
+    counts: Counter[str] = Counter()
+    for model in models:
+        detector = Detector(model)
+        counts.update(end.label for clip in clips for end in finished(_events(detector, clip)))
+    labels = [label for model in models for label in model.labels]
     worst = ", ".join(f"{label} {count}" for label, count in counts.most_common(3))
-    n_quiet = sum(counts[label] <= hours for label in model.labels)
-    per_hour = counts.total() / hours / len(model.labels)
-    return [name, 60 * hours, counts.total(), per_hour, f"{n_quiet} of {len(model.labels)}", worst]
+    n_clean = sum(not counts[label] for label in labels)
+    per_hour = counts.total() / hours / len(labels)
+    return [name, 60 * hours, counts.total(), per_hour, f"{n_clean} of {len(labels)}", worst]
 
 
-def _report_false_alarms(data: Path, folders: Sequence[str], model: Model) -> None:
+def _report_false_alarms(
+    data: Path, folders: Sequence[str], together: Model, with_forests: Sequence[Model]
+) -> None:
+    """together has every label that got templates alone."""
     rows = []
     for folder in folders:
         clips, hours = read_padded(data / folder)
-        rows.append(_false_alarm_row(f"{folder}/{NEGATIVES}", clips[NEGATIVES], hours, model))
+        name = f"{folder}/{NEGATIVES}"
+        rows.append(_false_alarm_row(name, clips[NEGATIVES], hours, [together]))
+        if with_forests:
+            name += ", labels with forests"
+            rows.append(_false_alarm_row(name, clips[NEGATIVES], hours, with_forests))
     for folder in ("train/sounds/church_bells", "train/background/music"):
         waves = [read_audio(path, RATE_HZ) for path in find_audio(data / folder)]
         hours = sum(wave.size for wave in waves) / RATE_HZ / 3600
-        rows.append(_false_alarm_row(folder, waves, hours, model))
-    columns = ["Audio", "Minutes", "In all", "An hour, a label", "At most 1 an hour", "Most"]
-    print_markdown("False alarms of the labels that have templates alone", columns, rows)
+        rows.append(_false_alarm_row(folder, waves, hours, [together]))
+    columns = ["Audio", "Minutes", "In all", "An hour, a label", "Labels with none", "Most"]
+    print_markdown("False alarms", columns, rows)
 
 
 def _paced_us(
@@ -283,7 +293,8 @@ def main() -> None:
     _report_recall(home, sounds, arguments.trials)
     templates = [template for sound in alone for template in sound.model.templates]
     together = templates_alone(load_model(), templates)
-    _report_false_alarms(arguments.data, arguments.negatives, together)
+    with_forests = [sound.model for sound in sounds if not sound.model.template_labels]
+    _report_false_alarms(arguments.data, arguments.negatives, together, with_forests)
     _report_cost(home, together, arguments.seconds)
 
 

@@ -15,7 +15,7 @@ from ...model.templates import (
     Template,
     TemplateSpec,
 )
-from .partials import RANGE_DB, SAME_PARTIAL_BANDS, partials_of
+from .partials import RANGE_DB, SAME_PARTIAL_BANDS, without_voices
 from .takes import Take
 
 # Chosen with benchmarks/templates.py, as were the other constants here.
@@ -50,14 +50,14 @@ _HALF_TRUST_NOTES = 0.5
 # Bands this close count as one pitch.
 _PITCH_BANDS = 7
 # The sound is taken to begin at most this long before its first tone.
-_MAX_LEAD_FRAMES = 20
+_MAX_LEAD_FRAMES = 8
 # Shorter than this, a tone is a click.
 _MIN_STEPS = 4
 
 
 def build_template(take: Take, label: str) -> Template | None:
     """None if the take has too few tones to be recognised by."""
-    partials = partials_of(take)
+    partials = without_voices(take)
     if np.unique(partials["step"]).size < _MIN_STEPS:
         return None
     first_step = int(partials["step"][0])

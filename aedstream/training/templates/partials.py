@@ -7,13 +7,13 @@ from ...detector.templates.peaks import PEAK
 from ...labels.energy import find_spans, hop_power
 from ...model.templates import (
     BAND_WIDTH,
-    HEAD_STEPS,
     LOWEST_HZ,
     MAX_STEPS,
     N_BANDS,
     RATE_HZ,
     STEP_SAMPLES,
     WINDOW_SAMPLES,
+    band_at,
 )
 from .takes import Take
 
@@ -35,6 +35,12 @@ _STEADY_STEPS = 4
 _STEADY_REACH_STEPS = 12
 _STEADY_HZ = 1.5
 _STEADY_SHARE_OF_PITCH = 0.001
+# A steady partial's pitch is less exact for this long as it begins and ends.
+_SETTLING_STEPS = 2
+# Nearly all the clear peaks of talk lie under this pitch, and in a fair recording this far under
+# the sound's loudest.
+_VOICE_TOP_HZ = 1500
+_FAINT_DB = 12
 # A sound is sustained while it is within 10 dB of its loudest.
 _SUSTAIN_POWER_RATIO = 10
 
@@ -90,19 +96,38 @@ def tonality(take: Take) -> float:
     return float(STEP_SAMPLES * peak_power / tone_gain / (energy + 1e-20))
 
 
+def _are_steady(partials: np.ndarray) -> np.ndarray:
+    """Mark the partials that keep their exact pitch, as no voice does."""
+    steps = partials["step"]
+    pitches_hz = LOWEST_HZ * np.exp(partials["band"] * BAND_WIDTH)
+    tolerances_hz = np.maximum(_STEADY_HZ, _STEADY_SHARE_OF_PITCH * pitches_hz)
+    is_steady = np.zeros(partials.size, bool)
+    for step in np.unique(steps):
+        here = steps == step
+        near_hz = pitches_hz[np.abs(steps - step) <= _STEADY_REACH_STEPS]
+        # (partial here, partial near)
+        is_same_pitch = np.abs(pitches_hz[here, None] - near_hz) < tolerances_hz[here, None]
+        is_steady[here] = is_same_pitch.sum(axis=1) >= _STEADY_STEPS
+    return is_steady
+
+
 def steadiness(take: Take) -> float:
-    """The share of its first partials that keep their exact pitch, as no voice does."""
+    """The share of its partials that are steady, by amplitude."""
     partials = partials_of(take)
     if not partials.size:
         return 0.0
-    partials = partials[partials["step"] < partials["step"][0] + HEAD_STEPS]
-    pitches_hz = LOWEST_HZ * np.exp(partials["band"] * BAND_WIDTH)
-    tolerances_hz = np.maximum(_STEADY_HZ, _STEADY_SHARE_OF_PITCH * pitches_hz)
-    # (partial, other partial)
-    is_same_pitch = np.abs(pitches_hz[:, None] - pitches_hz) < tolerances_hz[:, None]
-    is_near = np.abs(partials["step"][:, None] - partials["step"]) <= _STEADY_REACH_STEPS
-    is_steady = (is_same_pitch & is_near).sum(axis=1) >= _STEADY_STEPS
-    return float(np.average(is_steady, weights=10 ** (partials["level_db"] / 20)))
+    return float(np.average(_are_steady(partials), weights=10 ** (partials["level_db"] / 20)))
+
+
+def without_voices(take: Take) -> np.ndarray:
+    """The partials, less any that may be talk behind the sound: low, faint and never steady."""
+    partials = partials_of(take)
+    steady_db = _level_map(partials[_are_steady(partials)], len(take.peaks[1]))
+    steady_db = ndimage.maximum_filter1d(steady_db, 2 * _SETTLING_STEPS + 1, axis=0)
+    is_kept = np.isfinite(steady_db[partials["step"], np.round(partials["band"]).astype(int)])
+    is_kept |= partials["band"] > band_at(_VOICE_TOP_HZ)
+    is_kept |= partials["level_db"] > partials["level_db"].max(initial=-np.inf) - _FAINT_DB
+    return partials[is_kept]
 
 
 def sustain_frames(take: Take) -> int:
