@@ -51,7 +51,7 @@ _STEP_SAMPLES = 640
 
 
 class Condition(NamedTuple):
-    """speech_db is the level of speech, if any, over that of the sound as it reaches the microphone."""
+    """speech_db is the level of any speech, over that of the sound at the microphone."""
 
     speech_db: float | None = 0
     speed: float = 1

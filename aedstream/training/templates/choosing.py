@@ -127,7 +127,8 @@ def choose(label: str, takes: Sequence[Take], known: Sequence[Template] = ()) ->
     scores = _cross_scores(trials)
     by_others = np.where(np.eye(len(trials), dtype=bool), 0, scores)
     is_found = is_known | by_others.any(axis=0)
-    is_steady = np.array([trial.is_steady for trial in trials])
+    # A template that misses its own take is of no use.
+    is_steady = np.array([trial.is_steady for trial in trials]) & (scores.diagonal() > 0)
     recall = float(is_found.mean())
 
     def templates_for(is_wanted: np.ndarray) -> tuple[Template, ...]:
@@ -139,7 +140,8 @@ def choose(label: str, takes: Sequence[Take], known: Sequence[Template] = ()) ->
     found_text = f"{is_found.sum()} of its {len(trials)} examples are found from the others"
     if recall >= _AMPLE_RECALL and n_sounds <= _MAX_SOUNDS:
         return Choice(templates_for(is_fixed), False, found_text, recall)
-    if is_fixed.all() and (len(trials) <= _MAX_LONE_SOUNDS or (~is_found).sum() == 1):
+    has_few_lone_takes = len(trials) <= _MAX_LONE_SOUNDS or (~is_found).sum() == 1
+    if is_fixed.all() and has_few_lone_takes and n_sounds <= _MAX_SOUNDS:
         sounds = "its sound has" if n_sounds == 1 else f"its {n_sounds} different sounds have"
         return Choice(templates_for(is_fixed), False, f"{sounds} the steady tones of a machine")
     if is_fixed.all() or recall >= _USEFUL_RECALL:
