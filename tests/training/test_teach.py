@@ -6,7 +6,6 @@ import sys
 import numpy as np
 import pytest
 from scipy import signal
-from sklearn.linear_model import LogisticRegression
 
 import aedstream
 from aedstream import Detector
@@ -18,7 +17,6 @@ from aedstream.training.data.audibility import check_pitch
 from aedstream.training.data.negatives import Negatives, load_negatives
 from aedstream.training.presets import train
 from aedstream.training.settings import Teach
-from aedstream.training.teach.discriminants import fit_discriminants
 from aedstream.training.teach.embeddings import EmbeddingSet
 from aedstream.training.teach.merge import merge
 from tests.helpers import assert_one_line_error, essence, run, write_audio
@@ -164,18 +162,6 @@ def test_a_class_is_no_counter_example_of_its_namesake_even_as_a_background():
     for label, rows in (("Piano music", [0, 1]), ("door bell", [3]), ("kettle", [])):
         is_held = negatives.holding(negatives.akin_to(label), ["doorbell", "music"])
         assert np.flatnonzero(is_held).tolist() == rows
-
-
-def test_discriminants_agree_with_scikit_learn():
-    rng = np.random.default_rng(0)
-    rows = (rng.normal(size=(2000, 5)) @ rng.normal(size=(5, 5)) + 3).astype(np.float32)
-    answers = rows[:, :2] + rng.logistic(size=(2000, 2)) > 3
-    weight, bias = fit_discriminants(rows, answers, np.full(answers.shape, 1 / 2000), 1e-9)
-    for c in range(2):
-        expected = (
-            LogisticRegression(C=1e9, tol=1e-8).fit(rows, answers[:, c]).decision_function(rows)
-        )
-        np.testing.assert_allclose(rows @ weight[c] + bias[c], expected, atol=0.02)
 
 
 def test_a_steady_sound_with_faint_clicks_above_the_band_is_not_too_high(built_in, tmp_path):

@@ -31,11 +31,18 @@ def test_labels_follow_a_sound_through_a_change_of_speed(speed):
     )
 
 
-def test_false_alarms_are_shared_out_within_the_budget():
+def test_classes_share_one_threshold_and_a_budget_of_false_alarms():
     per_hour = np.array([[100], [400]]) * np.exp(-calibration.GRID)
     log_odds = calibration.share_false_alarms(per_hour, 4)
-    assert log_odds[0] < log_odds[1]
+    assert log_odds[0] == log_odds[1]
     assert np.exp(-log_odds) @ [100, 400] == pytest.approx(4, rel=0.1)
+
+
+def test_one_class_with_many_false_alarms_does_not_deafen_the_others():
+    at_even_odds = np.array([20] * 5 + [2000])
+    log_odds = calibration.share_false_alarms(at_even_odds[:, None] * np.exp(-calibration.GRID), 20)
+    per_hour = at_even_odds * np.exp(-log_odds)
+    assert per_hour == pytest.approx([2] * 5 + [10], rel=0.1)
 
 
 def test_cached_scores_find_what_a_detector_does_even_at_the_very_end(model, scene, scene_events):

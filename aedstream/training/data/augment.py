@@ -42,9 +42,9 @@ _STEADY_SHARE = 0.3
 _BACKGROUND_FRAMES = 1000
 _MIN_BACKGROUNDS = 10
 # This share of the backgrounds comes from the user's audio, if that has any.
-_RECORDED_BACKGROUND_SHARE = 0.5
-_SYNTHETIC_BACKGROUNDS = (synthetic.machine, synthetic.hum, synthetic.ambience)
-_SYNTHETIC_BACKGROUND_SHARES = (0.1, 0.3, 0.6)
+_RECORDED_BACKGROUND_SHARE = 0.3
+_SYNTHETIC_BACKGROUNDS = (synthetic.machine, synthetic.hum, synthetic.ambience, synthetic.tune)
+_SYNTHETIC_BACKGROUND_SHARES = (0.15, 0.2, 0.4, 0.25)
 _MIN_UNMARKED_FRAMES = 50
 # In a clip, what is not this many times weaker than the sound is probably the sound, dying away.
 _QUIET_POWER_RATIO = 50

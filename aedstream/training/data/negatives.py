@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,46 @@ _TOP_LEVEL = 63
 _RANGE_PERCENTILES = (0.01, 99.99)
 # A word this long names the same sound as any that begins with it, as laugh does laughter.
 _MIN_STEM_LETTERS = 5
+# A home holds far more of these than of farm animals, alarms and odd instruments.
+_COMMON_KINDS = (
+    "breathing",
+    "breaths",
+    "brushing_teeth",
+    "chainsaw",
+    "chopping",
+    "clatter",
+    "clock_tick",
+    "crockery",
+    "cupboard",
+    "dishes",
+    "door",
+    "drawer",
+    "drinking_sipping",
+    "engine",
+    "footsteps",
+    "frying",
+    "household",
+    "keyboard",
+    "keys",
+    "machine",
+    "microwave",
+    "mouse_click",
+    "other",
+    "pounding",
+    "pouring_water",
+    "power_tool",
+    "programme",
+    "rummage",
+    "running_water",
+    "speech",
+    "strokes",
+    "swarm",
+    "vacuum_cleaner",
+    "washing_machine",
+    "washing_up",
+    "water_drops",
+)
+_COMMON_WEIGHT = 10
 
 
 @dataclass(frozen=True)
@@ -31,12 +72,19 @@ class Negatives:
     kinds: np.ndarray
     active: np.ndarray
 
+    @cached_property
+    def commonness(self) -> np.ndarray:
+        """How much each row counts in a busy home. The mean is 1."""
+        weights = np.where(np.isin(self.kinds, _COMMON_KINDS), _COMMON_WEIGHT, 1)
+        return weights / weights.mean()
+
     def holding(self, kinds: Sequence[str], classes: Sequence[str]) -> np.ndarray:
-        """Mark the rows that hold any of these kinds. classes names the columns of active.
+        """Mark the rows that hold any of these kinds. The first classes name active's columns.
 
         A class counts under a louder sound too, and when it is the background, as music may be.
         """
-        is_active = self.active[:, np.isin(classes, kinds)].any(axis=1)
+        is_wanted = np.isin(classes[: self.active.shape[1]], kinds)
+        is_active = self.active[:, is_wanted].any(axis=1)
         return np.isin(self.kinds, kinds) | is_active
 
     def akin_to(self, label: str) -> list[str]:

@@ -138,6 +138,29 @@ def ambience(rng: np.random.Generator, duration_s: float) -> np.ndarray:
     return wave
 
 
+def _melody(rng: np.random.Generator, root_hz: float, note_s: float, n_samples: int) -> np.ndarray:
+    """Four notes of one instrument, in any order."""
+    time = seconds(note_s)
+    harmonics = rng.random(8) / np.arange(1, 9)
+    decay = np.exp(-time / log_uniform(rng, 0.1, 1.5))
+    release = np.minimum(1, (time[-1] - time) / 0.02)
+    pitches_hz = root_hz * 2 ** (rng.integers(30, size=4) / 12)
+    notes = [tone(np.full(time.size, pitch), harmonics) * decay * release for pitch in pitches_hz]
+    order = rng.integers(len(notes), size=n_samples // time.size + 1)
+    return np.concatenate([notes[index] for index in order])[:n_samples]
+
+
+def tune(rng: np.random.Generator, duration_s: float) -> np.ndarray:
+    """A radio in the room: three melodies on one beat, over room tone."""
+    room_tone = hum(rng, duration_s)
+    beat_s = rng.uniform(0.2, 0.6)
+    root_hz = log_uniform(rng, 60, 220)
+    wave = np.zeros(room_tone.size)
+    for n_beats in rng.integers(1, 4, size=3):
+        wave += _melody(rng, root_hz, n_beats * beat_s, wave.size)
+    return wave / wave.std() + 0.1 * room_tone
+
+
 def _vowel(rng: np.random.Generator, pitch_hz: float) -> np.ndarray:
     """A gliding pitch through three formants."""
     time = seconds(rng.uniform(0.08, 0.35))

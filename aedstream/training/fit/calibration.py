@@ -5,7 +5,7 @@ Thresholds here are in log-odds. calibrate chooses each class's in three steps:
 1. Run the decoder at every threshold in GRID, and measure event F and recall.
 2. Take the threshold with the best event F.
 3. If there is a budget of false alarms, raise the threshold to meet it. Stop early if that would
-   lose most of the class's recall.
+   lose nearly all of the class's recall.
 
 That is for users' models. The built-in one goes by its budget alone: see train/calibration.py.
 """
@@ -29,7 +29,9 @@ _NEARLY_BEST_SHARE = 0.99
 # Past this, the forests run out of confidence and recall collapses.
 _HIGHEST_THRESHOLD = 6.0
 # To avoid false alarms, a class gives up recall only down to this share of its best.
-_KEPT_RECALL_SHARE = 0.35
+_KEPT_RECALL_SHARE = 0.15
+# No class takes more of a budget of false alarms than this many equal shares.
+_MAX_SHARES = 3
 # scikit-learn's C. It pulls each class toward the others, since each has few recordings behind it.
 _CONFIDENCE_INVERSE_PENALTY = 0.1
 
@@ -77,12 +79,16 @@ def _highest_with_enough_recall(recall: np.ndarray) -> np.ndarray:
 
 
 def share_false_alarms(per_hour: np.ndarray, budget_per_hour: float) -> np.ndarray:
-    """From curves (class, threshold) to where each class takes an equal share of the budget.
+    """From curves (class, threshold) to thresholds at which all together keep to the budget.
 
-    None goes so high that one stubborn look-alike would mute its class.
+    Log-odds mean the same for every class, so one threshold for all finds most. Only a class that
+    would take most of the budget goes higher, and never so high that it would be mute.
     """
-    thresholds = _where_curves_fall_below(per_hour, budget_per_hour / len(per_hour))
-    return np.minimum(thresholds, _HIGHEST_THRESHOLD)
+    most_per_hour = budget_per_hour * min(1, _MAX_SHARES / len(per_hour))
+    own = _where_curves_fall_below(per_hour, most_per_hour)
+    in_all = np.minimum(per_hour, most_per_hour).sum(axis=0, keepdims=True)
+    shared = _where_curves_fall_below(in_all, budget_per_hour)
+    return np.maximum(own, shared).clip(max=_HIGHEST_THRESHOLD)
 
 
 def _where_curves_fall_below(curves: np.ndarray, level: float) -> np.ndarray:

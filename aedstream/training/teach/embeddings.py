@@ -1,4 +1,4 @@
-"""Embeddings of the user's sounds and of everyday ones, and cross-validated discriminants on them.
+"""Embeddings of the user's sounds and of everyday ones, and cross-validated heads on them.
 
 An embedding is the output of the built-in net's trunk at one step.
 """
@@ -12,6 +12,7 @@ from tqdm import trange
 
 from ...detector.builder import build
 from ...detector.steps import whole_recording
+from ...labels.dataset import DENIAL
 from ...model.frontend import FrontendSpec
 from ...model.model import Model
 from ..data.audio import TrainingAudio
@@ -20,38 +21,42 @@ from ..data.negatives import Negatives
 from ..data.scenes import SceneSpec, imitate_microphones
 from ..data.targets import Targets, make_targets
 from ..fit.cached_scores import SceneRows
-from .discriminants import fit_discriminants
+from ..fit.report import NOISY_SNR_DB, QUIET_SNR_DB
+from .heads import Examples, Head, fit_head
 
-_SCENE = SceneSpec(2000, mean_gap_frames=120, target_share=0.75, overlap_share=0.1, snr_db=(3, 32))
+_QUIET_SCENE = SceneSpec(
+    n_frames=2000, mean_gap_frames=70, target_share=0.75, overlap_share=0.1, snr_db=QUIET_SNR_DB
+)
+_NOISY_SCENE = replace(_QUIET_SCENE, snr_db=NOISY_SNR_DB)
 _SOUNDS_PER_LABEL = 150
-_AUGMENTATION_STRENGTH = 1.3
+# A new label must reach other sources than the few recorded, so its examples are altered heavily.
+_AUGMENTATION_STRENGTH = 1.7
+# A mistake must stay distinct from the true sound that it resembles.
+_DENIAL_STRENGTH = 1.0
 # In each fold, for each label and for the background.
 _SCENES_PER_LABEL = 4
 _MAX_SCENES = 1000
 
-# Each discriminant is fitted once without each fold, and last on all of them.
-_N_FITS = N_FOLDS + 1
-_PENALTY = 1e-2
 # Neighbouring steps of a scene are nearly the same, so only one in this many is fitted on.
 _SCENE_ROW_STRIDE = 3
 # Even so, each says less than a row of the negatives, which are unrelated to each other.
 _SCENE_ROW_WEIGHT = np.float32(0.3)
-# Bounds the time that a fit takes. Rows with a positive answer are kept besides.
-_MAX_SAMPLED_ROWS = 40_000
 
 
-class Discriminant(NamedTuple):
-    """One class's logistic regression. weight (column,) and bias were fitted on every fold.
+class FoldedHeads(NamedTuple):
+    """final was fitted on every fold, and each of without_fold on all but one.
 
-    fold_weights (fold, column) and fold_biases were each fitted without their fold, and
-    held_out_logits (row,) gives each row's logit by the one that did not see it.
+    held_out_logits (row, class) gives each row's logits by the head that did not see it.
     """
 
-    weight: np.ndarray
-    bias: np.float32
-    fold_weights: np.ndarray
-    fold_biases: np.ndarray
+    final: Head
+    without_fold: Sequence[Head]
     held_out_logits: np.ndarray
+
+    def raised_by(self, log_odds: float) -> "FoldedHeads":
+        heads = self.final, *self.without_fold
+        final, *without_fold = (head._replace(bias=head.bias + log_odds) for head in heads)
+        return FoldedHeads(final, without_fold, self.held_out_logits + log_odds)
 
 
 class EmbeddingSet:
@@ -64,9 +69,12 @@ class EmbeddingSet:
     def __init__(self, base: Model, negatives: Negatives, audio: TrainingAudio, seed: int) -> None:
         rng = np.random.default_rng(seed)
         n_labels = len(audio.labels)
+        self._rng = rng
         self.negatives = negatives
         self._built_in_classes = base.labels
-        self.sounds = AugmentedSounds(audio, rng, _SOUNDS_PER_LABEL, _AUGMENTATION_STRENGTH)
+        has_denials = any(label.startswith(DENIAL) for label in audio.labels)
+        strength = _DENIAL_STRENGTH if has_denials else _AUGMENTATION_STRENGTH
+        self.sounds = AugmentedSounds(audio, rng, _SOUNDS_PER_LABEL, strength)
         mixers = [self.sounds.mixer([fold]) for fold in range(N_FOLDS)]
         frontend = FrontendSpec(base.features, (base.frontend.nets[0].trunk(),))
         trunk = build(frontend, start_from="nets")
@@ -74,18 +82,21 @@ class EmbeddingSet:
 
         self.scenes: list[SceneRows] = []
         self.scene_folds: list[int] = []
+        self.is_noisy: list[bool] = []
         rows = []
         targets = []
         n_scenes = min(_MAX_SCENES, N_FOLDS * _SCENES_PER_LABEL * (n_labels + 1))
-        n_steps = _SCENE.n_frames // base.step_frames
+        n_steps = _QUIET_SCENE.n_frames // base.step_frames
         for index in trange(n_scenes, desc="listening", unit="scene", disable=None):
             fold = index % N_FOLDS
-            scene = mixers[fold].mix(rng, _SCENE)
+            is_noisy = index % 2 == 1
+            scene = mixers[fold].mix(rng, _NOISY_SCENE if is_noisy else _QUIET_SCENE)
             padded = replace(scene, samples=whole_recording(base, scene.samples)[0])
             trunk.reset()
             scene_rows = trunk.push(imitate_microphones(rng, [padded], base.features))[0]
             self.scenes.append(SceneRows(scene_rows, scene.sounding, scene.unsure, hop_s))
             self.scene_folds.append(fold)
+            self.is_noisy.append(is_noisy)
             rows.append(scene_rows[:n_steps])
             targets.append(make_targets([scene], base.step_frames))
 
@@ -102,61 +113,26 @@ class EmbeddingSet:
         is_ignored = self.negatives.holding(kinds, self._built_in_classes)
         self.targets.unsure[self.negative_part, c] |= is_ignored
 
-    def discriminate(
-        self, answers: np.ndarray, counted: np.ndarray, folds: np.ndarray, positive_weight: float
-    ) -> list[Discriminant]:
-        """Fit a discriminant for each class of answers (row, class), on the rows that are counted.
+    def weigh(self, is_included: np.ndarray) -> np.ndarray:
+        """Return weights (row, class) for these rows, which add up to 1 for each class."""
+        worth = np.zeros(len(self.rows), np.float32)
+        worth[self.scene_part][::_SCENE_ROW_STRIDE] = _SCENE_ROW_WEIGHT
+        worth[self.negative_part] = self.negatives.commonness
+        weights = worth[:, None] * is_included
+        return weights / weights.sum(axis=0).clip(1e-3)
 
-        In each fit the negative rows weigh 1 in all, and the positive ones positive_weight.
-        """
-        sampled = self._sample_rows(answers, counted)
-        # These are (sampled row, class, fit). No row is in fold N_FOLDS, so the last fit sees all.
-        is_outside_fold = folds[sampled, None, None] != np.arange(_N_FITS)
-        is_fitted = counted[sampled, :, None] & is_outside_fold
-        is_positive = np.broadcast_to(answers[sampled, :, None], is_fitted.shape)
-        row_weights = self._weigh(sampled, is_fitted & is_positive, positive_weight)
-        row_weights += self._weigh(sampled, is_fitted & ~is_positive, 1)
+    def fit_heads(
+        self, answers: np.ndarray, weights: np.ndarray, folds: np.ndarray, max_fade: float
+    ) -> FoldedHeads:
+        """Learn answers (row, class) without each fold in turn, and then from all of them."""
+        has_weight = weights.any(axis=1)
 
-        # Each pair of a class and a fit is one problem.
-        weights, biases = fit_discriminants(
-            self.rows[sampled],
-            is_positive.reshape(len(sampled), -1),
-            row_weights.reshape(len(sampled), -1),
-            _PENALTY,
-        )
-        return self._split_by_class(weights, biases, folds)
+        def fit(is_fitted: np.ndarray) -> Head:
+            examples = Examples(self.rows[is_fitted], answers[is_fitted], weights[is_fitted])
+            return fit_head(examples, self.negatives.rows, max_fade, self._rng)
 
-    def _sample_rows(self, answers: np.ndarray, counted: np.ndarray) -> np.ndarray:
-        """Return the indices of the rows to fit on."""
-        is_candidate = np.arange(len(self.rows)) % _SCENE_ROW_STRIDE == 0
-        is_candidate[self.negative_part] = True
-        is_candidate &= counted.any(axis=1)
-        chance = _MAX_SAMPLED_ROWS / max(1, is_candidate.sum())
-        is_drawn = np.random.default_rng(0).random(len(self.rows)) < chance
-        return np.flatnonzero(is_candidate & (is_drawn | answers.any(axis=1)))
-
-    def _weigh(self, sampled: np.ndarray, is_included: np.ndarray, total: float) -> np.ndarray:
-        """Return weights (sampled row, class, fit) that add up to total for each class and fit."""
-        worth = np.where(sampled < self.scene_part.stop, _SCENE_ROW_WEIGHT, 1)
-        weights = np.where(is_included, worth[:, None, None], 0)
-        return weights * (total / weights.sum(axis=0).clip(1e-3))
-
-    def _split_by_class(
-        self, weights: np.ndarray, biases: np.ndarray, folds: np.ndarray
-    ) -> list[Discriminant]:
-        """weights (problem, column) and biases hold each class's fits in turn."""
-        n_rows, n_columns = self.rows.shape
-        logits = (self.rows @ weights.T + biases).reshape(n_rows, -1, _N_FITS)
-        held_out_logits = logits[np.arange(n_rows), :, folds]  # (row, class)
-        weights = weights.reshape(-1, _N_FITS, n_columns)
-        biases = biases.reshape(-1, _N_FITS)
-        return [
-            Discriminant(
-                weight=weights[c, N_FOLDS],
-                bias=biases[c, N_FOLDS],
-                fold_weights=weights[c, :N_FOLDS],
-                fold_biases=biases[c, :N_FOLDS],
-                held_out_logits=held_out_logits[:, c],
-            )
-            for c in range(len(biases))
-        ]
+        without_fold = [fit(has_weight & (folds != fold)) for fold in range(N_FOLDS)]
+        held_out_logits = np.empty(answers.shape, np.float32)
+        for fold, head in enumerate(without_fold):
+            held_out_logits[folds == fold] = head.logits(self.rows[folds == fold])
+        return FoldedHeads(fit(has_weight), without_fold, held_out_logits)

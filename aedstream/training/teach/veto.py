@@ -1,7 +1,7 @@
 """Corrects a model's labels from not_LABEL folders, leaving the rest as it was.
 
-Each such label gets a discriminant between its mistakes and its true sounds. Where that says
-"mistake", the label's probability is zero.
+Each such label gets a head that tells its mistakes from its true sounds, and from everyday ones.
+Where that says "mistake", the label's probability is zero.
 """
 
 from collections.abc import Sequence
@@ -10,15 +10,14 @@ from dataclasses import replace
 import numpy as np
 
 from ...errors import AedstreamError
-from ...kernels.layers import Net
 from ...kernels.tree_tables import predict
 from ...labels.dataset import DENIAL
 from ...model.model import Model
 from ..data.augment import N_FOLDS
-from ..fit.report import LabelReport, Trained
+from ..fit.report import GOOD_RECALL, LabelReport, Trained
 from ..fit.tree_layout import branch, constant
 from .embeddings import EmbeddingSet
-from .outputs import append_outputs, with_outputs
+from .outputs import append_outputs, with_head
 
 # A veto may cover this share of the moments at which its label truly sounds.
 _VETOED_SHARE = 0.1
@@ -35,26 +34,30 @@ def veto(base: Model, built_in: Model, embeddings: EmbeddingSet, labels: Sequenc
     # A label's true sounds among the negatives are of one kind, so rows are held out, not kinds.
     folds = embeddings.folds.copy()
     folds[embeddings.negative_part] = np.arange(len(embeddings.negatives.rows)) % N_FOLDS
-    model = base
+    classes = [audio.labels.index(DENIAL + label) for label in labels]
+    # These are (row, label).
+    is_true = np.column_stack([_true_rows(label, built_in, embeddings) for label in labels])
+    is_mistake = embeddings.targets.active[:, classes] & ~is_true
+    weights = embeddings.weigh(is_mistake) + embeddings.weigh(is_true)
+    # These keep the veto close around the mistakes, and so off true sounds that are unusual.
+    is_everyday = np.zeros_like(is_true)
+    is_everyday[embeddings.negative_part] = True
+    weights += embeddings.weigh(is_everyday)
+    # Faded, a mistake would be taught as the very sound that it must be told from.
+    heads = embeddings.fit_heads(is_mistake, weights, folds, max_fade=0)
+
+    net = with_head(built_in.frontend.nets[0], heads.final)
+    model = append_outputs(base, net, np.arange(len(labels)))
     reports = []
-    for label in labels:
-        c = audio.labels.index(DENIAL + label)
-        is_true = _true_rows(label, built_in, embeddings)
-        is_mistake = embeddings.targets.active[:, c] & ~is_true
-        is_counted = is_mistake | is_true
-        (discriminant,) = embeddings.discriminate(
-            is_mistake[:, None], is_counted[:, None], folds, positive_weight=1
-        )
-        logits = discriminant.held_out_logits
-        threshold = max(_LOWEST_THRESHOLD, float(np.quantile(logits[is_true], 1 - _VETOED_SHARE)))
-        net = with_outputs(
-            built_in.frontend.nets[0], discriminant.weight[None], np.array([discriminant.bias])
-        )
-        model = _silence(model, label, net, threshold)
+    for i, (label, c) in enumerate(zip(labels, classes, strict=True)):
+        logits = heads.held_out_logits[:, i]
+        highest_true = float(np.quantile(logits[is_true[:, i]], 1 - _VETOED_SHARE))
+        threshold = max(_LOWEST_THRESHOLD, highest_true)
+        model = _silence(model, label, base.frontend.n_columns + i, threshold)
 
         silenced_share = None
         if embeddings.sounds.can_hold_out(c):
-            silenced_share = float((logits[is_mistake] > threshold).mean())
+            silenced_share = float((logits[is_mistake[:, i]] > threshold).mean())
         report = LabelReport(
             label=DENIAL + label,
             n_events=len(audio.event_lengths(c)),
@@ -62,10 +65,16 @@ def veto(base: Model, built_in: Model, embeddings: EmbeddingSet, labels: Sequenc
             recall=silenced_share,
             false_alarms_per_hour=None,
             confused_with=(),
-            advice=f"silences {label} on sounds like these",
+            advice=_advise(label, silenced_share),
         )
         reports.append(report)
     return Trained(model, reports)
+
+
+def _advise(label: str, silenced_share: float | None) -> str:
+    if silenced_share is not None and silenced_share < GOOD_RECALL:
+        return f"silences {label} on some sounds like these; they are close to true ones"
+    return f"silences {label} on sounds like these"
 
 
 def _true_rows(label: str, built_in: Model, embeddings: EmbeddingSet) -> np.ndarray:
@@ -80,7 +89,9 @@ def _true_rows(label: str, built_in: Model, embeddings: EmbeddingSet) -> np.ndar
         negatives = embeddings.negatives
         outputs = negatives.rows @ net.weights[-1][:, 0, 0].T + net.biases[-1]
         is_sure = predict(built_in.forests.category[c], outputs)[:, 0] >= _SURE_PROBABILITY
-        is_true[embeddings.negative_part] = negatives.active[:, c] & is_sure
+        if c < negatives.active.shape[1]:
+            is_sure &= negatives.active[:, c]
+        is_true[embeddings.negative_part] = is_sure
     if not is_true.any():
         raise AedstreamError(
             f"{DENIAL}{label} needs true ones to be told from; add a {label} folder"
@@ -88,13 +99,11 @@ def _true_rows(label: str, built_in: Model, embeddings: EmbeddingSet) -> np.ndar
     return is_true
 
 
-def _silence(model: Model, label: str, net: Net, threshold: float) -> Model:
-    """Make a label's probability zero wherever net's one output exceeds threshold."""
-    model = append_outputs(model, net, np.array([0]))
-    veto_column = model.frontend.n_columns - 1
+def _silence(model: Model, label: str, column: int, threshold: float) -> Model:
+    """Make a label's probability zero wherever a column exceeds threshold."""
     c = model.labels.index(label)
     category = list(model.forests.category)
     old = category[c]
     never = constant(np.zeros(1), old.n_trees)
-    category[c] = replace(branch(veto_column, threshold, old, never), earlier=old.earlier)
+    category[c] = replace(branch(column, threshold, old, never), earlier=old.earlier)
     return replace(model, forests=replace(model.forests, category=tuple(category)))
