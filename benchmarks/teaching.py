@@ -13,7 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from aedstream import load_model
+from aedstream.detector.detector import Detector, finished
+from aedstream.detector.sensitivity import DEFAULT_SENSITIVITY
 from aedstream.labels.dataset import read_dataset
 from aedstream.labels.energy import GAP_FRAMES, find_spans
 from aedstream.labels.spans import Span
@@ -24,11 +25,14 @@ from aedstream.training.data.audio import gather
 from aedstream.training.data.augment import AugmentedSounds
 from aedstream.training.data.scenes import Mixer, Scene, SceneSpec
 from aedstream.training.data.sounds import Sound
+from aedstream.training.fit.report import Interval, LabelReport, Trained
+from aedstream.training.presets import train
+from aedstream.training.settings import Teach
 from train.corpus import UNTAUGHT, Clip, read_clips, split
-from train.intervals import hourly
+from train.intervals import hourly, share
 from train.library import SPEC
 from train.peer import RATE_HZ, windows
-from train.recordings import Found, Recordings, detect_spans
+from train.recordings import Found, Recordings
 from train.sound_maker import SoundMaker
 from train.validation import HOME_SCENE
 from train.yamnet import EMBEDDING_SIZE, Yamnet
@@ -38,7 +42,7 @@ from .audio import read_labelled
 
 _N_CLIPS = 5
 _N_DRAWS = 5
-# The best for event F on three other draws.
+# What the docs suggest for a label that is missed too often.
 _EAGER_SENSITIVITY = 0.7
 _N_TEST_SCENES = 12
 _N_PEER_SCENES = 60
@@ -57,6 +61,23 @@ class Errors(NamedTuple):
     default: float
     eager: float
     peer: float
+
+
+class Outcome(NamedTuple):
+    """What training said of one label, and what was then measured."""
+
+    report: LabelReport
+    recall: float
+    false_alarms_per_hour: float
+
+    @property
+    def interval(self) -> Interval:
+        assert self.report.false_alarms_per_hour
+        return self.report.false_alarms_per_hour
+
+    @property
+    def is_held(self) -> bool:
+        return self.interval.low <= self.false_alarms_per_hour <= self.interval.high
 
 
 def draw_clips(clips: Sequence[Clip], rng: np.random.Generator, folder: Path) -> list[Clip]:
@@ -93,14 +114,6 @@ def mix_scenes(clips: Sequence[Clip], distractors: Sequence[Sound], seed: int) -
     scenes = {Path(str(i)): mixer.mix(rng, HOME_SCENE) for i in range(_N_TEST_SCENES)}
     reference = {name: true_spans(scene) for name, scene in scenes.items()}
     return Recordings(reference, {name: scene.samples for name, scene in scenes.items()})
-
-
-def run_train(folder: Path) -> tuple[Model, float]:
-    """Return the model, and the seconds that it took."""
-    began = time.perf_counter()
-    command = [sys.executable, "-m", "aedstream", "train", str(folder), "-o", f"{folder}.aed"]
-    subprocess.run(command, check=True, capture_output=True)
-    return load_model(f"{folder}.aed"), time.perf_counter() - began
 
 
 def embed(yamnet: Yamnet, samples: np.ndarray, hop_s: float) -> np.ndarray:
@@ -151,13 +164,26 @@ def measure_errors(
     )
 
 
-def false_alarm_cells(model: Model, negatives: Sequence[np.ndarray], hours: float) -> list[object]:
+def count_false_alarms(
+    model: Model, negatives: Sequence[np.ndarray], sensitivity: float = DEFAULT_SENSITIVITY
+) -> Counter[str]:
+    detector = Detector(model, sensitivity=sensitivity)
     counts: Counter[str] = Counter()
-    n_eager = 0
     for clip in negatives:
-        counts.update(span.label for span in detect_spans(model, clip))
-        n_eager += len(detect_spans(model, clip, sensitivity=_EAGER_SENSITIVITY))
-    return [hourly(counts.total(), hours), dict(counts), n_eager / hours]
+        counts.update(event.label for event in finished(detector.push(clip) + detector.flush()))
+    return counts
+
+
+def check_reports(
+    trained: Trained, scenes: Recordings, false_alarms: Counter[str], hours: float
+) -> list[Outcome]:
+    confusion = scenes.score(scenes.detect(trained.model))["confusion"]
+    outcomes = []
+    for report in trained.reports:
+        taken_for = confusion[report.label]
+        recall = taken_for.get(report.label, 0) / sum(taken_for.values())
+        outcomes.append(Outcome(report, recall, false_alarms[report.label] / hours))
+    return outcomes
 
 
 def time_teaching(clips: Sequence[Clip], folder: Path) -> float:
@@ -168,18 +194,40 @@ def time_teaching(clips: Sequence[Clip], folder: Path) -> float:
         for i in range(_N_CLIPS):
             samples = np.concatenate(pieces[4 * i : 4 * i + 4])
             write_clip(folder / label / f"{i}.wav", samples, RATE_HZ)
-    _, seconds = run_train(folder)
-    return seconds
+    began = time.perf_counter()
+    command = [sys.executable, "-m", "aedstream", "train", str(folder), "-o", f"{folder}.aed"]
+    subprocess.run(command, check=True, capture_output=True)
+    return time.perf_counter() - began
 
 
-def print_draws(rows: Sequence[Sequence[object]], errors: Sequence[Errors]) -> None:
+def print_draws(
+    rows: Sequence[Sequence[object]], errors: Sequence[Errors], rates: np.ndarray
+) -> None:
+    """rates is (draw, sensitivity), in false alarms an hour."""
     mean = Errors(*np.mean(errors, axis=0).tolist())
     ratios = f"{mean.default / mean.peer:.2f} and {mean.eager / mean.peer:.2f}"
     at_eager = f"At {_EAGER_SENSITIVITY}"
     headings = ["Draw", "Events", "1 - F, default", at_eager, "1 - F, YAMNet"]
-    headings += ["False alarms an hour", "Labels", at_eager]
-    mean_row = ["Mean", None, *mean, None, None, None]
+    headings += ["False alarms an hour", at_eager]
+    mean_row = ["Mean", None, *mean, *rates.mean(axis=0).tolist()]
     print_markdown(f"Five clips a label: {ratios} of YAMNet's error", headings, [*rows, mean_row])
+
+
+def print_outcomes(outcomes: Sequence[Outcome]) -> None:
+    rows = []
+    for label in UNTAUGHT:
+        draws = [each for each in outcomes if each.report.label == label]
+        recalls = [
+            (each.report.recall_in_quiet, each.report.recall_in_noise, each.recall)
+            for each in draws
+        ]
+        rates = [f"{each.false_alarms_per_hour:.1f} ({each.interval})" for each in draws]
+        rows.append([label, *np.mean(np.array(recalls), axis=0).tolist(), ", ".join(rates)])
+    n_held = sum(each.is_held for each in outcomes)
+    width = np.median([each.interval.high - each.interval.low for each in outcomes])
+    title = f"Intervals that hold: {share(n_held, len(outcomes))}, with a median width of {width:g}"
+    headings = ["Label", "Reported in quiet", "In noise", "Recall", "False alarms an hour (report)"]
+    print_markdown(title, headings, rows)
 
 
 def main() -> None:
@@ -194,21 +242,32 @@ def main() -> None:
     distractors = list(SoundMaker(rest, 0, variety=False).make(25))
     everyday = list(SoundMaker(training, 0, variety=False).make(25))
     field_clips, hours = field.read_padded(arguments.data / "test" / "field")
+    negatives = field_clips[field.NEGATIVES]
     rows = []
     errors = []
+    rates = []
+    outcomes = []
     with TemporaryDirectory() as scratch:
         for seed in range(_N_DRAWS):
             folder = Path(scratch, str(seed))
             others = draw_clips(validation, np.random.default_rng(seed), folder)
             scenes = mix_scenes(others + rooms, distractors, seed)
-            model, _ = run_train(folder)
+            trained = train(read_dataset(folder), Teach(), folder)
+            model = trained.model
             head = fit_peer(yamnet, folder, everyday, seed)
             errors.append(measure_errors(scenes, model, yamnet, head))
             n_events = sum(map(len, scenes.reference.values()))
-            false_alarms = false_alarm_cells(model, field_clips[field.NEGATIVES], hours)
-            rows.append([seed, n_events, *errors[-1], *false_alarms])
+            false_alarms = count_false_alarms(model, negatives)
+            eager_per_hour = (
+                count_false_alarms(model, negatives, _EAGER_SENSITIVITY).total() / hours
+            )
+            rates.append((false_alarms.total() / hours, eager_per_hour))
+            outcomes += check_reports(trained, scenes, false_alarms, hours)
+            rate = hourly(false_alarms.total(), hours)
+            rows.append([seed, n_events, *errors[-1], rate, eager_per_hour])
         seconds = time_teaching(validation, Path(scratch, "long"))
-    print_draws(rows, errors)
+    print_draws(rows, errors, np.array(rates))
+    print_outcomes(outcomes)
     print(f"\nFive labels from five 20 s clips each: {seconds:.1f} s, start-up included")
 
 

@@ -1,5 +1,6 @@
 """What training says about a label, and how it estimates false alarms."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -53,8 +54,8 @@ def test_the_interval_of_a_count_holds_its_rate_nine_times_in_ten(per_hour):
 def test_the_estimate_counts_common_sounds_most_and_a_labels_own_kind_not_at_all():
     kinds = np.repeat(["crockery", "rooster", "frog", "background"], 1000)
     logits = np.full((4000, 1), -9.0, np.float32)
-    logits[[0, 1, 1000, 1001]] = 9
-    logits[2000:3000] = 9
+    logits[[0, 1, 1000, 1001]] = 20
+    logits[2000:3000] = 20
     targets = Targets.silent(4000, 1)
     targets.unsure[kinds == "frog"] = True
     negatives = Negatives(logits, kinds, np.zeros((4000, 0), bool))
@@ -74,8 +75,13 @@ def test_the_estimate_counts_common_sounds_most_and_a_labels_own_kind_not_at_all
 def test_a_taught_label_is_reported_in_quiet_and_in_noise(built_in, tmp_path):
     clips = audio.gather(read_dataset(write_clips(tmp_path, {"rasp": rasp})), built_in.features, 0)
     embeddings = EmbeddingSet(built_in, load_negatives(built_in.frontend.nets[0]), clips, 0)
+    # As if noise drowned it: the scenes that are scored hold one steady background.
+    background = embeddings.negatives.rows[embeddings.negatives.kinds == "background"].mean(axis=0)
+    for i in np.flatnonzero(embeddings.is_noisy):
+        scene = embeddings.scenes[i]
+        embeddings.scenes[i] = replace(scene, rows=np.broadcast_to(background, scene.rows.shape))
     (report,) = teach(built_in, embeddings, 0).reports
-    assert report.recall_in_noise < report.recall < report.recall_in_quiet
+    assert 0 == report.recall_in_noise < report.recall < report.recall_in_quiet
     assert report.recall_in_quiet > 0.7
     low, high = report.false_alarms_per_hour
     assert dict(zip(HEADINGS, report.cells(), strict=True))["false alarms/h"] == f"{low} to {high}"

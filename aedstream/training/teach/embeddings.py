@@ -125,7 +125,7 @@ class EmbeddingSet:
         self, answers: np.ndarray, weights: np.ndarray, folds: np.ndarray, max_fade: float
     ) -> FoldedHeads:
         """Learn answers (row, class) without each fold in turn, and then from all of them."""
-        has_weight = weights.any(axis=1)
+        has_weight = weights.sum(axis=1) > 0
 
         def fit(is_fitted: np.ndarray) -> Head:
             examples = Examples(self.rows[is_fitted], answers[is_fitted], weights[is_fitted])

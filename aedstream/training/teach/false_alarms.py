@@ -49,8 +49,8 @@ class FalseAlarmEstimate:
     def curves(self) -> np.ndarray:
         """The rate at each of calibration's thresholds: (class, threshold)."""
         curves = np.empty((self._logits.shape[1], calibration.GRID.size))
-        for c, i in np.ndindex(curves.shape):
-            curves[c, i] = self._per_hour_by_kind(c, calibration.GRID[i]).sum()
+        for c, curve in enumerate(curves):
+            curve[:] = [self._per_hour_by_kind(c, each).sum() for each in calibration.GRID]
         return curves
 
     def interval(self, c: int, threshold: float) -> Interval:
