@@ -109,12 +109,12 @@ def advise(report: LabelReport, false_alarms: FalseAlarms, confused_labels: Sequ
     recall = report.recall if report.recall_in_quiet is None else report.recall_in_quiet
     if report.n_recordings < MIN_FILES_TO_HOLD_OUT or recall is None:
         return "provisional: record it at least 3 times, from different places"
-    if false_alarms.same_sounds:
-        return f"any {false_alarms.same_sounds[0]} raises it too, beyond these false alarms"
     if recall < GOOD_RECALL and confused_labels:
         return f"mixed up with {confused_labels[0]}: record more of both"
     if recall < _POOR_RECALL:
         return "mostly missed, even in quiet: record more examples, or raise --sensitivity"
+    if false_alarms.same_sounds:
+        return f"any {false_alarms.same_sounds[0]} may raise it, besides these false alarms"
     if false_alarms.per_hour.high > _TOLERABLE_PER_HOUR:
         causes = " and ".join(false_alarms.look_alikes) or "your everyday sounds"
         return f"a busy room may raise it: record {causes} into background/"

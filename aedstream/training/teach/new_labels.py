@@ -35,7 +35,9 @@ _MAX_FADE = 0.4
 # If this share of a kind of everyday sound passes for a label, it is taken to be that sound. To
 # pass, its logit must exceed the label's median, and this.
 _SAME_SOUND_SHARE = 0.25
-_SAME_SOUND_LOGIT = 2
+_SAME_SOUND_LOGIT = 0
+# Fewer rows than this come from too few recordings to tell.
+_MIN_SAME_SOUND_ROWS = 50
 _FOREST_ROW_FRACTION = 0.1
 # Lower than the built-in ones, these keep a long sound in one piece.
 _VOTE_FLOOR = 0.12
@@ -84,7 +86,8 @@ def _same_sounds(embeddings: EmbeddingSet, c: int, logits: np.ndarray) -> list[s
         embeddings.negatives.kinds, return_inverse=True, return_counts=True
     )
     n_passing = np.bincount(kind_of_row, passes)
-    return kinds[n_passing > _SAME_SOUND_SHARE * n_rows].tolist()
+    is_same = (n_passing > _SAME_SOUND_SHARE * n_rows) & (n_rows >= _MIN_SAME_SOUND_ROWS)
+    return kinds[is_same].tolist()
 
 
 def _fit_labels(embeddings: EmbeddingSet) -> tuple[FoldedHeads, list[list[str]]]:
