@@ -14,7 +14,7 @@ from .cached_scores import CachedScores, SceneSpans
 # How far sounds are over their background, where recall is reported for quiet and for noise.
 QUIET_SNR_DB = (15, 30)
 NOISY_SNR_DB = (0, 10)
-GOOD_RECALL = 0.8
+_GOOD_RECALL = 0.8
 _POOR_RECALL = 0.5
 # If a busy room may give more than this, false alarms are worth the user's work.
 _TOLERABLE_PER_HOUR = 10
@@ -109,7 +109,7 @@ def advise(report: LabelReport, false_alarms: FalseAlarms, confused_labels: Sequ
     recall = report.recall if report.recall_in_quiet is None else report.recall_in_quiet
     if report.n_recordings < MIN_FILES_TO_HOLD_OUT or recall is None:
         return "provisional: record it at least 3 times, from different places"
-    if recall < GOOD_RECALL and confused_labels:
+    if recall < _GOOD_RECALL and confused_labels:
         return f"mixed up with {confused_labels[0]}: record more of both"
     if recall < _POOR_RECALL:
         return "mostly missed, even in quiet: record more examples, or raise --sensitivity"
@@ -118,7 +118,7 @@ def advise(report: LabelReport, false_alarms: FalseAlarms, confused_labels: Sequ
     if false_alarms.per_hour.high > _TOLERABLE_PER_HOUR:
         causes = " and ".join(false_alarms.look_alikes) or "your everyday sounds"
         return f"a busy room may raise it: record {causes} into background/"
-    if recall < GOOD_RECALL:
+    if recall < _GOOD_RECALL:
         return "sometimes missed: record more examples"
     if report.recall_in_noise is not None and report.recall_in_noise < _POOR_RECALL:
         return "mostly missed in noise: put the microphone nearer to it"

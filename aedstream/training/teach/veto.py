@@ -14,7 +14,7 @@ from ...kernels.tree_tables import predict
 from ...labels.dataset import DENIAL
 from ...model.model import Model
 from ..data.augment import N_FOLDS
-from ..fit.report import GOOD_RECALL, LabelReport, Trained
+from ..fit.report import LabelReport, Trained
 from ..fit.tree_layout import branch, constant
 from .embeddings import EmbeddingSet
 from .outputs import append_outputs, with_head
@@ -65,16 +65,10 @@ def veto(base: Model, built_in: Model, embeddings: EmbeddingSet, labels: Sequenc
             recall=silenced_share,
             false_alarms_per_hour=None,
             confused_with=(),
-            advice=_advise(label, silenced_share),
+            advice=f"silences {label} on sounds like these",
         )
         reports.append(report)
     return Trained(model, reports)
-
-
-def _advise(label: str, silenced_share: float | None) -> str:
-    if silenced_share is not None and silenced_share < GOOD_RECALL:
-        return f"silences {label} on some sounds like these; they are close to true ones"
-    return f"silences {label} on sounds like these"
 
 
 def _true_rows(label: str, built_in: Model, embeddings: EmbeddingSet) -> np.ndarray:
@@ -89,6 +83,7 @@ def _true_rows(label: str, built_in: Model, embeddings: EmbeddingSet) -> np.ndar
         negatives = embeddings.negatives
         outputs = negatives.rows @ net.weights[-1][:, 0, 0].T + net.biases[-1]
         is_sure = predict(built_in.forests.category[c], outputs)[:, 0] >= _SURE_PROBABILITY
+        # The last class may be any sound at all, which the negatives do not mark.
         if c < negatives.active.shape[1]:
             is_sure &= negatives.active[:, c]
         is_true[embeddings.negative_part] = is_sure
