@@ -42,9 +42,8 @@ _FOREST_ROW_FRACTION = 0.1
 # Lower than the built-in ones, these keep a long sound in one piece.
 _VOTE_FLOOR = 0.12
 _EVIDENCE_RATE = 0.3
-# The budget, as estimated for a room that is never still. It stops growing at ten labels.
-_FALSE_ALARMS_PER_LABEL_HOUR = 4.5
-_MAX_FALSE_ALARMS_PER_HOUR = 45
+# What each label adds to their joint budget, as estimated for a room that is never still.
+_FALSE_ALARMS_PER_HOUR = 4.5
 
 
 def teach(base: Model, embeddings: EmbeddingSet, seed: int) -> Trained:
@@ -56,8 +55,7 @@ def teach(base: Model, embeddings: EmbeddingSet, seed: int) -> Trained:
     held_out = CachedScores(model, outputs.held_out_scenes(embeddings))
     step_s = model.step_frames / model.features.frame_rate_hz
     estimate = FalseAlarmEstimate(embeddings, heads, step_s)
-    wanted_per_hour = _FALSE_ALARMS_PER_LABEL_HOUR * len(model.labels)
-    budget_per_hour = min(wanted_per_hour, _MAX_FALSE_ALARMS_PER_HOUR)
+    budget_per_hour = _FALSE_ALARMS_PER_HOUR * len(model.labels)
     budget_thresholds = calibration.share_false_alarms(estimate.curves(), budget_per_hour)
     model = calibration.calibrate(model, held_out, budget_thresholds)
 
@@ -79,9 +77,10 @@ def _fit_heads(embeddings: EmbeddingSet) -> FoldedHeads:
 
 
 def _same_sounds(embeddings: EmbeddingSet, c: int, logits: np.ndarray) -> list[str]:
-    """The kinds of everyday sound that a class cannot be told from."""
+    """The kinds of everyday sound that a class cannot be told from, besides those it names."""
     typical_logit = np.median(logits[embeddings.targets.active[:, c]])
     passes = logits[embeddings.negative_part] > max(typical_logit, _SAME_SOUND_LOGIT)
+    passes &= ~embeddings.targets.unsure[embeddings.negative_part, c]
     kinds, kind_of_row, n_rows = np.unique(
         embeddings.negatives.kinds, return_inverse=True, return_counts=True
     )
