@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -15,11 +15,25 @@ from .corpus import Clip, draw_probabilities
 SPEC = RelativeMelSpec()
 # Household clips that never pass this level are left out.
 _SILENT_PEAK = 10 ** (-55 / 20)
+_CLIPS_A_JOB = 20
+_loaded: dict[Path, np.ndarray] = {}
 
 
-@cache
-def load(path: Path) -> np.ndarray:
+def _read(path: Path) -> np.ndarray:
     return read_audio(path, SPEC.sample_rate_hz)
+
+
+def load(path: Path) -> np.ndarray:
+    if path not in _loaded:
+        _loaded[path] = _read(path)
+    return _loaded[path]
+
+
+def preload(clips: Sequence[Clip]) -> None:
+    """Decode them on every core, so that processes forked from now on need not."""
+    paths = [clip.path for clip in clips if clip.path not in _loaded]
+    with ProcessPoolExecutor() as pool:
+        _loaded.update(zip(paths, pool.map(_read, paths, chunksize=_CLIPS_A_JOB), strict=True))
 
 
 class Library:

@@ -1,8 +1,6 @@
 """Checks each sound's label against the teacher: what to drop, and which classes to leave open."""
 
-import logging
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,11 +9,9 @@ from aedstream.model.decoders import logistic
 from aedstream.training.data.sounds import Sound
 
 from .corpus import COMMONPLACE, LABELS, Clip
-from .heads import SCREENED_IF_SYNTHETIC, Heads
-from .teacher import AnnotatedSounds
-from .yamnet import EMBEDDING_SIZE
+from .heads import SCREENED_IF_SYNTHETIC, Heads, hear
+from .yamnet import EMBEDDING_SIZE, Yamnet
 
-log = logging.getLogger(__name__)
 # YAMNet's classes for the labels that classes.json lacks.
 _FURTHER_CLASSES = {
     "beep": [475],
@@ -46,32 +42,27 @@ _NEAR_KIN = {
     "note": ("beep", "music"),
     "phone_ring": ("music",),
     "pouring_water": ("running_water",),
+    "programme": ("music", "speech"),
     "toilet_flush": ("running_water",),
     "washing_up": ("running_water",),
 }
 
 
 class Screen:
-    """Its heads are fitted on training, and it can then screen any sounds made from clips."""
+    """Drops the sounds that the teacher doubts, and marks unsure classes in the rest."""
 
-    def __init__(
-        self,
-        training: AnnotatedSounds,
-        clips: Sequence[Clip],
-        yamnet_classes: Mapping[str, list[int]],
-    ) -> None:
-        classes = {**yamnet_classes, **_FURTHER_CLASSES}
+    def __init__(self, yamnet: Yamnet, heads: Heads, clips: Sequence[Clip]) -> None:
+        classes = {**yamnet.classes, **_FURTHER_CLASSES}
+        self._yamnet = yamnet
         self._yamnet_columns = [EMBEDDING_SIZE + np.array(classes[label]) for label in LABELS]
-        self._heads = Heads(training, clips)
+        self._heads = heads
         self._unscreened_origins = {
             str(clip.path) for clip in clips if clip.dataset in _UNSCREENED_DATASETS
         }
 
-    def apply(self, annotated: AnnotatedSounds) -> AnnotatedSounds:
-        """Drop the sounds that the teacher doubts, and mark unsure classes in the rest."""
-        screened = AnnotatedSounds([], [])
-        n_dropped: Counter[str] = Counter()
-        for sound, outputs in zip(*annotated, strict=True):
+    def apply(self, sounds: Iterable[Sound]) -> Iterator[Sound]:
+        for sound in sounds:
+            outputs = hear(sound, self._yamnet)
             # Each class's highest score, in any window.
             highest = outputs.astype(np.float32).max(axis=0)
             by_yamnet = logistic(np.array([highest[each].max() for each in self._yamnet_columns]))
@@ -80,13 +71,9 @@ class Screen:
             if self._needs_proof(sound):
                 c = LABELS.index(sound.label)
                 if max(by_yamnet[c], by_heads[c]) < _PLAUSIBLE_SCORE:
-                    n_dropped[sound.label] += 1
                     continue
             heard = np.array(LABELS)[np.minimum(by_yamnet, by_heads) > _HEARD_SCORE].tolist()
-            screened.sounds.append(replace(sound, unsure=_unsure_classes(sound, heard)))
-            screened.teacher_outputs.append(outputs)
-        log.info("sounds that the teacher did not believe: %s", dict(n_dropped))
-        return screened
+            yield replace(sound, unsure=_unsure_classes(sound, heard))
 
     def _needs_proof(self, sound: Sound) -> bool:
         if sound.origin:
@@ -96,7 +83,7 @@ class Screen:
 
 def _unsure_classes(sound: Sound, heard: Sequence[str]) -> tuple[str, ...]:
     label = sound.sustains or sound.label
-    unsure = set(_NEAR_KIN.get(label, ()))
+    unsure = {*sound.unsure, *_NEAR_KIN.get(label, ())}
     if label in _UNLABELLED:
         unsure.update(heard)
     elif label not in _VOCAL:

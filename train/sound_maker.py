@@ -17,13 +17,14 @@ from .library import SPEC, Library, load
 from .synthesis import devices, impacts, music, noises, parts, voices
 
 Synthesiser = Callable[[np.random.Generator], np.ndarray]
-SynthesisTable = tuple[tuple[str, Synthesiser, float], ...]
 Remix = Callable[[Library], np.ndarray]
 
 # Counts are in units of what a target gets from its clips. The teacher drops some of the voices.
-SYNTHESISED: SynthesisTable = (
+SYNTHESISED: tuple[tuple[str, Synthesiser, float], ...] = (
     ("alarm", devices.alarm, 0.7),
-    ("applause", impacts.claps, 0.3),
+    ("alarm", devices.smoke_alarm, 0.4),
+    ("applause", impacts.claps, 0.25),
+    ("applause", synthetic.claps, 0.2),
     ("beep", devices.beep, 0.7),
     ("cat_meow", voices.meow, 1),
     ("dog_bark", voices.bark, 0.15),
@@ -35,6 +36,8 @@ SYNTHESISED: SynthesisTable = (
     ("phone_ring", devices.phone_ring, 0.9),
     ("running_water", noises.running_water, 0.1),
     ("siren", devices.siren, 0.7),
+    ("siren", devices.two_tone_siren, 0.35),
+    ("siren", synthetic.siren, 0.12),
     ("sneeze", voices.sneeze, 0.4),
     ("snore", voices.snore, 0.7),
     ("breaths", voices.breaths, 0.3),
@@ -42,26 +45,22 @@ SYNTHESISED: SynthesisTable = (
     ("clatter", synthetic.clatter, 0.2),
     ("crockery", impacts.crockery, 0.8),
     ("cupboard", impacts.cupboard, 0.5),
-    ("frying", noises.frying, 0.4),
+    ("frying", noises.frying, 0.6),
     ("machine", synthetic.machine, 0.3),
     ("note", music.note, 0.6),
     ("pounding", noises.pounding, 0.3),
     ("power_tool", noises.power_tool, 0.5),
+    ("power_tool", noises.small_engine, 0.4),
     ("shout", voices.shout, 0.3),
     ("strokes", noises.strokes, 0.3),
-)
-# Each is a small part of its label, and loses to a look-alike that is a large part of another.
-REINFORCED: SynthesisTable = (
-    ("alarm", devices.smoke_alarm, 1),
-    ("applause", synthetic.claps, 0.8),
-    ("siren", devices.two_tone_siren, 0.9),
-    ("siren", synthetic.siren, 0.3),
-    ("power_tool", noises.small_engine, 0.8),
 )
 _REMIXED: tuple[tuple[str, Remix, float], ...] = (
     ("knock", remixes.knocks_on_another_door, 0.2),
     ("laugh", remixes.laugh_from_a_voice, 0.3),
+    ("speech", remixes.lively_speech, 0.6),
+    ("programme", remixes.programme, 1),
     ("rummage", remixes.rummage, 2.5),
+    ("swarm", remixes.swarm, 1),
     ("warped", remixes.warped, 2),
 )
 # Targets that are quickly learned, or whose clips are outnumbered by synthetic sounds on purpose.
@@ -71,24 +70,33 @@ _FROM_CLIPS_OF_A_DISTRACTOR = 0.15
 _EMPHASIS = {
     "object": 40,
     "other": 16,
-    "household": 8,
+    "household": 10,
     "drawer": 4,
     "washing_up": 4,
+    "crackling_fire": 3,
+    "dishes": 3,
     "door": 3,
     "jingle": 3,
+    "rain": 3,
     "ambience": 2,
     "breathing": 2,
-    "dishes": 2,
+    "brushing_teeth": 2,
+    "clock_tick": 2,
+    "drinking_sipping": 2,
+    "engine": 2,
     "microwave": 2,
+    "mouse_click": 2,
+    "water_drops": 2,
 }
 
 _BACKGROUND_S = 10
 _BACKGROUND_SHARES = {
     "roomtone": 0.17,
-    "ambience": 0.25,
+    "ambience": 0.22,
     "steady": 0.12,
-    "hum": 0.2,
-    "music": 0.17,
+    "hum": 0.18,
+    "music": 0.13,
+    "programme": 0.09,
     "running_water": 0.025,
     "siren": 0.025,
     "alarm": 0.03,
@@ -120,9 +128,11 @@ _STEADY = (
     "ambience",
     "pounding",
     "power_tool",
+    "programme",
     "rain",
     "running_water",
     "sea_waves",
+    "swarm",
     "train",
     "vacuum_cleaner",
     "washing_machine",
@@ -164,7 +174,7 @@ class SoundMaker:
     A sound's origin is its clip's path, or empty if it comes from no one clip.
     """
 
-    def __init__(self, clips: Sequence[Clip], seed: int, *, variety: bool) -> None:
+    def __init__(self, clips: Sequence[Clip], seed: Sequence[int], *, variety: bool) -> None:
         self._rng = np.random.default_rng(seed)
         self._variety = variety
         self._library = Library(clips, self._rng)
@@ -177,15 +187,12 @@ class SoundMaker:
             yield self.background()
         if not self._variety:
             return
-        yield from self.synthesise(SYNTHESISED, per_label)
+        for label, synthesiser, share in SYNTHESISED:
+            for _ in range(round(per_label * share)):
+                yield self._finish(synthesiser(self._rng), label)
         for label, remix, share in _REMIXED:
             for _ in range(round(per_label * share)):
                 yield self._finish(remix(self._library), label)
-
-    def synthesise(self, table: SynthesisTable, per_label: int) -> Iterator[Sound]:
-        for label, synthesiser, share in table:
-            for _ in range(round(per_label * share)):
-                yield self._finish(synthesiser(self._rng), label)
 
     def _share_of(self, label: str) -> float:
         """A distractor with few clips gets less than its share."""
@@ -248,9 +255,13 @@ class SoundMaker:
     def background(self) -> Sound:
         rng = self._rng
         kind = str(rng.choice(list(_BACKGROUND_SHARES), p=list(_BACKGROUND_SHARES.values())))
-        if kind in LABELS and kind != "music" and not self._variety:
+        if kind in (*LABELS, "programme") and kind != "music" and not self._variety:
             kind = "hum"
         samples = parts.at_unit_rms(self._background_audio(kind))
+        unsure: tuple[str, ...] = ()
+        if kind == "programme":
+            kind = "music"
+            unsure = ("speech",)
         samples += log_uniform(rng, 0.003, 0.1) * synthetic.hum(rng, _BACKGROUND_S)
         sounding = np.ones(samples.size // SPEC.hop_samples, bool)
         if self._variety:
@@ -258,12 +269,14 @@ class SoundMaker:
             sound = alter(rng, samples, sounding, BACKGROUND, SPEC, speed=speed, depth_db=4)
         else:
             sound = alter(rng, samples, sounding, BACKGROUND, SPEC)
-        return replace(sound, sustains=kind if kind in LABELS else "")
+        return replace(sound, sustains=kind if kind in LABELS else "", unsure=unsure)
 
     def _background_audio(self, kind: str) -> np.ndarray:
         rng = self._rng
         if kind == "hum":
             return synthetic.hum(rng, _BACKGROUND_S)
+        if kind == "programme":
+            return remixes.programme(self._library, _BACKGROUND_S)
         if kind in _SUSTAINED and self._variety:
             synthesise, share = _SUSTAINED[kind]
             if rng.random() < share:

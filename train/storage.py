@@ -1,39 +1,26 @@
-"""Annotated sounds on disk, so that a recipe can resume."""
+"""Sounds on disk, so that a recipe can resume."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from numpy.lib.format import open_memmap
 
 from aedstream.safe_files import replacing
 from aedstream.training.data.sounds import Sound
 
-from .teacher import AnnotatedSounds
 
+def save_sounds(path: Path, sounds: Sequence[Sound]) -> None:
+    """Arrays are joined end to end. sizes (sound, 2) has the lengths that cut them apart again.
 
-def _save_joined(path: Path, arrays: Sequence[np.ndarray]) -> None:
-    """Without a second copy in memory."""
-    shape = (sum(map(len, arrays)), *arrays[0].shape[1:])
-    np.concatenate(arrays, out=open_memmap(path, "w+", arrays[0].dtype, shape))
-
-
-def save_sounds(path: Path, annotated: AnnotatedSounds) -> None:
-    """Arrays are joined end to end. sizes (sound, 3) has the lengths that cut them apart again.
-
-    The two large ones lie beside path, so that they can be mapped into memory.
+    The samples lie beside path, so that they can be mapped into memory.
     """
-    sounds = annotated.sounds
-    sizes = []
-    for sound, outputs in zip(sounds, annotated.teacher_outputs, strict=True):
-        sizes.append((sound.samples.size, sound.sounding.size, len(outputs)))
-    _save_joined(path.with_suffix(".samples.npy"), [sound.samples for sound in sounds])
-    _save_joined(path.with_suffix(".teacher.npy"), annotated.teacher_outputs)
+    np.save(path.with_suffix(".samples.npy"), np.concatenate([sound.samples for sound in sounds]))
     arrays = {
         "sounding": np.concatenate([sound.sounding for sound in sounds]),
-        "sizes": np.array(sizes),
+        "sizes": np.array([(sound.samples.size, sound.sounding.size) for sound in sounds]),
         "rms": np.array([sound.rms for sound in sounds]),
         "labels": np.array([sound.label for sound in sounds]),
+        "unsure": np.array([" ".join(sound.unsure) for sound in sounds]),
         "origins": np.array([sound.origin for sound in sounds]),
         "sustains": np.array([sound.sustains for sound in sounds]),
     }
@@ -41,15 +28,12 @@ def save_sounds(path: Path, annotated: AnnotatedSounds) -> None:
         np.savez(partial, allow_pickle=False, **arrays)
 
 
-def _mapped(path: Path, suffix: str) -> np.ndarray:
-    return np.asarray(np.load(path.with_suffix(suffix), mmap_mode="r"))
-
-
-def load_sounds(path: Path) -> AnnotatedSounds:
+def load_sounds(path: Path) -> list[Sound]:
     with np.load(path) as file:
         arrays = dict(file)
-    sample_cuts, hop_cuts, window_cuts = arrays["sizes"].cumsum(axis=0)[:-1].T
-    samples = np.split(_mapped(path, ".samples.npy"), sample_cuts)
+    sample_cuts, hop_cuts = arrays["sizes"].cumsum(axis=0)[:-1].T
+    mapped = np.asarray(np.load(path.with_suffix(".samples.npy"), mmap_mode="r"))
+    samples = np.split(mapped, sample_cuts)
     sounding = np.split(arrays["sounding"], hop_cuts)
     sounds = []
     for i, label in enumerate(arrays["labels"].tolist()):
@@ -58,8 +42,9 @@ def load_sounds(path: Path) -> AnnotatedSounds:
             sounding=sounding[i],
             rms=float(arrays["rms"][i]),
             label=label,
-            origin=str(arrays["origins"][i]),
-            sustains=str(arrays["sustains"][i]),
+            unsure=tuple(arrays["unsure"][i].item().split()),
+            origin=arrays["origins"][i].item(),
+            sustains=arrays["sustains"][i].item(),
         )
         sounds.append(sound)
-    return AnnotatedSounds(sounds, np.split(_mapped(path, ".teacher.npy"), window_cuts))
+    return sounds

@@ -1,50 +1,77 @@
-"""Runs YAMNet on each sound, which gives the net a richer target than the sound's label."""
+"""YAMNet in torch, so that it can hear the very scenes that the net trains on."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from pathlib import Path
 
-import numpy as np
-from tqdm import tqdm
+import torch
+from torch import nn
+from torch.nn import functional
 
-from aedstream.training.data.sounds import FULL_SCALE, Sound
+from .yamnet import Yamnet
 
-from .library import SPEC
-from .yamnet import WINDOW_SAMPLES, Yamnet
-
-# YAMNet's usual 0.48 s between windows. The first begins a quarter of that before its sound.
-TEACHER_HOP_FRAMES = 48
-TEACHER_LEAD_FRAMES = TEACHER_HOP_FRAMES // 4
-# It is given each sound at this peak, over noise of this level.
-_PEAK = 0.3
-_NOISE_RMS = 1e-4
-
-
-class AnnotatedSounds(NamedTuple):
-    """For each sound, teacher_outputs has Yamnet.embedding_and_logits, shaped (window, value)."""
-
-    sounds: list[Sound]
-    teacher_outputs: list[np.ndarray]
-
-    @staticmethod
-    def join(parts: Iterable["AnnotatedSounds"]) -> "AnnotatedSounds":
-        joined = AnnotatedSounds([], [])
-        for part in parts:
-            joined.sounds.extend(part.sounds)
-            joined.teacher_outputs.extend(part.teacher_outputs)
-        return joined
+_HOP_SAMPLES = 160
+_FFT_SIZE = 512
+# The indices of tensors in MediaPipe's build. Each bias follows its weight.
+_TAPER = 11
+_FILTERBANK = 22
+_CONVOLUTIONS = range(33, 112, 3)
+_CLASSIFIER = 116
+# These convolutions halve time and bands.
+_STRIDED = (33, 42, 54, 66, 102)
+# YAMNet adds this to each band's magnitude before it takes the logarithm.
+_LEAST_MAGNITUDE = 0.001
+# Each window is brought to this largest magnitude, which a sound at a usual level has.
+_PEAK_MAGNITUDE = 10.0
 
 
-def annotate(sounds: Iterable[Sound], yamnet: Yamnet) -> AnnotatedSounds:
-    rng = np.random.default_rng(0)
-    hop = TEACHER_HOP_FRAMES * SPEC.hop_samples
-    padding = TEACHER_LEAD_FRAMES * SPEC.hop_samples, WINDOW_SAMPLES
-    annotated = AnnotatedSounds([], [])
-    for sound in tqdm(sounds, "sounds", mininterval=30):
-        samples = np.pad(sound.samples * np.float32(_PEAK / FULL_SCALE), padding)
-        samples += rng.standard_normal(samples.size, np.float32) * _NOISE_RMS
-        outputs = []
-        for start in range(0, max(1, sound.samples.size - hop), hop):
-            outputs.append(yamnet.embedding_and_logits(samples[start : start + WINDOW_SAMPLES]))
-        annotated.sounds.append(sound)
-        annotated.teacher_outputs.append(np.array(outputs))
-    return annotated
+def _convolution(yamnet: Yamnet, index: int) -> nn.Module:
+    weight = torch.from_numpy(yamnet.constant(index))
+    is_depthwise = len(weight) == 1
+    # torch wants (output, input, time, band).
+    weight = weight.permute(3, 0, 1, 2) if is_depthwise else weight.permute(0, 3, 1, 2)
+    n_outputs, n_inputs, size, _ = weight.shape
+    groups = n_outputs if is_depthwise else 1
+    is_strided = index in _STRIDED
+    layer = nn.Conv2d(
+        n_inputs * groups,
+        n_outputs,
+        size,
+        stride=2 if is_strided else 1,
+        padding=0 if is_strided else size // 2,
+        groups=groups,
+    )
+    layer.load_state_dict({"weight": weight, "bias": torch.from_numpy(yamnet.constant(index + 1))})
+    # Where it strides, TensorFlow pads only the far ends.
+    padding = nn.ZeroPad2d((0, 1, 0, 1)) if is_strided else nn.Identity()
+    return nn.Sequential(padding, layer, nn.ReLU6(inplace=True))
+
+
+class Teacher(nn.Module):
+    """It never trains."""
+
+    taper: torch.Tensor
+    filterbank: torch.Tensor
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        yamnet = Yamnet(folder)
+        self.register_buffer("taper", torch.from_numpy(yamnet.constant(_TAPER)))
+        self.register_buffer("filterbank", torch.from_numpy(yamnet.constant(_FILTERBANK)))
+        self.layers = nn.Sequential(*(_convolution(yamnet, index) for index in _CONVOLUTIONS))
+        weight = torch.from_numpy(yamnet.constant(_CLASSIFIER))
+        bias = torch.from_numpy(yamnet.constant(_CLASSIFIER + 1))
+        self.classifier = nn.Linear(weight.shape[1], weight.shape[0])
+        self.classifier.load_state_dict({"weight": weight, "bias": bias})
+        self.requires_grad_(False)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, windows: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """From (window, sample) to the embeddings and the logits, both (window, value)."""
+        frames = windows.unfold(1, len(self.taper), _HOP_SAMPLES) * self.taper
+        spectrum = torch.fft.rfft(frames, _FFT_SIZE).abs()
+        # (window, frame, band)
+        magnitude = functional.linear(spectrum, self.filterbank).float()
+        peak = magnitude.amax(dim=(1, 2), keepdim=True)
+        magnitude *= _PEAK_MAGNITUDE / (peak + _LEAST_MAGNITUDE)
+        levels = (magnitude + _LEAST_MAGNITUDE).log()
+        embeddings = self.layers(levels[:, None]).mean(dim=(2, 3))
+        return embeddings.float(), self.classifier(embeddings).float()

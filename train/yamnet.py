@@ -9,6 +9,7 @@ from ai_edge_litert.interpreter import Interpreter
 
 WINDOW_SAMPLES = 15600
 EMBEDDING_SIZE = 1024
+N_CLASSES = 521
 # The indices of tensors in MediaPipe's build.
 _INPUT = 0
 _EMBEDDING = 115
@@ -35,10 +36,18 @@ class Yamnet:
         # Each label's classes in turn, and where each label's begin.
         self._indices = np.concatenate(list(self.classes.values()))
         self._starts = np.cumsum([0, *map(len, self.classes.values())])[:-1]
-        details = {tensor["index"]: tensor for tensor in self._interpreter.get_tensor_details()}
-        self._quantisation = {
-            index: details[index]["quantization"] for index in (_EMBEDDING, _LOGITS)
-        }
+        self._details = {each["index"]: each for each in self._interpreter.get_tensor_details()}
+
+    def constant(self, index: int) -> np.ndarray:
+        """One of its weights or biases, as floats."""
+        values = self._interpreter.get_tensor(index).astype(np.float32)
+        quantisation = self._details[index]["quantization_parameters"]
+        scales = quantisation["scales"]
+        if not scales.size:
+            return values
+        # Weights are symmetric about zero. A bias has only one axis, whichever one is named.
+        axis = min(quantisation["quantized_dimension"], values.ndim - 1)
+        return np.moveaxis(np.moveaxis(values, axis, -1) * scales, -1, axis)
 
     def _run(self, window: np.ndarray) -> None:
         self._interpreter.set_tensor(_INPUT, window.astype(np.float32, copy=False))
@@ -55,7 +64,8 @@ class Yamnet:
         """One window's 1,024 embedding values, followed by its 521 logits."""
         self._run(window)
         parts = []
-        for index, (scale, zero) in self._quantisation.items():
+        for index in (_EMBEDDING, _LOGITS):
+            scale, zero = self._details[index]["quantization"]
             quantised = self._interpreter.get_tensor(index).ravel().astype(np.float32)
             parts.append((quantised - zero) * scale)
         return np.concatenate(parts).astype(np.float16)

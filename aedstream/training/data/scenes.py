@@ -1,10 +1,10 @@
 """Mixes sounds over backgrounds into scenes whose labels are known, and makes their features."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, signal
 
 from ...detector.builder import build
 from ...labels.dataset import BACKGROUND
@@ -35,6 +35,10 @@ _MATCHED_LEVEL_SHARE = 0.7
 # The share of their sounds that come with noise of their own.
 _NOISY_SHARE = 0.2
 
+# For warped scenes. These speeds keep the lengths quick to transform.
+_WARPED_SPEEDS = (0.5, 0.6, 0.7, 0.75, 0.8, 1.2, 1.25, 1.35, 1.5, 1.6, 1.8)
+_BACKWARDS_SHARE = 0.15
+
 # This share of the scenes has its band axis bent, which moves pitch and formants but not tempo.
 _BENT_SHARE = 0.65
 # The spread of that bend at the lowest, middle and highest band, in bands.
@@ -50,14 +54,13 @@ class Scene:
     """Audio, and what is true at each hop of it.
 
     sounding and unsure are shaped (hop, class). loudest is the index of the sound that has lately
-    had the most power, loudness is that power, and position is the hop within that sound.
+    had the most power, and loudness is that power.
     """
 
     samples: np.ndarray
     sounding: np.ndarray
     unsure: np.ndarray
     loudest: np.ndarray
-    position: np.ndarray
     loudness: np.ndarray
 
 
@@ -104,16 +107,18 @@ class Mixer:
         # How strongly each sound last fooled the net, from 0 to 1. Hard ones are drawn more often.
         self.hardness = np.zeros(len(sounds), np.float32)
 
-    def mix(self, rng: np.random.Generator, scene_spec: SceneSpec) -> Scene:
-        n_hops = scene_spec.n_frames
-        scene = Scene(
+    def _silence(self, n_hops: int) -> Scene:
+        return Scene(
             samples=np.zeros(n_hops * self.spec.hop_samples, np.float32),
             sounding=np.zeros((n_hops, len(self.labels)), bool),
             unsure=np.zeros((n_hops, len(self.labels)), bool),
             loudest=np.zeros(n_hops, int),
-            position=np.zeros(n_hops, int),
             loudness=np.zeros(n_hops, np.float32),
         )
+
+    def mix(self, rng: np.random.Generator, scene_spec: SceneSpec) -> Scene:
+        n_hops = scene_spec.n_frames
+        scene = self._silence(n_hops)
         background_rms = 10 ** (rng.uniform(*_BACKGROUND_DBFS) / 20)
         background = rng.choice(self._backgrounds)
         length = self.sounds[background].sounding.size
@@ -123,6 +128,17 @@ class Mixer:
         self._add_sounds(rng, scene, scene_spec, background_rms)
         if scene_spec.rough:
             _add_fault(rng, scene, self.spec.hop_samples)
+        return scene
+
+    def mix_warped(self, rng: np.random.Generator, scene_spec: SceneSpec) -> Scene:
+        """A scene at another speed, and maybe backwards, so that only a teacher can label it."""
+        n_mixed = round(scene_spec.n_frames * rng.choice(_WARPED_SPEEDS))
+        samples = self.mix(rng, replace(scene_spec, n_frames=n_mixed)).samples
+        if rng.random() < _BACKWARDS_SHARE:
+            samples = samples[::-1]
+        scene = self._silence(scene_spec.n_frames)
+        scene.samples[:] = signal.resample(samples, scene.samples.size)
+        scene.unsure[:] = True
         return scene
 
     def _add_sounds(
@@ -205,7 +221,6 @@ class Mixer:
         is_louder = loudness > scene.loudness[hops]
         scene.loudness[hops][is_louder] = loudness[is_louder]
         scene.loudest[hops][is_louder] = index
-        scene.position[hops][is_louder] = np.arange(first, last)[is_louder]
 
 
 def _first_start(rng: np.random.Generator, scene_spec: SceneSpec) -> int:

@@ -1,18 +1,17 @@
 """Trains the default net on scenes mixed afresh at every step."""
 
 import logging
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import nn
-from tqdm import trange
+from tqdm import tqdm
 
 from ...safe_files import replacing
-from ..data.scenes import Mixer, Scene, SceneSpec, imitate_microphones, mask_bands
-from ..data.targets import Targets, make_targets
+from ..data.scenes import Mixer, SceneSpec
+from .batches import Batch, Batches
 from .nets import BottleneckNet, Outputs, peak_loss
 
 log = logging.getLogger(__name__)
@@ -31,6 +30,7 @@ _HARDNESS_DECAY = 0.5
 class Schedule:
     """A step trains on n_scenes, of which mask_share have bands blanked.
 
+    warped_share of them have no labels, and serve the auxiliary loss alone.
     peak_weight is that of peak_loss.
     """
 
@@ -39,6 +39,7 @@ class Schedule:
     learning_rate: float = 4e-3
     weight_decay: float = 0.15
     mask_share: float = 0.8
+    warped_share: float = 0.0
     peak_weight: float = 0.0
     scene: SceneSpec = SceneSpec()  # noqa: RUF009 (it is frozen)
     seed: int = 0
@@ -52,10 +53,8 @@ class Schedule:
 class AuxiliaryLoss(nn.Module):
     """A further loss, which may have weights of its own. This one is always zero."""
 
-    def forward(
-        self, net: BottleneckNet, frames: torch.Tensor, outputs: Outputs, scenes: Sequence[Scene]
-    ) -> torch.Tensor:
-        return frames.new_zeros(())
+    def forward(self, net: BottleneckNet, batch: Batch, outputs: Outputs) -> torch.Tensor:
+        return batch.frames.new_zeros(())
 
 
 def choose_device() -> str:
@@ -69,17 +68,14 @@ def _has_bfloat16(device: str) -> bool:
     return torch.cpu._is_avx512_bf16_supported()
 
 
-def _update_hardness(
-    mixer: Mixer, scenes: Sequence[Scene], targets: Targets, outputs: Outputs
-) -> None:
+def _update_hardness(mixer: Mixer, batch: Batch, outputs: Outputs) -> None:
     """Blame each false score on the loudest sound at the end of that step."""
     # (scene, step, class)
-    probability = outputs.categories[..., 0].detach().float().sigmoid().cpu().numpy()
-    false_scores = np.where(targets.active | targets.unsure, 0, probability)
-    n_steps = probability.shape[1]
-    loudest = np.stack([scene.loudest.reshape(n_steps, -1)[:, -1] for scene in scenes])
+    probability = outputs.categories[..., 0].detach().float().sigmoid()
+    false_scores = probability.masked_fill(batch.answers.active | batch.answers.unsure, 0)
+    loudest = batch.loudest.cpu().numpy()
     mixer.hardness[loudest] *= _HARDNESS_DECAY
-    np.maximum.at(mixer.hardness, loudest, false_scores.max(axis=-1))
+    np.maximum.at(mixer.hardness, loudest, false_scores.amax(dim=-1).cpu().numpy())
 
 
 class _Trainer:
@@ -93,6 +89,7 @@ class _Trainer:
         self._mixer = mixer
         self._schedule = schedule
         self._device = choose_device()
+        self._has_bfloat16 = _has_bfloat16(self._device)
         self.modules = nn.ModuleList([net, auxiliary_loss]).to(self._device).train()
         # Muon takes the trunk's hidden weight matrices, and AdamW all the rest.
         matrices = [stage.weight for stage in net.trunk.stages[1:]]
@@ -105,29 +102,23 @@ class _Trainer:
             torch.optim.AdamW(others, weight_decay=_ADAM_WEIGHT_DECAY, fused=True),
         ]
 
-    def take_step(self, step: int) -> dict[str, torch.Tensor]:
-        """Return the losses. Each step has its own seed, so a resumed run mixes the same scenes."""
+    def take_step(self, step: int, batch: Batch) -> dict[str, torch.Tensor]:
+        """Return the losses."""
         schedule = self._schedule
-        rng = np.random.default_rng([schedule.seed, schedule.n_steps, step])
-        scenes = [self._mixer.mix(rng, schedule.scene) for _ in range(schedule.n_scenes)]
-        features = imitate_microphones(rng, scenes, self._mixer.spec, schedule.scene.narrow_share)
-        mask_bands(rng, features, schedule.mask_share)
-        frames = torch.from_numpy(features).to(self._device)
-        targets = make_targets(scenes, self._net.step_frames)
-
-        with torch.autocast(self._device, torch.bfloat16, enabled=_has_bfloat16(self._device)):
-            outputs = self._net(frames)
-            losses = self._net.losses(outputs.categories, targets)
+        with torch.autocast(self._device, torch.bfloat16, enabled=self._has_bfloat16):
+            outputs = self._net(batch.frames)
+            losses = self._net.losses(outputs.categories, batch.answers)
             if schedule.peak_weight:
-                losses["peaks"] = schedule.peak_weight * peak_loss(outputs.categories, targets)
-            losses["auxiliary"] = self._auxiliary_loss(self._net, frames, outputs, scenes)
+                peaks = peak_loss(outputs.categories, batch.answers)
+                losses["peaks"] = schedule.peak_weight * peaks
+            losses["auxiliary"] = self._auxiliary_loss(self._net, batch, outputs)
         self.modules.zero_grad()
         torch.stack(list(losses.values())).sum().backward()
         nn.utils.clip_grad_norm_(self.modules.parameters(), _MAX_GRADIENT_NORM)
         for optimiser in self._optimisers:
             optimiser.param_groups[0]["lr"] = schedule.rate_at(step)
             optimiser.step()
-        _update_hardness(self._mixer, scenes, targets, outputs)
+        _update_hardness(self._mixer, batch, outputs)
         return losses
 
     def save(self, checkpoint: Path, n_done: int) -> None:
@@ -163,8 +154,14 @@ def fit_net(
     first_step = 0
     if checkpoint and checkpoint.exists():
         first_step = trainer.resume(checkpoint)
-    for step in trange(first_step, schedule.n_steps, desc="net", unit="step", disable=None):
-        losses = trainer.take_step(step)
+    seed = schedule.seed, schedule.n_steps
+    batches = Batches(
+        mixer, schedule.scene, schedule.n_scenes, schedule.mask_share, schedule.warped_share, net.step_frames, seed
+    )
+    steps = range(first_step, schedule.n_steps)
+    progress = tqdm(steps, desc="net", unit="step", disable=None)
+    for step, batch in zip(progress, batches.stream(steps, choose_device()), strict=True):
+        losses = trainer.take_step(step, batch)
         n_done = step + 1
         if checkpoint and (n_done % _CHECKPOINT_STEPS == 0 or n_done == schedule.n_steps):
             trainer.save(checkpoint, n_done)

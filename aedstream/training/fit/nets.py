@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional
@@ -11,7 +10,8 @@ from torch.nn import functional
 from ...backends.torch_net import Convolutions
 from ...kernels.layers import Layer, Net, frames_per_step, round_weights
 from ...model.features import N_CHANNELS
-from ..data.targets import OFFSET_EDGES, ONSET_EDGES, Targets
+from ..data.targets import OFFSET_EDGES, ONSET_EDGES
+from .batches import Answers
 from .forests import CATEGORY_SIZE, GLOBAL_SIZE
 
 DEFAULT_TRUNK = (
@@ -29,7 +29,6 @@ _BOUNDARY_HEAD_SIZE = 96
 _INITIAL_SPECIFIC_SCALE = 0.1
 _INITIAL_LOGIT = -3.5
 # An event's first moments decide how soon it is reported, so they weigh most. Silence weighs 1.
-_EARLY_FRAMES = 60
 _EARLY_WEIGHT = 2.0
 _LATE_WEIGHT = 0.7
 _BOUNDARY_WEIGHT = 0.35
@@ -90,35 +89,26 @@ class BottleneckNet(nn.Module):
         categories = out[..., GLOBAL_SIZE:].unflatten(-1, (self.n_labels, -1))
         return Outputs(out[..., :GLOBAL_SIZE], categories, trunk)
 
-    def losses(self, categories: torch.Tensor, targets: Targets) -> dict[str, torch.Tensor]:
+    def losses(self, categories: torch.Tensor, answers: Answers) -> dict[str, torch.Tensor]:
         """The losses for activity, for the distance to the onset, and for that to the offset."""
-
-        def tensor(array: np.ndarray) -> torch.Tensor:
-            return torch.from_numpy(array).to(categories.device)
-
         # (scene, step, class)
-        active = tensor(targets.active)
-        recent = tensor(targets.recent)
-        is_early = tensor(targets.since_onset < _EARLY_FRAMES)
-        event_weight = torch.where(is_early, _EARLY_WEIGHT, _LATE_WEIGHT)
-        activity_weight = torch.where(active, event_weight, 1.0)
-        activity_weight[tensor(targets.unsure)] = 0
+        event_weight = torch.where(answers.is_early, _EARLY_WEIGHT, _LATE_WEIGHT)
+        activity_weight = torch.where(answers.active, event_weight, 1.0) * ~answers.unsure
         activity = functional.binary_cross_entropy_with_logits(
-            categories[..., 0].float(), active.float(), activity_weight
+            categories[..., 0].float(), answers.active.float(), activity_weight
         )
 
+        recent = answers.recent.nonzero(as_tuple=True)
         # (recent step, distance class): the onset's classes, and then the offset's.
         logits = self.boundaries(categories[recent]).float()
-        onset_class = tensor(targets.onset_class)[recent]
-        offset_class = tensor(targets.offset_class)[recent]
-        onset_weight = torch.where(active, event_weight, 0.0)[recent]
+        onset_weight = (event_weight * answers.active)[recent]
         onset = functional.cross_entropy(
-            logits[:, : ONSET_EDGES.size], onset_class, reduction="none"
+            logits[:, : ONSET_EDGES.size], answers.onset_class[recent].long(), reduction="none"
         )
         offset = functional.cross_entropy(
-            logits[:, ONSET_EDGES.size :], offset_class, reduction="sum"
+            logits[:, ONSET_EDGES.size :], answers.offset_class[recent].long(), reduction="sum"
         )
-        n_steps = active[..., 0].numel()
+        n_steps = answers.active[..., 0].numel()
         return {
             "activity": activity * self.n_labels,
             "onset": _BOUNDARY_WEIGHT * (onset * onset_weight).sum() / n_steps,
@@ -143,22 +133,23 @@ class BottleneckNet(nn.Module):
         return Net(tuple(layers), tuple(weights), tuple(biases))
 
 
-def peak_loss(categories: torch.Tensor, targets: Targets) -> torch.Tensor:
+def smoothed_logits(categories: torch.Tensor) -> torch.Tensor:
+    """Each class's activity, shaped (scene, step, class), as the decoder would gather it."""
+    logits = categories[..., 0].float()
+    padded = functional.pad(logits, (0, 0, _PEAK_STEPS - 1, 0), value=_NEVER / _PEAK_STEPS)
+    return padded.unfold(1, _PEAK_STEPS, 1).mean(dim=-1)
+
+
+def peak_loss(categories: torch.Tensor, answers: Answers) -> torch.Tensor:
     """In each scene, a class's highest false score should be low, and its highest true one high.
 
     Peaks decide what is reported. In a loss over all steps, a short false alarm hardly counts.
     """
-    logits = categories[..., 0].float()
-    padded = functional.pad(logits, (0, 0, _PEAK_STEPS - 1, 0), value=_NEVER / _PEAK_STEPS)
-    # (scene, step, class)
-    smoothed = padded.unfold(1, _PEAK_STEPS, 1).mean(dim=-1)
-    active = torch.from_numpy(targets.active).to(logits.device)
-    excused = torch.from_numpy(targets.recent | targets.unsure).to(logits.device)
-
+    logits = smoothed_logits(categories)
     # (scene, class)
-    false_peaks = smoothed.masked_fill(excused, _NEVER).amax(dim=1)
-    true_peaks = smoothed.masked_fill(~active, _NEVER).amax(dim=1)
-    has_event = active.sum(dim=1) > _LEAST_ACTIVE_STEPS
+    false_peaks = logits.masked_fill(answers.recent | answers.unsure, _NEVER).amax(dim=1)
+    true_peaks = logits.masked_fill(~answers.active, _NEVER).amax(dim=1)
+    has_event = answers.active.sum(dim=1) > _LEAST_ACTIVE_STEPS
     false_alarms = functional.softplus(false_peaks).sum()
-    misses = functional.softplus(-true_peaks[has_event]).sum()
+    misses = (functional.softplus(-true_peaks) * has_event).sum()
     return (false_alarms + _TRUE_PEAK_WEIGHT * misses) / len(logits)

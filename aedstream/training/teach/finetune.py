@@ -18,8 +18,9 @@ from ...model.model import Model
 from ..data.audio import TrainingAudio
 from ..data.augment import HELD_OUT_FOLD, TRAINING_FOLDS, AugmentedSounds
 from ..data.negatives import Negatives
-from ..data.scenes import Mixer, Scene, SceneSpec, imitate_microphones
+from ..data.scenes import Mixer, SceneSpec, imitate_microphones
 from ..fit import calibration
+from ..fit.batches import Batch
 from ..fit.cached_scores import CachedScores, rows_of_scenes
 from ..fit.forests import add_forests
 from ..fit.net_training import AuxiliaryLoss, Schedule, fit_net
@@ -70,9 +71,8 @@ class DriftPenalty(AuxiliaryLoss):
         akin = [negatives.holding(negatives.akin_to(each), pretrained.classes) for each in labels]
         self._is_counted = torch.from_numpy(~np.column_stack(akin))  # (row, class)
 
-    def forward(
-        self, net: BottleneckNet, frames: torch.Tensor, outputs: Outputs, scenes: Sequence[Scene]
-    ) -> torch.Tensor:
+    def forward(self, net: BottleneckNet, batch: Batch, outputs: Outputs) -> torch.Tensor:
+        frames = batch.frames
         device = frames.device
         # Drift is measured on every other scene.
         with torch.no_grad():
