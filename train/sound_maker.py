@@ -17,7 +17,7 @@ from .library import SPEC, Library, load
 from .synthesis import devices, impacts, music, noises, parts, voices
 
 Synthesiser = Callable[[np.random.Generator], np.ndarray]
-Remix = Callable[[Library], np.ndarray]
+RemixTable = tuple[tuple[str, Callable[[Library], np.ndarray], float], ...]
 
 # Counts are in units of what a target gets from its clips. The teacher drops some of the voices.
 SYNTHESISED: tuple[tuple[str, Synthesiser, float], ...] = (
@@ -54,15 +54,15 @@ SYNTHESISED: tuple[tuple[str, Synthesiser, float], ...] = (
     ("shout", voices.shout, 0.3),
     ("strokes", noises.strokes, 0.3),
 )
-_REMIXED: tuple[tuple[str, Remix, float], ...] = (
+_REMIXED: RemixTable = (
     ("knock", remixes.knocks_on_another_door, 0.2),
     ("laugh", remixes.laugh_from_a_voice, 0.3),
     ("speech", remixes.lively_speech, 0.6),
     ("programme", remixes.programme, 1),
-    ("rummage", remixes.rummage, 2.5),
-    ("swarm", remixes.swarm, 1),
     ("warped", remixes.warped, 2),
 )
+# We have few recordings of kitchens, so these stand in for them in validation too.
+_KITCHEN_REMIXES: RemixTable = (("rummage", remixes.rummage, 2.5), ("swarm", remixes.swarm, 1))
 # Targets that are quickly learned, or whose clips are outnumbered by synthetic sounds on purpose.
 _FEWER_FROM_CLIPS = {"music": 0.6, "phone_ring": 0.4, "running_water": 0.5, "siren": 0.8}
 # What each distractor gets from its clips. Those that homes are full of get more than the rest.
@@ -185,12 +185,16 @@ class SoundMaker:
             yield from self.from_clips(label, round(per_label * self._share_of(label)))
         for _ in range(round(1.5 * per_label)):
             yield self.background()
+        yield from self._remix(_KITCHEN_REMIXES, per_label)
         if not self._variety:
             return
         for label, synthesiser, share in SYNTHESISED:
             for _ in range(round(per_label * share)):
                 yield self._finish(synthesiser(self._rng), label)
-        for label, remix, share in _REMIXED:
+        yield from self._remix(_REMIXED, per_label)
+
+    def _remix(self, table: RemixTable, per_label: int) -> Iterator[Sound]:
+        for label, remix, share in table:
             for _ in range(round(per_label * share)):
                 yield self._finish(remix(self._library), label)
 
@@ -255,7 +259,7 @@ class SoundMaker:
     def background(self) -> Sound:
         rng = self._rng
         kind = str(rng.choice(list(_BACKGROUND_SHARES), p=list(_BACKGROUND_SHARES.values())))
-        if kind in (*LABELS, "programme") and kind != "music" and not self._variety:
+        if kind in LABELS and kind != "music" and not self._variety:
             kind = "hum"
         samples = parts.at_unit_rms(self._background_audio(kind))
         unsure: tuple[str, ...] = ()

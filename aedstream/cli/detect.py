@@ -9,7 +9,7 @@ import click
 
 from ..errors import AedstreamError
 from ..labels import writers
-from ..labels.spans import Span, spans_of
+from ..labels.spans import spans_of
 from ..messages import wire
 from ..messages.events import Event
 from ..redaction import looks_like_address
@@ -169,7 +169,7 @@ class _Printer:
         if self._form == "jsonl":
             sys.stdout.writelines(wire.encode(event) + "\n" for event in events)
         elif self._form == "table":
-            self._print_rows(file, spans)
+            self._print_rows(file, events)
         elif self._form == "tsv":
             writers.write_tsv(sys.stdout, file, spans)
         elif self._form == "audacity":
@@ -177,11 +177,16 @@ class _Printer:
         elif self._form == "raven":
             writers.write_raven(sys.stdout, spans, self._high_hz)
 
-    def _print_rows(self, file: str, spans: list[Span]) -> None:
+    def _print_rows(self, file: str, events: list[Event]) -> None:
         """The widths are fixed, because rows are printed as soon as each file is done."""
-        if spans and not self.has_rows:
-            print(f"{'onset':>9} {'offset':>9}  {'label':<12} confidence  file")
+        from ..detector.detector import finished
+
+        if events and not self.has_rows:
+            print(f"{'onset':>9} {'offset':>9}  {'label':<14} confidence  file")
             self.has_rows = True
-        for span in spans:
-            times = f"{span.onset_s:9.2f} {span.offset_s:9.2f}"
-            print(printable(f"{times}  {span.label:<12} {span.confidence:10.2f}  {file}"))
+        for event in finished(events):
+            times = f"{event.onset:9.2f} {event.offset:9.2f}"
+            name = event.label
+            if event.level_dbfs is not None:
+                name += f" {event.level_dbfs:.0f} dBFS"
+            print(printable(f"{times}  {name:<14} {event.confidence:10.2f}  {file}"))

@@ -20,9 +20,10 @@ from ..sources.channels import Downmixer
 from ..sources.files import read_blocks
 from ..sources.resample import Resampler
 from ..sources.samples import as_floats
-from .options import DetectionOptions, PerLabel, as_mapping
+from .options import DEFAULT_OPTIONS, DetectionOptions, PerLabel, as_mapping
 from .pipeline import Pipeline, Watcher
 from .sensitivity import DEFAULT_SENSITIVITY
+from .unclaimed import Decision, UnclaimedSounds, named, reports_unclaimed
 
 
 class Outcome(NamedTuple):
@@ -47,6 +48,7 @@ class Detector:
     model is a Model or a .aed file, by default the built-in one. sample_rate_hz is the rate of
     the samples, by default the model's. sensitivity (0 to 1) and merge_gap_s take one number, or
     a mapping from labels to numbers. Events do not depend on how the samples are cut into blocks.
+    The attribute labels holds those that it reports.
     """
 
     _resampler: Resampler
@@ -71,7 +73,15 @@ class Detector:
             labels = [labels]
         self._options = DetectionOptions(labels, sensitivity, merge_gap_s)
         backends = choose_backends(compute, forests)
-        self._pipeline = Pipeline(self.model, self._options, backends=backends)
+        self.labels = self._options.chosen_labels(self.model)
+        self._unclaimed: UnclaimedSounds | None = None
+        # These are detected only so that their sounds are not reported as `sound`.
+        self._unreported: set[str] = set()
+        if reports_unclaimed(self.model, self.labels):
+            self._unclaimed = UnclaimedSounds(self.model)
+            self._unreported = set(DEFAULT_OPTIONS.chosen_labels(self.model)) - set(self.labels)
+        detected = replace(self._options, labels=[*self.labels, *self._unreported])
+        self._pipeline = Pipeline(self.model, detected, backends=backends)
         self._mixer = Downmixer()
         self._open: dict[str, OpenEvent] = {}
         # Events that began under an earlier model, perhaps longer ago than this one has heard.
@@ -81,11 +91,6 @@ class Detector:
         if sample_rate_hz is None:
             sample_rate_hz = self.model.features.sample_rate_hz
         self._set_rate(sample_rate_hz)
-
-    @property
-    def labels(self) -> tuple[str, ...]:
-        """The labels that it reports."""
-        return self._pipeline.labels
 
     @property
     def clock_s(self) -> float:
@@ -130,12 +135,20 @@ class Detector:
         """Take (n_samples,) or (n_samples, n_channels): floats within ±1, or integer PCM."""
         mono = self._mixer.push(as_floats(np.asarray(samples)))
         self._n_samples += mono.size
-        return self._describe(self._pipeline.push(self._resampler.push(mono)[None]), "offset")
+        resampled = self._resampler.push(mono)
+        decisions = named(self._pipeline.push(resampled[None]), self.model)
+        if self._unclaimed:
+            decisions = self._unclaimed.push(resampled, decisions, self._pipeline.decoder.clock[0])
+        return self._describe(decisions, "offset")
 
     def flush(self, reason: Reason = "offset") -> list[Event]:
         """Decide the last moments and end every open event. The clock goes on from here."""
-        events = self._describe(self._pipeline.push(self._resampler.flush()[None]), reason)
-        events += self._describe(self._pipeline.flush(), reason)
+        resampled = self._resampler.flush()
+        decisions = named(self._pipeline.push(resampled[None]), self.model)
+        decisions += named(self._pipeline.flush(), self.model)
+        if self._unclaimed:
+            decisions = self._unclaimed.flush(resampled, decisions)
+        events = self._describe(decisions, reason)
         self._origin_s = self.clock_s
         self._n_samples = 0
         self._mixer = Downmixer()
@@ -170,13 +183,18 @@ class Detector:
         as shutdown.
         """
         self._set_rate(old.sample_rate_hz)
-        if self._pipeline.can_continue(old._pipeline):
+        if self._pipeline.can_continue(old._pipeline) and self._has_same_claims(old):
             self._continue_from(old, recent)
             starts = []
         else:
             starts = self._catch_up(old, recent)
         dropped = {event.id for event in old.open_events if event.label not in self._open}
         return [end for end in old.flush("shutdown") if end.id in dropped] + starts
+
+    def _has_same_claims(self, old: "Detector") -> bool:
+        if not self._unclaimed and not old._unclaimed:
+            return True
+        return self.labels == old.labels and self._unreported == old._unreported
 
     def _continue_from(self, old: "Detector", recent: np.ndarray) -> None:
         self._pipeline.take_over(old._pipeline, self._resampler.push(recent)[None])
@@ -186,6 +204,8 @@ class Detector:
         self._inherited = dict(old._inherited)
         going_on = self._pipeline.open_labels
         self._open = {label: event for label, event in old._open.items() if label in going_on}
+        if self._unclaimed and old._unclaimed:
+            self._unclaimed.take_over(old._unclaimed, going_on)
 
     def _catch_up(self, old: "Detector", recent: np.ndarray) -> list[Event]:
         """Take over from a model of another design, keeping the open events that both detect.
@@ -234,10 +254,11 @@ class Detector:
         self._n_samples = 0
         self._resampler = Resampler(self.sample_rate_hz, self.model.features.sample_rate_hz)
 
-    def _describe(self, decisions: np.ndarray, reason: Reason) -> list[Event]:
+    def _describe(self, decisions: Sequence[Decision], reason: Reason) -> list[Event]:
         events = []
-        for _, index, is_end, onset, offset, decided, confidence in decisions.tolist():
-            label = self.model.all_labels[index]
+        for label, is_end, onset, offset, decided, confidence, level_dbfs in decisions:
+            if label in self._unreported:
+                continue
             onset_s = self._seconds(onset)
             if is_end:
                 event_id = self._open.pop(label).id
@@ -260,6 +281,7 @@ class Detector:
                     offset=self._seconds(offset) if is_end else None,
                     decided=self._seconds(decided),
                     reason=reason if is_end else None,
+                    level_dbfs=level_dbfs,
                 )
             )
         return events

@@ -9,6 +9,8 @@ Reason = Literal["offset", "gap", "lost", "shutdown"]
 State = Literal["listening", "silent", "lost", "ended"]
 # Sounds that mean danger. Outputs put these first, and never guess that one has stopped.
 WARNINGS = frozenset({"alarm", "co_alarm", "smoke_alarm"})
+# The built-in model's label for any distinct sound that no other label claims.
+UNCLAIMED = "sound"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,6 +19,7 @@ class Event:
 
     decided is the last sample that the decision needed. time is the onset on the wall clock, for
     live sources. An end may refine its start's onset, and alone has an offset and a reason.
+    level_dbfs is that of its loudest 125 ms so far, for the label `sound`.
     position is its place in a store, when it was read from one.
     """
 
@@ -33,6 +36,7 @@ class Event:
     time: datetime | None = None
     reason: Reason | None = None
     position: int | None = None
+    level_dbfs: float | None = None
 
 
 @dataclass(frozen=True)

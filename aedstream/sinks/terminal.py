@@ -48,9 +48,10 @@ def _describe_event(event: Event) -> str:
         timing = f"lasted {event.offset - event.onset:.2f} s"
         if event.reason != "offset":
             timing += f" ({event.reason})"
+    level = "" if event.level_dbfs is None else f"  {event.level_dbfs:.0f} dBFS"
     return (
         f"{event.phase:<6} {event.label:<12} at {event.onset:7.2f} s  "
-        f"{timing:<19} {event.confidence:.2f}"
+        f"{timing:<19} {event.confidence:.2f}{level}"
     )
 
 

@@ -10,14 +10,15 @@ from aedstream.model.features import RelativeMelSpec
 from aedstream.training.data.scenes import ANY, Mixer, Scene, SceneSpec
 from aedstream.training.data.sounds import Sound
 from aedstream.training.data.targets import make_targets
+from aedstream.training.fit.batches import Answers
 from aedstream.training.fit.nets import peak_loss
 from train import calibration
 from train.corpus import COMMONPLACE, LABELS
-from train.sound_maker import REINFORCED, SYNTHESISED
+from train.sound_maker import SYNTHESISED
 from train.synthesis import parts
 
 
-@pytest.mark.parametrize(("label", "synthesise", "_share"), SYNTHESISED + REINFORCED)
+@pytest.mark.parametrize(("label", "synthesise", "_share"), SYNTHESISED)
 def test_every_synthetic_sound_is_audible_and_repeatable(label, synthesise, _share):
     for seed in range(5):
         wave = synthesise(np.random.default_rng(seed))
@@ -50,13 +51,13 @@ def test_a_background_that_is_a_class_sounds_all_through_a_scene():
 def test_the_peak_loss_counts_a_false_alarm_once_however_long():
     sounding = np.zeros((800, 1), bool)
     sounding[100:200] = True
-    targets = make_targets([Scene(None, sounding, sounding & False, None, None, None)], 4)
+    answers = Answers.of(make_targets([Scene(None, sounding, sounding & False, None, None)], 4))
 
     def loss(true_steps, false_steps):
         logits = torch.full((1, 200, 1, 1), -12.0)
         logits[0, 30 : 30 + true_steps] = 12
         logits[0, 120 : 120 + false_steps] = 4
-        return peak_loss(logits, targets).item()
+        return peak_loss(logits, answers).item()
 
     assert loss(3, 0) == pytest.approx(0, abs=0.001)
     assert loss(3, 3) == pytest.approx(4, abs=0.03)

@@ -11,6 +11,7 @@ from ...detector.builder import build
 from ...kernels.layers import Net
 from ...kernels.trees import Forest
 from ...labels.energy import GAP_FRAMES
+from ...messages.events import UNCLAIMED
 from ...model.decoders import VOTE_FLOOR, VoteSpec, logistic
 from ...model.features import FeatureSpec
 from ...model.forests import Forests
@@ -178,7 +179,7 @@ def add_forests(
         nets.reset()
         rows.append(nets.push(features)[0])
         targets.append(make_targets([scene], frontend.step_frames))
-    labels = tuple(label for label in mixer.labels if label != ANY)
+    labels = tuple(UNCLAIMED if label == ANY else label for label in mixer.labels)
     columns = category_columns(len(labels))
     forests = fit_forests(np.concatenate(rows), Targets.join(targets), columns, seed, row_fraction)
     return Model(labels, frontend, forests, uncalibrated_votes(len(labels), mixer.spec))

@@ -156,7 +156,13 @@ def fit_net(
         first_step = trainer.resume(checkpoint)
     seed = schedule.seed, schedule.n_steps
     batches = Batches(
-        mixer, schedule.scene, schedule.n_scenes, schedule.mask_share, schedule.warped_share, net.step_frames, seed
+        mixer,
+        schedule.scene,
+        schedule.n_scenes,
+        schedule.mask_share,
+        schedule.warped_share,
+        net.step_frames,
+        seed,
     )
     steps = range(first_step, schedule.n_steps)
     progress = tqdm(steps, desc="net", unit="step", disable=None)
