@@ -18,7 +18,7 @@ from aedstream.model.model import Model
 from aedstream.training.fit.cached_scores import SceneRows, rows_of_scenes
 from aedstream.training.fit.forests import category_columns
 
-from .corpus import COMMONPLACE, LABELS
+from .corpus import CLASSES, COMMONPLACE, LABELS
 from .validation import IN_BOUTS, ValidationScenes
 
 log = logging.getLogger(__name__)
@@ -33,9 +33,21 @@ _OWN_SCALE = 0.4
 _INVERSE_PENALTY = 1.0
 # Only a bout may make a class likelier, and no cue counts for more than this, in log-odds.
 _LOWEST_WEIGHTS = (0, -4, -4)
-_HIGHEST_WEIGHTS = (2, 0, 0)
-# A missed warning costs more than a false one, so these classes ignore these cues.
-_IGNORED_CUES = {"alarm": ("clatter", "television"), "siren": ("clatter",)}
+_HIGHEST_WEIGHTS = (2.5, 0, 0)
+# A missed warning costs more than a false one, so these classes ignore clatter.
+_HEARD_THROUGH_CLATTER = ("alarm", "siren")
+# A television is on for hours between true events, which no scene of a minute can show. So its
+# weight is set, and not fitted. Sounds that call for someone get less of it, or none.
+_TELEVISION_WEIGHT = -3.0
+_TELEVISION_WEIGHTS = {
+    "alarm": 0.0,
+    "baby_cry": -1.5,
+    "doorbell": -1.5,
+    "glass_break": -1.5,
+    "knock": -1.5,
+    "music": 0.0,
+    "speech": 0.0,
+}
 
 
 class _Candidate(NamedTuple):
@@ -47,7 +59,7 @@ class _Candidate(NamedTuple):
 
 def add_context(holdout: Model, scenes: ValidationScenes, minutes: int) -> Model:
     """minutes of each kind of room are heard."""
-    logits = category_columns(len(LABELS) + 1)[:, 0].tolist()
+    logits = category_columns(len(CLASSES))[:, 0].tolist()
     spec = ContextSpec(
         weights=((0, 0, 0),) * len(LABELS),
         class_columns=tuple(logits[:-1]),
@@ -76,7 +88,7 @@ def _find_candidates(model: Model, scene: SceneRows) -> Iterator[_Candidate]:
     rows = scene.rows[None]
     probability = build(model, start_from="forests", stop_after="forests").push(rows).probability
     (cues,) = advance_cues(Context(model).state, rows, probability)
-    for c, of_class in enumerate(probability[0].T):
+    for c, of_class in enumerate(probability[0].T[: len(LABELS)]):
         if LABELS[c] in COMMONPLACE:
             continue
         for first, last in find_spans(of_class >= _CANDIDATE_PROBABILITY, _GAP_STEPS):
@@ -102,6 +114,7 @@ def _fit_weights(candidates: list[_Candidate]) -> np.ndarray:
     weights = weights.clip(_LOWEST_WEIGHTS, _HIGHEST_WEIGHTS)
     weights[np.isin(LABELS, COMMONPLACE)] = 0
     weights[~np.isin(LABELS, IN_BOUTS), CUES.index("bout")] = 0
-    for label, ignored in _IGNORED_CUES.items():
-        weights[LABELS.index(label), np.isin(CUES, ignored)] = 0
+    weights[np.isin(LABELS, _HEARD_THROUGH_CLATTER), CUES.index("clatter")] = 0
+    for row, label in zip(weights, LABELS, strict=True):
+        row[CUES.index("television")] = _TELEVISION_WEIGHTS.get(label, _TELEVISION_WEIGHT)
     return weights

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from aedstream.messages.events import UNCLAIMED
+
 LABELS = (
     "alarm",
     "applause",
@@ -31,6 +33,8 @@ LABELS = (
     "snore",
     "speech",
 )
+# The model has one more class, which hears any distinct sound.
+CLASSES = (*LABELS, UNCLAIMED)
 # Ordinary rooms are full of these, so finding one in unlabelled audio is no false alarm.
 COMMONPLACE = ("beep", "music", "running_water", "speech")
 # The test sets have none of these, so no net trains on their validation clips, which measure them.

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from aedstream.labels.dataset import BACKGROUND
-from aedstream.training.data.scenes import Mixer, Scene, SceneSpec
+from aedstream.training.data.scenes import ANY, Mixer, Scene, SceneSpec
 from aedstream.training.data.sounds import Sound
 
 from .corpus import LABELS
@@ -139,7 +139,7 @@ class ValidationScenes:
 
 def _mix(sounds: Sequence[Sound], scene_spec: SceneSpec, n_scenes: int) -> Iterator[Scene]:
     rng = np.random.default_rng(0)
-    mixer = Mixer(sounds, LABELS, SPEC)
+    mixer = Mixer(sounds, (*LABELS, ANY), SPEC)
     return (mixer.mix(rng, scene_spec) for _ in range(n_scenes))
 
 
@@ -150,4 +150,5 @@ def _in_any_order(
     scene_spec: SceneSpec,
 ) -> Scene:
     """A scene in which every sound is as likely as any other, whatever its label."""
-    return Mixer([*sounds, *backgrounds], LABELS, SPEC, by_label=False).mix(rng, scene_spec)
+    mixer = Mixer([*sounds, *backgrounds], (*LABELS, ANY), SPEC, by_label=False)
+    return mixer.mix(rng, scene_spec)

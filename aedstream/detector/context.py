@@ -20,6 +20,10 @@ _BOUT, _CLATTER, _TELEVISION = range(len(CUES))
 _AVERAGING_RATE = 0.4
 # A sound is over when that average has fallen to this.
 _OVER_PROBABILITY = 0.1
+# Speech and music must both fill the first share of the time to count as television, and count in
+# full at the second. So no programme can make the stage deafer than another does.
+_LEAST_TELEVISION_SHARE = 0.05
+_FULL_TELEVISION_SHARE = 0.22
 # Each is the recent share of the time in which it sounded.
 _ROOM = np.dtype([("clatter", np.float64), ("speech", np.float64), ("music", np.float64)])
 _BOUT_MEMORY = np.dtype([("average", np.float64), ("was_sure", np.bool_), ("cue", np.float64)])
@@ -48,6 +52,12 @@ class ContextState(NamedTuple):
 @inline_kernel
 def _chance(log_odds: float) -> float:
     return 1 / (1 + exp(min(-log_odds, 50)))
+
+
+@inline_kernel
+def _television_cue(share: float) -> float:
+    span = _FULL_TELEVISION_SHARE - _LEAST_TELEVISION_SHARE
+    return min(1.0, max(0.0, (share - _LEAST_TELEVISION_SHARE) / span))
 
 
 @kernel
@@ -88,11 +98,12 @@ def advance_cues(state: ContextState, rows: np.ndarray, probability: np.ndarray)
         room = state.rooms[stream]
         for step in range(n_steps):
             _hear_room(state, stream, rows[stream, step])
+            television = _television_cue(min(room.speech, room.music))
             for c in range(n_classes):
                 _follow_bout(state, stream, c, probability[stream, step, c])
                 cues[stream, step, c, _BOUT] = state.bouts[stream, c].cue
                 cues[stream, step, c, _CLATTER] = room.clatter
-                cues[stream, step, c, _TELEVISION] = min(room.speech, room.music)
+                cues[stream, step, c, _TELEVISION] = television
     return cues
 
 

@@ -18,7 +18,7 @@ class ContextSpec(Spec, frozen=True, kw_only=True, tag="context"):
 
     bout         1 after a sound whose own probability reached sure, and then fading
     clatter      the recent share of the time in which something sounded that no class claimed
-    television   the recent share of speech, or of music, whichever is less
+    television   1 once speech and music have each filled over a fifth of the recent time
 
     weights has a row for each of a model's first classes. Those taught later have none, and are
     left as they are. The columns are those of logits in the nets' rows.
@@ -32,7 +32,7 @@ class ContextSpec(Spec, frozen=True, kw_only=True, tag="context"):
     sure: Probability = 0.93
     bout_half_life_s: HalfLife = 20.0
     clatter_half_life_s: HalfLife = 4.0
-    television_half_life_s: HalfLife = 10.0
+    television_half_life_s: HalfLife = 20.0
 
     def check(self, n_columns: int, n_classes: int) -> None:
         self.check_limits()
