@@ -17,8 +17,8 @@ from .recipe import Part, Recipe
 from .signals import PATTERNS
 from .validation import ValidationScenes
 
-_HOLDOUT_SCHEDULE = Schedule(n_steps=16_000, n_scenes=192, learning_rate=5e-3)
-_FINAL_SCHEDULE = Schedule(n_steps=10_000, n_scenes=192, learning_rate=3e-3)
+_HOLDOUT_SCHEDULE = Schedule(n_steps=9500, n_scenes=192, learning_rate=5e-3)
+_FINAL_SCHEDULE = Schedule(n_steps=11_000, n_scenes=192, learning_rate=3e-3)
 _CONTEXT_MINUTES = 60
 _CALIBRATION_MINUTES = 200
 _SUMMARY = "Everyday sounds in a home. Not a certified safety device."

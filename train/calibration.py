@@ -20,8 +20,8 @@ from .corpus import CLASSES
 from .validation import ValidationScenes
 
 log = logging.getLogger(__name__)
-# On the blended curves, which overstate what is counted by about a half.
-_FALSE_ALARMS_PER_HOUR = 20
+# On the blended curves, for spells far denser than a room's, in which no second is quiet.
+_FALSE_ALARMS_PER_HOUR = 25
 _OPTIONAL_LABELS = ("footsteps", UNCLAIMED)
 # Thresholds here are in log-odds. These classes have no share of the budget. doorbell has heard
 # only synthetic bells, so real ones score low, and it is seldom wrong. The rest are commonplace.
@@ -34,7 +34,7 @@ _FIXED_THRESHOLDS = {
     UNCLAIMED: 2.5,
 }
 # At equal false alarms, this finds as much as slower rates do, and sooner.
-_EVIDENCE_RATE = 0.75
+_EVIDENCE_RATE = 0.9
 # These go on for long, so their evidence gathers slowly, and a lapse does not end them.
 _LASTING = ("music", "running_water")
 _LASTING_EVIDENCE_RATE = 0.13

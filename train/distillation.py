@@ -7,27 +7,29 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from aedstream.kernels.layers import frames_per_step
 from aedstream.training.data.sounds import Sound
 from aedstream.training.data.targets import HOLD_FRAMES
 from aedstream.training.fit.batches import Batch
 from aedstream.training.fit.forests import GLOBAL_SIZE
 from aedstream.training.fit.net_training import AuxiliaryLoss
-from aedstream.training.fit.nets import BottleneckNet, Outputs, smoothed_logits
+from aedstream.training.fit.nets import DEFAULT_TRUNK, BottleneckNet, Outputs, smoothed_logits
 
 from .library import SPEC
 from .teacher import Teacher
 from .yamnet import EMBEDDING_SIZE, N_CLASSES, WINDOW_SAMPLES
 
 # Each task's weight in the loss. YAMNet's view is its embedding and its scores.
-_EMBEDDING_WEIGHT = 24
-_SCORES_WEIGHT = 2
-_VERDICT_WEIGHT = 1
+_EMBEDDING_WEIGHT = 8
+_SCORES_WEIGHT = 0.7
+_VERDICT_WEIGHT = 0.7
 _LABEL_WEIGHT = 0.3
 _ORIGIN_WEIGHT = 0.9
 # The teacher hears a window this often, and the other tasks are set at every so many steps.
 _TEACHER_HOP_FRAMES = 64
 _NAMING_STRIDE = 4
 _WINDOW_FRAMES = WINDOW_SAMPLES // SPEC.hop_samples
+_STEP_FRAMES = frames_per_step(DEFAULT_TRUNK)
 # Softens the teacher's scores, so that those below the top one count too.
 _TEMPERATURE = 2.0
 # For the heads that turn YAMNet's view into a verdict on each of our classes.
@@ -44,7 +46,7 @@ _IGNORED = -100
 
 
 class _NamingLoss(nn.Module):
-    """Tells the loudest sound's label, and its recording. Teaching rests on the detail that keeps.
+    """Tells the loudest sound's label and its recording, which keeps the detail for teaching.
 
     prints (recording, value) is a learned fingerprint of each of origins.
     """
@@ -80,9 +82,10 @@ class _NamingLoss(nn.Module):
 
 
 class _TeacherLoss(nn.Module):
-    """The net imitates YAMNet's view of each window, and the verdict of linear heads on that view.
+    """The net imitates YAMNet's view of each window of a scene.
 
-    The heads learn our classes as the net does. They know more than it of what we have no clips of.
+    Linear heads on that view learn our classes as the net does. Where a class has no label, as in a
+    warped scene, the net also imitates their verdict.
     """
 
     def __init__(self, teacher: Teacher, n_labels: int) -> None:
@@ -92,55 +95,58 @@ class _TeacherLoss(nn.Module):
         self.imitation = nn.Linear(GLOBAL_SIZE, EMBEDDING_SIZE + N_CLASSES)
         self.heads = nn.Linear(EMBEDDING_SIZE + N_CLASSES, n_labels)
         nn.init.constant_(self.heads.bias, _HEAD_INITIAL_LOGIT)
-        self.w = _EMBEDDING_WEIGHT, _SCORES_WEIGHT, _VERDICT_WEIGHT, _VERDICT_WEIGHT
 
-    def forward(self, net: BottleneckNet, batch: Batch, outputs: Outputs) -> torch.Tensor:
+    def forward(self, batch: Batch, outputs: Outputs) -> torch.Tensor:
         windows = batch.samples.unfold(1, WINDOW_SAMPLES, _TEACHER_HOP_FRAMES * SPEC.hop_samples)
         teacher = self._teacher[0].to(windows.device)
         embeddings, logits = teacher(windows.flatten(0, 1))
         # The root evens out the embedding's values.
-        embeddings = embeddings.sqrt()
+        view = torch.cat([embeddings.sqrt(), logits], dim=1)
+        return self._view_loss(view, outputs) + self._verdict_loss(view, batch, outputs)
 
-        def in_windows(values: torch.Tensor) -> torch.Tensor:
-            """From (scene, step, value) to (window, value, step).
-
-            A class is held active after it ends, so a window's first steps speak of the one before.
-            """
-            first = HOLD_FRAMES // net.step_frames
-            n_steps = _WINDOW_FRAMES // net.step_frames + 1 - first
-            hop = _TEACHER_HOP_FRAMES // net.step_frames
-            return values[:, first:].unfold(1, n_steps, hop).flatten(0, 1)
-
-        imitated = self.imitation(in_windows(outputs.general)[..., -1]).float()
+    def _view_loss(self, view: torch.Tensor, outputs: Outputs) -> torch.Tensor:
+        sizes = [EMBEDDING_SIZE, N_CLASSES]
+        embeddings, logits = view.split(sizes, dim=1)
+        at_window_ends = _in_windows(outputs.general)[..., -1]
+        our_embeddings, our_logits = self.imitation(at_window_ends).float().split(sizes, dim=1)
         centred = embeddings - embeddings.mean(dim=0)
-        similarity = functional.cosine_similarity(imitated[:, :EMBEDDING_SIZE], centred).mean()
-        scores = (logits / _TEMPERATURE).softmax(dim=-1)
-        scores_loss = functional.cross_entropy(imitated[:, EMBEDDING_SIZE:], scores)
+        similarity = functional.cosine_similarity(our_embeddings, centred).mean()
+        scores_loss = functional.cross_entropy(our_logits, (logits / _TEMPERATURE).softmax(dim=-1))
+        return _EMBEDDING_WEIGHT * (1 - similarity) + _SCORES_WEIGHT * scores_loss
 
-        # All are (window, class).
-        verdicts = self._judge(torch.cat([embeddings, logits], dim=1))
-        is_present = in_windows(batch.answers.active).any(dim=-1)
-        is_known = ~in_windows(batch.answers.unsure).any(dim=-1)
-        peaks = in_windows(smoothed_logits(outputs.categories)).amax(dim=-1)
-        heads_loss = _log_loss(verdicts, is_present.float(), is_known.float())
-        heads_loss += _HEAD_PENALTY * (_HEAD_INPUT_SCALE * self.heads.weight).square().sum()
-        with torch.no_grad():
-            clean = self._judge(torch.cat([embeddings, logits], dim=1), dropout=0)
-        weight = torch.where(is_known, self.w[2], self.w[3]).float()
-        verdict_loss = _TEMPERATURE**2 * _log_loss(
-            peaks / _TEMPERATURE, (clean / _TEMPERATURE).sigmoid(), weight
-        )
-        self.seen = similarity.detach(), heads_loss.detach()
-        return self.w[0] * (1 - similarity) + self.w[1] * scores_loss + heads_loss + verdict_loss
-
-    def _judge(self, view: torch.Tensor, dropout: float = _HEAD_DROPOUT) -> torch.Tensor:
+    def _verdict_loss(self, view: torch.Tensor, batch: Batch, outputs: Outputs) -> torch.Tensor:
+        """That of the heads against the labels, and that of the net against the heads."""
         standardised = (view - view.mean(dim=0)) / (view.std(dim=0) + _HEAD_LEAST_SPREAD)
-        return self.heads(_HEAD_INPUT_SCALE * functional.dropout(standardised, dropout)).float()
+        inputs = _HEAD_INPUT_SCALE * standardised
+        # All are (window, class).
+        is_present = _in_windows(batch.answers.active).any(dim=-1)
+        is_unknown = _in_windows(batch.answers.unsure).any(dim=-1)
+        guesses = self.heads(functional.dropout(inputs, _HEAD_DROPOUT))
+        verdicts = (self.heads(inputs).detach().float() / _TEMPERATURE).sigmoid()
+        peaks = _in_windows(smoothed_logits(outputs.categories)).amax(dim=-1)
+
+        heads_loss = _log_loss(guesses, is_present, ~is_unknown)
+        penalty = _HEAD_PENALTY * (_HEAD_INPUT_SCALE * self.heads.weight).square().sum()
+        net_loss = _TEMPERATURE**2 * _log_loss(peaks / _TEMPERATURE, verdicts, is_unknown)
+        return heads_loss + penalty + _VERDICT_WEIGHT * net_loss
 
 
-def _log_loss(logits: torch.Tensor, answers: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+def _in_windows(values: torch.Tensor) -> torch.Tensor:
+    """From (scene, step, value) to (window, value, step), for the windows that the teacher hears.
+
+    A class is held active after it ends, so a window's first steps are left out.
+    """
+    first = HOLD_FRAMES // _STEP_FRAMES
+    n_steps = _WINDOW_FRAMES // _STEP_FRAMES + 1 - first
+    hop = _TEACHER_HOP_FRAMES // _STEP_FRAMES
+    return values[:, first:].unfold(1, n_steps, hop).flatten(0, 1)
+
+
+def _log_loss(logits: torch.Tensor, answers: torch.Tensor, counted: torch.Tensor) -> torch.Tensor:
     """Summed over classes, and averaged over windows."""
-    total = functional.binary_cross_entropy_with_logits(logits, answers, weight, reduction="sum")
+    total = functional.binary_cross_entropy_with_logits(
+        logits.float(), answers.float(), counted.float(), reduction="sum"
+    )
     return total / len(logits)
 
 
@@ -155,4 +161,4 @@ class DistillationLoss(AuxiliaryLoss):
         self.teaching = _TeacherLoss(teacher, net.n_labels)
 
     def forward(self, net: BottleneckNet, batch: Batch, outputs: Outputs) -> torch.Tensor:
-        return self.naming(batch, outputs) + self.teaching(net, batch, outputs)
+        return self.naming(batch, outputs) + self.teaching(batch, outputs)

@@ -1,8 +1,10 @@
 """Mixes the batches that a net trains on: in other processes, if a GPU would wait for them."""
 
 import os
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +16,9 @@ from ..data.targets import Targets, make_targets
 
 # An event's first moments decide how soon it is reported.
 _EARLY_FRAMES = 60
-# The training loop and the copying to the GPU each keep a core.
-_RESERVED_CORES = 2
+# These are left to the training loop, and to the copying to the GPU.
+_RESERVED_CORES = 3
+_BATCHES_BETWEEN_USES = 60
 
 
 class Answers(NamedTuple):
@@ -63,7 +66,7 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class Batches(Dataset[Batch]):
-    """One for each step, with n_scenes, of which mask_share have bands blanked.
+    """Each has n_scenes. mask_share of them have bands blanked, and warped_share have no labels.
 
     Each step has its own seed, so a resumed run mixes the same scenes.
     """
@@ -92,20 +95,26 @@ class Batches(Dataset[Batch]):
         )
 
     def stream(self, steps: range, device: str) -> Iterator[Batch]:
-        """The batches of those steps, on that device."""
-        n_workers = 0
+        """A batch for each of those steps, on that device."""
         if device == "cuda":
-            n_workers = max(1, (os.cpu_count() or 1) - _RESERVED_CORES)
-            # The workers draw sounds by their hardness, which training changes as it goes.
-            self.mixer.hardness = torch.from_numpy(self.mixer.hardness).share_memory_().numpy()
+            return islice(self._from_workers(steps, device), len(steps))
+        return (self[step].to(device) for step in steps)
+
+    def _from_workers(self, steps: range, device: str) -> Iterator[Batch]:
+        """A GPU outruns even many cores, so it gets every batch twice."""
+        # The workers draw sounds by their hardness, which training changes as it goes.
+        self.mixer.hardness = torch.from_numpy(self.mixer.hardness).share_memory_().numpy()
         loader = DataLoader(
             self,
             batch_size=None,
-            sampler=steps,
-            num_workers=n_workers,
-            pin_memory=n_workers > 0,
+            sampler=steps[::2],
+            num_workers=max(1, (os.cpu_count() or 1) - _RESERVED_CORES),
+            pin_memory=True,
             # Forked workers share the sounds, which may take gigabytes.
-            multiprocessing_context="fork" if n_workers else None,
+            multiprocessing_context="fork",
         )
+        recent: deque[Batch] = deque(maxlen=_BATCHES_BETWEEN_USES)
         for batch in loader:
-            yield batch.to(device)
+            recent.append(batch.to(device))
+            yield recent[-1]
+            yield recent[0]
