@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from aedstream.detector.detector import Detector
 from aedstream.labels.spans import Span
 from aedstream.model.model import Model
 from aedstream.sources import synthesis
@@ -92,9 +93,11 @@ def shows(
 
 
 def television(model: Model, programmes: Iterator[np.ndarray]) -> str:
+    """The shows follow each other in one stream, as they do in a room."""
+    detector = Detector(model)
     counts: Counter[str] = Counter()
     for show in programmes:
-        counts.update(span.label for span in detect_spans(model, show))
+        counts.update(event.label for event in detector.push(show) if event.phase == "start")
     del counts["speech"]
     del counts["music"]
     return f"{hourly(counts.total(), _N_SHOWS * _SHOW_S / 3600)} {dict(counts)}"

@@ -8,9 +8,9 @@ from aedstream import Detector
 from aedstream.detector.detector import finished
 from aedstream.model.file import BUILT_IN
 from aedstream.sources import synthesis
-from tests.helpers import RATE_HZ, agreement, events_in, write_audio
+from tests.helpers import RATE_HZ, agreement, essence, events_in, write_audio
 from train.signals import PATTERNS
-from train.synthesis import devices, music
+from train.synthesis import devices, music, noises
 
 BEEPS_S = [8, 9, 10, 12, 13, 14]
 
@@ -173,7 +173,23 @@ def test_an_event_lasts_as_long_as_its_sound(built_in, label, wave):
     assert (event.onset, event.offset) == pytest.approx((2, 62), abs=0.5)
 
 
+def test_a_sound_without_a_name_is_reported_if_asked_for(built_in, scene):
+    rasp = noises.strokes(np.random.default_rng(0))[: 2 * RATE_HZ]
+    samples = np.r_[scene, room_tone(10)]
+    samples[scene.size + 5 * RATE_HZ :][: rasp.size] += 0.05 * rasp / rasp.std()
+    named = finished(events_in(built_in, samples))
+    ends = finished(events_in(built_in, samples, sensitivity={"sound": 0.5}))
+    sounds = [event for event in ends if event.label == "sound"]
+    assert essence([event for event in ends if event.label != "sound"]) == essence(named)
+    assert sounds[0].onset == pytest.approx(scene.size / RATE_HZ + 5, abs=0.2)
+    assert -26 < max(event.level_dbfs for event in sounds) < -16
+
+    detector = Detector(built_in, labels=["sound"])
+    alone = [event for piece in np.array_split(samples, 300) for event in detector.push(piece)]
+    assert essence(finished(alone + detector.flush())) == essence(sounds)
+
+
 def test_it_ships_with_the_recipes_warnings_and_stays_small(built_in):
     assert built_in.patterns == PATTERNS
-    assert built_in.optional_labels == ("footsteps",)
+    assert built_in.optional_labels == ("footsteps", "sound")
     assert BUILT_IN.stat().st_size < 12e6

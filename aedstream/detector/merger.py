@@ -8,9 +8,6 @@ import numpy as np
 
 from .stage import DECISION
 
-# 0.1 s, at the usual frame rate. The stages may place the end of one sound this far apart.
-_SAME_END_FRAMES = 10
-
 
 @dataclass
 class _Event:
@@ -48,7 +45,6 @@ class Merger:
                 continue
             event = self._events.setdefault((stream, label), _Event())
             # A pattern is confirmed late, and its onset may lie in an event that has ended.
-            sound_onset = onset
             onset = max(onset, event.earliest)
             if not is_end:
                 self._n_open[stream, label] += 1
@@ -60,9 +56,6 @@ class Merger:
             event.confidence = max(event.confidence, confidence)
             self._n_open[stream, label] -= 1
             if self._n_open[stream, label] == 0:
-                # If the sound ended with the event before, nothing of it would be left.
-                if event.offset - event.earliest <= _SAME_END_FRAMES:
-                    event.onset = min(event.onset, sound_onset)
                 times = event.onset, event.offset, decided
                 merged.append((stream, label, True, *times, event.confidence))
                 self._events[stream, label] = _Event(earliest=event.offset)

@@ -58,8 +58,11 @@ def fingerprint(model: Model) -> str:
     # Earlier models have neither, and must keep their fingerprints.
     if model.context.weights or model.optional_labels:
         settings += [astuple(model.context), model.optional_labels]
-    digest = hashlib.sha256(json.dumps(settings).encode())
     arrays: list[np.ndarray] = []
+    for template in model.templates:
+        settings.append(astuple(template.spec))
+        arrays += [template.cells, template.parts, template.outline]
+    digest = hashlib.sha256(json.dumps(settings).encode())
     for net in model.frontend.nets:
         arrays += [*net.weights, *net.biases]
     for forest in model.forests.every():

@@ -13,7 +13,7 @@ from aedstream.training.data.targets import make_targets
 from aedstream.training.fit.batches import Answers
 from aedstream.training.fit.nets import peak_loss
 from train import calibration
-from train.corpus import COMMONPLACE, LABELS
+from train.corpus import CLASSES, COMMONPLACE
 from train.sound_maker import SYNTHESISED
 from train.synthesis import parts
 
@@ -67,15 +67,15 @@ def test_the_peak_loss_counts_a_false_alarm_once_however_long():
 
 def test_false_alarms_are_spent_where_they_buy_recall():
     grid = calibration.THRESHOLDS
-    recall = np.tile(1 / (1 + np.exp((grid - 4) / 1.5)), (len(LABELS), 1))
-    per_hour = np.tile(10 * np.exp(-grid), (len(LABELS), 1))
-    cheap, dear, hopeless = map(LABELS.index, ["cough", "keyboard", "knock"])
+    recall = np.tile(1 / (1 + np.exp((grid - 4) / 1.5)), (len(CLASSES), 1))
+    per_hour = np.tile(10 * np.exp(-grid), (len(CLASSES), 1))
+    cheap, dear, hopeless = map(CLASSES.index, ["cough", "keyboard", "knock"])
     per_hour[cheap] /= 20
     per_hour[dear] *= 4
     per_hour[hopeless] *= 200
     thresholds = calibration.choose_thresholds(calibration.Curves(recall, 0 * recall, per_hour))
-    at_threshold = np.arange(len(LABELS)), np.searchsorted(grid, thresholds)
-    has_budget = ~np.isin(LABELS, [*COMMONPLACE, "footsteps"])
-    assert thresholds[cheap] < thresholds[LABELS.index("laugh")] < thresholds[dear]
-    assert per_hour[at_threshold][has_budget].sum() == pytest.approx(19.5, abs=0.5)
+    at_threshold = np.arange(len(CLASSES)), np.searchsorted(grid, thresholds)
+    has_budget = ~np.isin(CLASSES, [*COMMONPLACE, "doorbell", "footsteps", "sound"])
+    assert thresholds[cheap] < thresholds[CLASSES.index("laugh")] < thresholds[dear]
+    assert per_hour[at_threshold][has_budget].sum() == pytest.approx(24.5, abs=0.5)
     assert recall[at_threshold][hopeless] == pytest.approx(0.3, abs=0.01)

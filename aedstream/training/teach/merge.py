@@ -8,6 +8,7 @@ import numpy as np
 
 from ...errors import AedstreamError
 from ...kernels.trees import Forest
+from ...messages.events import UNCLAIMED
 from ...model.decoders import VoteSpec, logit
 from ...model.forests import Forests
 from ...model.model import Model
@@ -97,6 +98,8 @@ def _check_names(base: Model, labels: Sequence[str]) -> None:
         raise AedstreamError(
             f"{_ONLY_BY_PATTERN} follows a fixed pattern; give your label another name"
         )
+    if UNCLAIMED in labels and UNCLAIMED in base.optional_labels:
+        raise AedstreamError(f"{UNCLAIMED} marks what has no name; give your label another name")
 
 
 def _mute_class(model: Model) -> _Class:
