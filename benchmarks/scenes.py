@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from aedstream.detector.sensitivity import EAGER_SENSITIVITY
+from aedstream.messages.events import UNCLAIMED
 from aedstream.model.model import Model
 from aedstream.sources.files import read_audio
 from aedstream.text_tables import print_markdown
@@ -74,7 +75,8 @@ def report(model: Model, yamnet: Yamnet, test: Path) -> None:
         found = home.detect(model, sensitivity=sensitivity)
         systems[f"aedstream, sensitivity {sensitivity}"] = _scored(found)
     _report_systems(yamnet, home, systems)
-    _report_labels(home, _scored(home.detect(model, labels=model.all_labels)))
+    named = [label for label in model.all_labels if label != UNCLAIMED]
+    _report_labels(home, _scored(home.detect(model, labels=named)))
     _report_conditions(model, home, usual)
     _report_copies(model, home, usual)
     _report_confidence(home, usual)

@@ -175,13 +175,13 @@ def test_an_event_lasts_as_long_as_its_sound(built_in, label, wave):
 
 def test_a_sound_without_a_name_is_reported_if_asked_for(built_in, scene):
     rasp = noises.strokes(np.random.default_rng(0))[: 2 * RATE_HZ]
-    samples = np.r_[scene, room_tone(10)]
-    samples[scene.size + 5 * RATE_HZ :][: rasp.size] += 0.05 * rasp / rasp.std()
+    samples = np.r_[room_tone(6), scene]
+    samples[2 * RATE_HZ :][: rasp.size] += 0.05 * rasp / rasp.std()
     named = finished(events_in(built_in, samples))
     ends = finished(events_in(built_in, samples, sensitivity={"sound": 0.5}))
     sounds = [event for event in ends if event.label == "sound"]
     assert essence([event for event in ends if event.label != "sound"]) == essence(named)
-    assert sounds[0].onset == pytest.approx(scene.size / RATE_HZ + 5, abs=0.2)
+    assert sounds[0].onset == pytest.approx(2, abs=0.2)
     assert -26 < max(event.level_dbfs for event in sounds) < -16
 
     detector = Detector(built_in, labels=["sound"])

@@ -174,7 +174,7 @@ class SoundMaker:
     A sound's origin is its clip's path, or empty if it comes from no one clip.
     """
 
-    def __init__(self, clips: Sequence[Clip], seed: Sequence[int], *, variety: bool) -> None:
+    def __init__(self, clips: Sequence[Clip], seed: int | Sequence[int], *, variety: bool) -> None:
         self._rng = np.random.default_rng(seed)
         self._variety = variety
         self._library = Library(clips, self._rng)

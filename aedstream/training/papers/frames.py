@@ -75,7 +75,6 @@ def _as_scene(excerpt: Excerpt) -> Scene:
         sounding=excerpt.marks,
         unsure=np.zeros_like(excerpt.marks),
         loudest=unknown,
-        position=unknown,
         loudness=unknown,
     )
 
