@@ -186,7 +186,7 @@ def _conclusions(outcome: "Outcome", wanted_per_day: float) -> list[str]:
         stubborn = ", ".join(label.label for label in left if label.threshold)
         lines.append("The wanted rate is not met.")
         if kept:
-            lines.append(f"Warnings and fixed patterns are never made less sensitive: {kept}.")
+            lines.append(f"Warnings, patterns and templates are never made less sensitive: {kept}.")
         if stubborn:
             lines.append(
                 f"Still raised: {stubborn}. Label those that are true, "

@@ -9,8 +9,10 @@ from aedstream.labels.dataset import Recording, read_dataset
 from aedstream.model.decoders import logistic
 from aedstream.model.file import save_model
 from aedstream.sources import synthesis
-from aedstream.training.home.tune.candidates import Candidates
+from aedstream.training.home.tune.candidates import UNSHIFTED, Candidates
 from aedstream.training.home.tune.tally import Tally
+from aedstream.training.teach.merge import add_templates
+from tests import tunes
 from tests.helpers import PROJECT, RATE_HZ, TINY_MODEL, assert_one_line_error, write_audio
 from tests.training.clips import recording
 
@@ -43,7 +45,7 @@ def row_of(result, label):
     return next(" ".join(x.split()) for x in result.stdout.splitlines() if x.startswith(label))
 
 
-@pytest.mark.parametrize("candidate", [4, 12, 17])
+@pytest.mark.parametrize("candidate", [UNSHIFTED - 8, UNSHIFTED, UNSHIFTED + 5])
 def test_the_tally_counts_what_a_detector_finds(model, kitchen, candidate):
     candidates = Candidates(model)
     tally = Tally(candidates)
@@ -104,6 +106,14 @@ def test_other_kinds_of_model_can_be_tuned(tune, scene_file, name):
     path = TINY_MODEL.with_name(f"{name}.aed")
     assert tune(scene_file, model=path).returncode == 0
     assert load_model("tuned.aed").all_labels == load_model(path).all_labels
+
+
+def test_a_template_is_counted_and_left_as_it_is(tune, model, tmp_path):
+    bell = tunes.tune(tunes.DING_DONG)
+    save_model(add_templates(model, [tunes.template_of(bell, "bell")]), "bell.aed")
+    hall = write_audio(tmp_path / "hall.wav", tunes.played(np.random.default_rng(1), bell, bell))
+    assert row_of(tune(hall, model="bell.aed"), "bell") == "bell kept 2 -> 2 the same"
+    assert onsets(hall, "tuned.aed", "bell") == onsets(hall, "bell.aed", "bell")
 
 
 def test_a_bad_file_does_not_lose_the_rest(tune, kitchen, tmp_path):

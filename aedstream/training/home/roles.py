@@ -1,10 +1,8 @@
 """The labels that discover and tune treat apart from the others."""
 
 from ...labels.spans import label_key
-from ...messages.events import WARNINGS
+from ...messages.events import UNCLAIMED, WARNINGS
 
-# Any distinct sound that no other label claims.
-UNNAMED = "sound"
 # Ordinary rooms are full of these, so finding one in unlabelled audio is no false alarm.
 COMMONPLACE = ("beep", "music", "running_water", "speech")
 _WARNING_WORDS = {"alarm", "siren"}
@@ -12,7 +10,7 @@ _LOW_BATTERY = "low_battery"
 
 
 def is_commonplace(label: str) -> bool:
-    return label_key(label) in (*COMMONPLACE, UNNAMED)
+    return label_key(label) in (*COMMONPLACE, UNCLAIMED)
 
 
 def is_warning(label: str) -> bool:

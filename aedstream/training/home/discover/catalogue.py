@@ -8,10 +8,11 @@ import numpy as np
 from ....detector.builder import build
 from ....detector.pipeline import Pipeline
 from ....errors import AedstreamError
+from ....messages.events import UNCLAIMED
 from ....model.model import Model
 from ....sources.resample import Resampler
 from ..playback import EventLog, FileSteps, overlaps_any
-from ..roles import UNNAMED, is_commonplace
+from ..roles import is_commonplace
 from .recordings import Recording
 from .sounds import JOIN_S, Sound, SoundFinder
 
@@ -25,7 +26,7 @@ SOUND = np.dtype(
         ("heard_as", np.int16),
     ]
 )
-# The index of UNNAMED among the labels.
+# The index of UNCLAIMED among the labels.
 NO_LABEL = 0
 _STORED = np.dtype(np.float16)
 # Embeddings are read back this many at a time, which is 3 MB.
@@ -52,7 +53,7 @@ class Catalogue:
 
     def __init__(self, built_in: Model, model: Model | None = None) -> None:
         self.recordings: list[Recording] = []
-        self.labels = [UNNAMED]
+        self.labels = [UNCLAIMED]
         self.seconds = 0.0
         self.rate_hz = built_in.features.sample_rate_hz
         self._built_in = built_in
@@ -130,7 +131,7 @@ class Catalogue:
         # Commonplace labels go first. Taught ones come late in a model, so they overwrite the rest.
         found = [self._model.all_labels[index] for index in np.unique(events["label"])]
         for label in sorted(found, key=is_commonplace, reverse=True):
-            if label != UNNAMED:
+            if label != UNCLAIMED:
                 of_label = beginnings[events["label"] == self._model.all_labels.index(label)]
                 sounds["heard_as"][overlaps_any(sounds, of_label)] = self._index_of(label)
 

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from ....errors import AedstreamError
 from ....labels.spans import Span
+from ....messages.events import UNCLAIMED
 from ....sinks.settings import is_speech
 from ....store import clips
 from ....store.history import History, Query
-from ..roles import UNNAMED
 
 # As in 20270102_093000, 2027-01-02 09.30 or 2027-01-02T09:30:00+01:00.
 _DATE_AND_TIME = re.compile(
@@ -74,7 +74,7 @@ def from_store(store: Path) -> list[Recording]:
         path = clips.find(store, event)
         if not path or is_speech(event["label"]):
             continue
-        span = Span(event["onset"], event["offset"], UNNAMED)
+        span = Span(event["onset"], event["offset"], UNCLAIMED)
         clock = event["run"], event["source"]
         if span.overlaps_any(last_kept.get(clock, [])):
             continue
@@ -85,12 +85,12 @@ def from_store(store: Path) -> list[Recording]:
             start_s=event["time"] - lead_in_s,
             first_s=lead_in_s - _EVENT_SLACK_S,
             last_s=event["offset"] - event["clip_start"] + _EVENT_SLACK_S,
-            heard_as=None if event["label"] == UNNAMED else event["label"],
+            heard_as=None if event["label"] == UNCLAIMED else event["label"],
         )
         recordings.append(recording)
     if not recordings:
         raise AedstreamError(
-            f"{store}: the store has no clips; listen with --store and --sensitivity {UNNAMED}=0.5"
+            f"{store}: the store has no clips; keep some with listen --sensitivity {UNCLAIMED}=0.5"
         )
     return recordings[::-1]
 

@@ -18,7 +18,7 @@ from ....model.model import Model
 from ..roles import is_commonplace, is_warning
 
 # In log-odds, from a class's trained threshold. The lowest only show what came near to an event.
-SHIFTS = np.arange(-3, 6.01, 0.25)
+SHIFTS = np.arange(-5, 6.01, 0.25)
 UNSHIFTED = int(np.flatnonzero(SHIFTS == 0)[0])
 # In log-odds. Forests are hardly ever surer than this, so a higher threshold would mute its class.
 _STRICTEST = 7.0
@@ -39,11 +39,12 @@ class Candidates:
         self.model = model
         reported = DetectionOptions(labels).chosen_labels(model)
         self.labels = tuple(label for label in reported if not is_commonplace(label))
-        self.tunable = np.array([x in self.labels and not is_warning(x) for x in model.labels])
+        by_forests = set(self.labels) - set(model.template_labels)
+        self.tunable = np.array([x in by_forests and not is_warning(x) for x in model.labels])
         if not self.tunable.any():
             raise AedstreamError(
-                f"there is nothing to tune in {', '.join(reported)}: warnings, fixed patterns and "
-                "commonplace sounds stay as they are"
+                f"there is nothing to tune in {', '.join(reported)}: warnings, patterns, "
+                "templates and commonplace sounds stay as they are"
             )
         self._trained = _trained_thresholds(model)
         trained_log_odds = logit(self._trained)

@@ -12,7 +12,9 @@ from .tally import PRESENT, Tally
 
 # Thresholds set just over the loudest mistakes of one day would be passed on the next. So each
 # mistake stands for others whose log-odds scatter about its own, logistically, on this scale.
-_SCATTER = 0.55
+_LEAST_SCATTER = 0.45
+# The fewer false alarms the audio may hold, the less it shows, and up to this much is added.
+_SCATTER_OF_FEW = 0.4
 # Lowering every class to its limit is taken to bring this many false alarms that the audio did not
 # hold. It is why a few clean minutes lower the thresholds only a little.
 _UNSEEN_FALSE_ALARMS = 0.5
@@ -27,8 +29,8 @@ _TRUE_SHARE = 0.5
 
 # The built-in model's mean recall on held-out clips in rooms: at even odds, and the fall in its log
 # for each log-odds above that. benchmarks/tune.py checks what follows from them.
-_RECALL_AT_EVEN_ODDS = 0.68
-_RECALL_FALL = 0.2
+_RECALL_AT_EVEN_ODDS = 0.73
+_RECALL_FALL = 0.17
 # That curve counts for as much as this many of the user's own labelled events.
 _CURVE_WEIGHT = 10
 # In the log of recall, the cost of repeating all of a class's corrected mistakes, if it has many.
@@ -54,12 +56,13 @@ def choose(candidates: Candidates, tally: Tally, false_alarms_per_day: float) ->
     is_corrected = tally.n_repeated[UNSHIFTED, classes] > 0
     is_allowed[:UNSHIFTED, is_corrected] = False  # the user has had too many of these already
 
-    expected = _expected_false_alarms((n_false - n_stubborn).clip(min=0), is_allowed)
+    n_wanted = false_alarms_per_day * tally.days
+    scatter = _LEAST_SCATTER + _SCATTER_OF_FEW / np.sqrt(1 + n_wanted)
+    expected = _expected_false_alarms((n_false - n_stubborn).clip(min=0), is_allowed, scatter)
     least_expected = expected.min(axis=0, where=is_allowed, initial=np.inf)
     avoidable = expected - least_expected
     n_untunable = np.delete(tally.n_false[PRESENT], classes).sum()
     n_unavoidable = n_untunable + n_stubborn.sum() + least_expected.sum()
-    n_wanted = false_alarms_per_day * tally.days
     n_spare = max(n_wanted - n_unavoidable, _LEAST_AVOIDABLE_SHARE * n_wanted)
 
     worth = np.where(is_allowed, _worth(candidates, tally, classes), -np.inf)
@@ -72,12 +75,14 @@ def choose(candidates: Candidates, tally: Tally, false_alarms_per_day: float) ->
     return chosen
 
 
-def _expected_false_alarms(n_false: np.ndarray, is_allowed: np.ndarray) -> np.ndarray:
+def _expected_false_alarms(
+    n_false: np.ndarray, is_allowed: np.ndarray, scatter: float
+) -> np.ndarray:
     """From the counts in this audio, to those to expect in as much again from the same room."""
     # How many have their highest evidence between each candidate and the next, and so where.
     n_peaks = -np.diff(n_false, axis=0, append=0)
     peak_shifts = SHIFTS + (SHIFTS[1] - SHIFTS[0]) / 2
-    chance_of_passing = logistic((peak_shifts - SHIFTS[:, None]) / _SCATTER)  # (candidate, peak)
+    chance_of_passing = logistic((peak_shifts - SHIFTS[:, None]) / scatter)  # (candidate, peak)
 
     growth = np.expm1(-SHIFTS / _FALSE_ALARM_SCALE).clip(min=0)[:, None]
     growth_at_limits = (growth * is_allowed).max(axis=0).sum()

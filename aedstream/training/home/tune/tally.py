@@ -50,7 +50,7 @@ class _Trial:
         self._merger = Merger(map(model.labels.index, model.shared_labels))
 
     def add(self, voted: np.ndarray, matched: list[np.ndarray]) -> None:
-        """Take the decisions of its own decoder, and those of the patterns."""
+        """Take the decisions of its own decoder, and those of the patterns and templates."""
         self.events.add(self._merger.push(in_order([voted, *matched])))
 
     def finish(self, matched: list[np.ndarray]) -> np.ndarray:
@@ -73,7 +73,7 @@ class Tally:
         options = DetectionOptions(candidates.labels)
         self._counted = [model.all_labels.index(label) for label in candidates.labels]
         self._chain = build(model, options)
-        # Patterns have no threshold, so all the trials share what they find.
+        # Patterns and templates are not tuned, so all the trials share what they find.
         self._patterns = {
             name: stage
             for name, stage in self._chain.stages.items()
