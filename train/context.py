@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from aedstream.detector.builder import build
-from aedstream.detector.context import Context, advance_cues
+from aedstream.detector.context import NO_POWER, Context, advance_cues
 from aedstream.labels.energy import find_spans
 from aedstream.model.context import CUES, ContextSpec
 from aedstream.model.decoders import logit
@@ -31,9 +31,10 @@ _LOOK_BACK_FRAMES = 60
 # penalty, that keeps its weights near those that all classes share.
 _OWN_SCALE = 0.4
 _INVERSE_PENALTY = 1.0
-# Only a bout may make a class likelier, and no cue counts for more than this, in log-odds.
-_LOWEST_WEIGHTS = (0, -4, -4)
-_HIGHEST_WEIGHTS = (2.5, 0, 0)
+# The first cues are fitted. Only a bout may make a class likelier, and by at most this in log-odds.
+_FITTED_CUES = ("bout", "clatter")
+_LOWEST_WEIGHTS = (0, -4)
+_HIGHEST_WEIGHTS = (2.5, 0)
 # A missed warning costs more than a false one, so these classes ignore clatter.
 _HEARD_THROUGH_CLATTER = ("alarm", "siren")
 # A television is on for hours between true events, which no scene of a minute can show. So its
@@ -48,6 +49,14 @@ _TELEVISION_WEIGHTS = {
     "music": 0.0,
     "speech": 0.0,
 }
+# Without treble, the net is less sure of true and false events alike. These weights bring false
+# alarms back to what they are at full bandwidth, and with them most of the recall.
+_NARROWBAND_WEIGHT = 0.5
+_NARROWBAND_WEIGHTS = {
+    **dict.fromkeys(("applause", "glass_break", "keyboard", "sneeze"), 1.8),
+    **dict.fromkeys(("cough", "snore"), 1.0),
+    **dict.fromkeys(COMMONPLACE, 0.0),
+}
 
 
 class _Candidate(NamedTuple):
@@ -61,7 +70,7 @@ def add_context(holdout: Model, scenes: ValidationScenes, minutes: int) -> Model
     """minutes of each kind of room are heard."""
     logits = category_columns(len(CLASSES))[:, 0].tolist()
     spec = ContextSpec(
-        weights=((0, 0, 0),) * len(LABELS),
+        weights=((0, 0, 0, 0),) * len(LABELS),
         class_columns=tuple(logits[:-1]),
         any_sound_column=logits[-1],
         speech_column=logits[LABELS.index("speech")],
@@ -78,7 +87,9 @@ def add_context(holdout: Model, scenes: ValidationScenes, minutes: int) -> Model
     candidates: list[_Candidate] = []
     for scene in rows_of_scenes(model, rooms):
         candidates += _find_candidates(model, scene)
-    weights = _fit_weights(candidates)
+    television = [_TELEVISION_WEIGHTS.get(label, _TELEVISION_WEIGHT) for label in LABELS]
+    narrowband = [_NARROWBAND_WEIGHTS.get(label, _NARROWBAND_WEIGHT) for label in LABELS]
+    weights = np.column_stack([_fit_weights(candidates), television, narrowband])
     for label, row in zip(LABELS, weights, strict=True):
         log.info("%-14s %s", label, dict(zip(CUES, row.round(2).tolist(), strict=True)))
     return replace(model, context=spec.replace(weights=tuple(map(tuple, weights.tolist()))))
@@ -87,7 +98,7 @@ def add_context(holdout: Model, scenes: ValidationScenes, minutes: int) -> Model
 def _find_candidates(model: Model, scene: SceneRows) -> Iterator[_Candidate]:
     rows = scene.rows[None]
     probability = build(model, start_from="forests", stop_after="forests").push(rows).probability
-    (cues,) = advance_cues(Context(model).state, rows, probability)
+    (cues,) = advance_cues(Context(model).state, rows, probability, NO_POWER)
     for c, of_class in enumerate(probability[0].T[: len(LABELS)]):
         if LABELS[c] in COMMONPLACE:
             continue
@@ -101,7 +112,7 @@ def _find_candidates(model: Model, scene: SceneRows) -> Iterator[_Candidate]:
 
 
 def _fit_weights(candidates: list[_Candidate]) -> np.ndarray:
-    """Return (class, cue): what a cue says of a candidate, in units of the candidate's log-odds."""
+    """Return (class, fitted cue): what a cue says of a candidate, in units of its log-odds."""
     classes, log_odds, cues, is_right = map(np.array, zip(*candidates, strict=True))
     is_class = np.eye(len(LABELS))[classes]
     # (candidate, class * cue)
@@ -111,10 +122,8 @@ def _fit_weights(candidates: list[_Candidate]) -> np.ndarray:
     cuts = np.cumsum([1, len(CUES), own_cues.shape[1]])
     slope, shared, own, _ = np.split(fitted.coef_[0], cuts)
     weights = (shared + _OWN_SCALE * own.reshape(len(LABELS), -1)) / slope
-    weights = weights.clip(_LOWEST_WEIGHTS, _HIGHEST_WEIGHTS)
+    weights = weights[:, : len(_FITTED_CUES)].clip(_LOWEST_WEIGHTS, _HIGHEST_WEIGHTS)
     weights[np.isin(LABELS, COMMONPLACE)] = 0
     weights[~np.isin(LABELS, IN_BOUTS), CUES.index("bout")] = 0
     weights[np.isin(LABELS, _HEARD_THROUGH_CLATTER), CUES.index("clatter")] = 0
-    for row, label in zip(weights, LABELS, strict=True):
-        row[CUES.index("television")] = _TELEVISION_WEIGHTS.get(label, _TELEVISION_WEIGHT)
     return weights

@@ -114,7 +114,7 @@ def build(
         classes = [c for c, label in enumerate(model.labels) if label in scored]
         stages["forests"] = ForestStage(model, classes, backends.forests)
     if "context" in names:
-        stages["context"] = Context(model, n_streams)
+        stages["context"] = Context(model, n_streams, has_spectrum="spectrum" in stages)
     if "decoder" in names:
         decoder = _stage_class(type(model.decoder))(model.decoder, model.step_frames, n_streams)
         decoder.thresholds[:] = options.thresholds(model)

@@ -1,6 +1,6 @@
 """The context stage: what the last minute has held makes each class more or less likely.
 
-Every cue comes from the nets and the forests, and none from this stage's own output. So an event
+Every cue comes from an earlier stage, and none from this stage's own output. So an event
 that was found only with its help makes no other likelier.
 """
 
@@ -15,17 +15,23 @@ from ..model.forests import ForestScores
 from ..model.model import Model
 from .stage import Stage
 
-_BOUT, _CLATTER, _TELEVISION = range(len(CUES))
+_BOUT, _CLATTER, _TELEVISION, _NARROWBAND = range(len(CUES))
 # A class must stay sure for a few steps, so its probability is averaged at this rate.
 _AVERAGING_RATE = 0.4
 # A sound is over when that average has fallen to this.
 _OVER_PROBABILITY = 0.1
 # Speech and music must both fill the first share of the time to count as television, and count in
 # full at the second. So no programme can make the stage deafer than another does.
-_LEAST_TELEVISION_SHARE = 0.05
-_FULL_TELEVISION_SHARE = 0.22
-# Each is the recent share of the time in which it sounded.
-_ROOM = np.dtype([("clatter", np.float64), ("speech", np.float64), ("music", np.float64)])
+_TELEVISION_SHARES = (0.05, 0.22)
+# In audio that was sampled at 8 kHz, every band in the first range has this many times the power
+# of any above the second. No real sound has such a cliff for more than a moment.
+_BELOW_CLIFF_HZ = (2400, 3300)
+_ABOVE_CLIFF_HZ = 4800
+_CLIFF_RATIO = 10
+_NARROWBAND_SHARES = (0.3, 0.7)
+NO_POWER = np.empty((0, 0, 0), np.float32)
+# Each is the recent share of the time in which it was heard.
+_ROOM = np.dtype([(name, np.float64) for name in ("clatter", "speech", "music", "narrowband")])
 _BOUT_MEMORY = np.dtype([("average", np.float64), ("was_sure", np.bool_), ("cue", np.float64)])
 
 
@@ -42,9 +48,12 @@ class ContextState(NamedTuple):
     any_sound_column: int
     speech_column: int
     music_column: int
+    bands_below_cliff: np.ndarray
+    bands_above_cliff: np.ndarray
     bout_decay: float
     clatter_decay: float
     television_decay: float
+    narrowband_decay: float
     rooms: np.ndarray
     bouts: np.ndarray
 
@@ -55,9 +64,9 @@ def _chance(log_odds: float) -> float:
 
 
 @inline_kernel
-def _television_cue(share: float) -> float:
-    span = _FULL_TELEVISION_SHARE - _LEAST_TELEVISION_SHARE
-    return min(1.0, max(0.0, (share - _LEAST_TELEVISION_SHARE) / span))
+def _ramp(share: float, ends: tuple[float, float]) -> float:
+    """From 0 at the first of ends to 1 at the second."""
+    return min(1.0, max(0.0, (share - ends[0]) / (ends[1] - ends[0])))
 
 
 @kernel
@@ -74,6 +83,20 @@ def _hear_room(state: ContextState, stream: int, row: np.ndarray) -> None:
 
 
 @kernel
+def _hear_bandwidth(state: ContextState, stream: int, power: np.ndarray) -> None:
+    """power is one frame's."""
+    weakest_below = np.inf
+    for band in state.bands_below_cliff:
+        weakest_below = min(weakest_below, power[band])
+    strongest_above = 0.0
+    for band in state.bands_above_cliff:
+        strongest_above = max(strongest_above, power[band])
+    has_cliff = _CLIFF_RATIO * strongest_above < weakest_below < np.inf
+    room = state.rooms[stream]
+    room.narrowband += (1 - state.narrowband_decay) * (has_cliff - room.narrowband)
+
+
+@kernel
 def _follow_bout(state: ContextState, stream: int, c: int, probability: float) -> None:
     bout = state.bouts[stream, c]
     bout.average += _AVERAGING_RATE * (probability - bout.average)
@@ -87,8 +110,13 @@ def _follow_bout(state: ContextState, stream: int, c: int, probability: float) -
 
 
 @kernel
-def advance_cues(state: ContextState, rows: np.ndarray, probability: np.ndarray) -> np.ndarray:
-    """From rows (stream, step, column) and probability, to cues (stream, step, class, cue)."""
+def advance_cues(
+    state: ContextState, rows: np.ndarray, probability: np.ndarray, power: np.ndarray
+) -> np.ndarray:
+    """From rows (stream, step, column) and probability, to cues (stream, step, class, cue).
+
+    power is (stream, frame, band). If it is empty, the audio is taken to have its treble.
+    """
     n_streams, n_steps, _ = probability.shape
     n_classes = len(state.weights)
     cues = np.empty((n_streams, n_steps, n_classes, len(CUES)), np.float32)
@@ -98,19 +126,25 @@ def advance_cues(state: ContextState, rows: np.ndarray, probability: np.ndarray)
         room = state.rooms[stream]
         for step in range(n_steps):
             _hear_room(state, stream, rows[stream, step])
-            television = _television_cue(min(room.speech, room.music))
+            if power.size:
+                _hear_bandwidth(state, stream, power[stream, step * (power.shape[1] // n_steps)])
+            television = _ramp(min(room.speech, room.music), _TELEVISION_SHARES)
+            narrowband = _ramp(room.narrowband, _NARROWBAND_SHARES)
             for c in range(n_classes):
                 _follow_bout(state, stream, c, probability[stream, step, c])
                 cues[stream, step, c, _BOUT] = state.bouts[stream, c].cue
                 cues[stream, step, c, _CLATTER] = room.clatter
                 cues[stream, step, c, _TELEVISION] = television
+                cues[stream, step, c, _NARROWBAND] = narrowband
     return cues
 
 
 @kernel
-def advance_context(state: ContextState, rows: np.ndarray, scores: ForestScores) -> ForestScores:
+def advance_context(
+    state: ContextState, rows: np.ndarray, scores: ForestScores, power: np.ndarray
+) -> ForestScores:
     """The same steps vote as before, since only those have boundaries. Their weight changes."""
-    cues = advance_cues(state, rows, scores.probability)
+    cues = advance_cues(state, rows, scores.probability, power)
     probability = scores.probability.copy()
     n_streams, n_steps, n_classes, n_cues = cues.shape
     for stream in range(n_streams):
@@ -132,10 +166,12 @@ class Context(Stage):
     """In a model without a context, it passes the scores on unchanged."""
 
     reads = "forests"
-    also_reads = ("nets",)
 
-    def __init__(self, model: Model, n_streams: int = 1) -> None:
+    def __init__(self, model: Model, n_streams: int = 1, *, has_spectrum: bool = False) -> None:
+        self.also_reads = ("nets", "spectrum") if has_spectrum else ("nets",)
         spec = model.context
+        centres_hz = model.features.band_centres_hz()
+        is_below_cliff = (_BELOW_CLIFF_HZ[0] < centres_hz) & (centres_hz < _BELOW_CLIFF_HZ[1])
         self._spec = spec
         step_s = model.step_frames / model.features.frame_rate_hz
 
@@ -150,15 +186,20 @@ class Context(Stage):
             any_sound_column=spec.any_sound_column,
             speech_column=spec.speech_column,
             music_column=spec.music_column,
+            bands_below_cliff=np.flatnonzero(is_below_cliff),
+            bands_above_cliff=np.flatnonzero(centres_hz > _ABOVE_CLIFF_HZ),
             bout_decay=decay(spec.bout_half_life_s),
             clatter_decay=decay(spec.clatter_half_life_s),
             television_decay=decay(spec.television_half_life_s),
+            narrowband_decay=decay(spec.narrowband_half_life_s),
             rooms=np.zeros(n_streams, _ROOM),
             bouts=np.zeros((n_streams, len(spec.weights)), _BOUT_MEMORY),
         )
 
-    def push(self, scores: ForestScores, rows: np.ndarray) -> ForestScores:  # type: ignore[override]
-        return advance_context(self.state, np.ascontiguousarray(rows, np.float32), scores)
+    def push(  # type: ignore[override]
+        self, scores: ForestScores, rows: np.ndarray, power: np.ndarray = NO_POWER
+    ) -> ForestScores:
+        return advance_context(self.state, np.ascontiguousarray(rows, np.float32), scores, power)
 
     def reset(self) -> None:
         self.state.rooms[:] = 0

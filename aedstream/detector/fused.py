@@ -65,7 +65,7 @@ def _advance_all(bundle: Any, samples: np.ndarray) -> Any:
     frames = advance_levels(states.features, power)
     rows = advance_net(states.net, frames)
     scores = advance_forests(states.forests, rows)
-    scores = advance_context(states.context, rows, scores)
+    scores = advance_context(states.context, rows, scores, power)
     voted = advance_votes(states.decoder, scores)
     matched = advance_patterns(states.patterns, power)
     recognised = advance_templates(states.templates, steps, power)

@@ -7,7 +7,8 @@ import pytest
 from scipy import signal, special
 
 from aedstream import Detector, load_model
-from aedstream.detector.context import Context, advance_cues
+from aedstream.detector.builder import build
+from aedstream.detector.context import NO_POWER, Context, advance_cues
 from aedstream.model.context import ContextSpec
 from aedstream.model.file import save_model
 from aedstream.model.forests import ForestScores
@@ -19,7 +20,7 @@ KNOWN, ANY, SPEECH, MUSIC = range(4)
 
 def with_context(model, weights):
     spec = ContextSpec(
-        weights=weights,
+        weights=tuple((*row, 0)[:4] for row in weights),
         class_columns=(KNOWN, SPEECH, MUSIC),
         any_sound_column=ANY,
         speech_column=SPEECH,
@@ -75,6 +76,29 @@ def test_clatter_and_television_make_a_sound_less_likely(model, heard, weights, 
     assert last == pytest.approx(expected, abs=0.01)
 
 
+def through_8_khz(samples):
+    return signal.resample_poly(signal.resample_poly(samples, 1, 2), 2, 1)
+
+
+@pytest.mark.parametrize(
+    ("change", "is_narrow"),
+    [
+        (through_8_khz, True),
+        (lambda x: x, False),
+        (lambda x: 0 * x, False),
+        (lambda x: signal.lfilter(*signal.butter(3, 0.05), x), False),
+        (lambda x: 0.001 * x + np.sin(2 * np.pi * 3000 * np.arange(x.size) / 16000), False),
+    ],
+    ids=["a camera", "as it is", "silence", "muffled", "a loud tone"],
+)
+def test_only_audio_that_was_sampled_at_8_khz_is_narrowband(model, scene, change, is_narrow):
+    chain = build(with_context(model, ((0, 0, 0, 2),)), stop_after="context")
+    outputs = dict(chain.run(change(scene)[None, : 640 * 400].astype(np.float32)))
+    before, after = (outputs[name].probability[0, :, 0] for name in ("forests", "context"))
+    assert (chain.stages["context"].state.rooms["narrowband"][0] > 0.7) == is_narrow
+    assert (after > before + 0.01).any() == is_narrow
+
+
 def test_the_same_steps_vote(model):
     floor = model.decoder.floors[0]
     assert weighed(model, (0, -9, 0), [0, 0, 0.5], [ANY])[-1] == pytest.approx(floor)
@@ -90,7 +114,7 @@ def test_output_does_not_depend_on_how_input_is_cut(model, cuts):
 def test_clatter_is_a_one_pole_filter(model):
     rows = np.random.default_rng(0).normal(0, 3, (2, 300, 4)).astype(np.float32)
     stage = Context(with_context(model, ((0, 0, 0),)), n_streams=2)
-    cues = advance_cues(stage.state, rows, np.zeros((2, 300, 1), np.float32))
+    cues = advance_cues(stage.state, rows, np.zeros((2, 300, 1), np.float32), NO_POWER)
     likeliest = rows[..., [KNOWN, SPEECH, MUSIC]].max(axis=-1)
     unclaimed = special.expit(rows[..., ANY]) * special.expit(-likeliest)
     decay = 0.5 ** (1 / (4 * STEPS_PER_S))
@@ -110,7 +134,7 @@ def test_live_and_whole_audio_agree_after_saving(model, scene, scene_events, tmp
 
 @pytest.mark.parametrize(
     "changes",
-    [{"music_column": 10**6}, {"class_columns": (-1,)}, {"weights": ((0, 0, 0),) * 500}],
+    [{"music_column": 10**6}, {"class_columns": (-1,)}, {"weights": ((0, 0, 0, 0),) * 500}],
 )
 def test_a_context_that_does_not_fit_its_model_is_refused(model, changes):
     with pytest.raises(ValueError, match="context"):
