@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from aedstream.messages.events import UNCLAIMED
 from aedstream.model.model import Model
 from aedstream.sources.files import find_audio, read_audio
 from aedstream.text_tables import print_markdown
-from train.corpus import MEASURED_ON_VALIDATION, read_clips, split
+from train.corpus import MEASURED_ON_VALIDATION, UNTAUGHT, Clip, read_clips, split
 from train.intervals import share
 from train.peer import RATE_HZ
 from train.recordings import detect_spans
@@ -38,3 +39,16 @@ def report(model: Model, data: Path) -> None:
         in_rooms = [in_a_room(rng, clip, rooms) for clip in clips * _N_ROOMS_PER_CLIP]
         rows.append([label, *(_count_found(model, c, label) for c in (as_recorded, in_rooms))])
     print_markdown("Held-out clips", ["Label", "As recorded", "Through rooms"], rows)
+    _report_unclaimed(model, held_out, rooms)
+
+
+def _report_unclaimed(model: Model, held_out: Sequence[Clip], rooms: Sequence[np.ndarray]) -> None:
+    """The first kind should raise the label, and the others should not."""
+    rng = np.random.default_rng(0)
+    rows = []
+    for kinds in (UNTAUGHT, ("speech",), ("roomtone",)):
+        clips = [clip[:_LONGEST_SAMPLES] for clip in read_labelled(held_out, *kinds)]
+        if kinds != ("roomtone",):
+            clips = [in_a_room(rng, clip, rooms) for clip in clips]
+        rows.append([", ".join(kinds), _count_found(model, clips, UNCLAIMED)])
+    print_markdown(f"Clips that raise {UNCLAIMED}", ["Kind", "Share"], rows)

@@ -37,6 +37,7 @@ _FOREST_SCENE = replace(_NET_SCENE, target_share=0.6)
 _PEAK_WEIGHT = 0.15
 _WARPED_SHARE = 0.25
 _DROPOUT = 0.2
+_LEAST_SCENES = 8
 _N_FOREST_SCENES = 1100
 _N_NEGATIVE_SCENES = 950
 # One process makes this many sounds from the clips of each target, and the rest in proportion.
@@ -115,6 +116,7 @@ class Recipe:
         schedule = replace(
             schedule,
             n_steps=self.scaled(schedule.n_steps),
+            n_scenes=max(_LEAST_SCENES, self.scaled(schedule.n_scenes)),
             scene=_NET_SCENE,
             warped_share=_WARPED_SHARE,
             peak_weight=_PEAK_WEIGHT,
