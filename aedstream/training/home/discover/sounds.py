@@ -1,6 +1,6 @@
 """Finds the distinct sounds in a stream, and describes each with one vector: its embedding.
 
-A sound is a stretch in which the built-in net's "any sound" logit is positive.
+A sound is a stretch in which the built-in net's "any sound" logit is high.
 """
 
 from dataclasses import dataclass
@@ -13,6 +13,8 @@ from ....model.model import Model
 from ...data.negatives import load_negatives
 from ...fit.forests import GLOBAL_SIZE
 
+# At even odds, the stirrings of a real room's tone would join one sound to the next.
+_ANY_SOUND_LOG_ODDS = 2.0
 # Shorter pauses are part of one sound. So this much on either side of it holds no other.
 JOIN_S = 0.6
 # A single step over the threshold is usually the room's own noise.
@@ -146,7 +148,7 @@ class SoundFinder:
     def _mark_sounding(self, rows: np.ndarray) -> np.ndarray:
         times_s = (self._n_steps + np.arange(len(rows))) * self._step_s
         is_wanted = (self._first_s <= times_s) & (times_s <= self._last_s)
-        is_any_sound = rows[:, self._context.any_sound_column] > 0
+        is_any_sound = rows[:, self._context.any_sound_column] > _ANY_SOUND_LOG_ODDS
         is_speech = rows[:, self._context.speech_column] > _SPEECH_LOG_ODDS
         return (is_any_sound & is_wanted) | is_speech
 
