@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 _DAY_S = 24 * 3600
-# One an hour. Three hours of audio can show it, and a living room keeps its recall at it.
+# One an hour. Three hours of audio can show it, and a quiet room gains recall at it.
 _FALSE_ALARMS_PER_DAY = 24
 # As many as someone will go and listen to.
 _MAX_SHOWN = 20
