@@ -6,6 +6,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -101,6 +102,12 @@ def true_spans(scene: Scene) -> list[Span]:
         times_s = find_spans(sounding, GAP_FRAMES) / SPEC.frame_rate_hz
         spans += [Span(onset_s, offset_s, label) for onset_s, offset_s in times_s.tolist()]
     return spans
+
+
+def make_distractors(clips: Sequence[Clip]) -> list[Sound]:
+    """With backgrounds. Whether they hold a built-in class does not matter here."""
+    sounds = SoundMaker(clips, 0, variety=False).make(25)
+    return [replace(sound, unsure=()) for sound in sounds]
 
 
 def mix_scenes(clips: Sequence[Clip], distractors: Sequence[Sound], seed: int) -> Recordings:
@@ -239,8 +246,8 @@ def main() -> None:
     training, validation = split(read_clips(arguments.data))
     rest = [clip for clip in validation if clip.label not in UNTAUGHT]
     rooms = [clip for clip in rest if clip.label == "rooms"]
-    distractors = list(SoundMaker(rest, 0, variety=False).make(25))
-    everyday = list(SoundMaker(training, 0, variety=False).make(25))
+    distractors = make_distractors(rest)
+    everyday = make_distractors(training)
     field_clips, hours = field.read_padded(arguments.data / "test" / "field")
     negatives = field_clips[field.NEGATIVES]
     rows = []

@@ -29,7 +29,7 @@ _NEARLY_BEST_SHARE = 0.99
 # Past this, the forests run out of confidence and recall collapses.
 _HIGHEST_THRESHOLD = 6.0
 # To avoid false alarms, a class gives up recall only down to this share of its best.
-_KEPT_RECALL_SHARE = 0.2
+_KEPT_RECALL_SHARE = 0.1
 # No class takes more of a budget of false alarms than this many equal shares.
 _MAX_SHARES = 3
 # scikit-learn's C. It pulls each class toward the others, since each has few recordings behind it.

@@ -20,7 +20,7 @@ _BLUR_LOG_ODDS = 0.15
 _LOW_FACTOR = 0.25
 _HIGH_FACTOR = 3
 # The negatives cannot show a rate much below this, so any estimate may be this much too low.
-_LEAST_VISIBLE_PER_HOUR = 0.5
+_LEAST_VISIBLE_PER_HOUR = 1
 _N_LOOK_ALIKES = 2
 # To be named, a kind must cause this many false alarms an hour, and have a useful name.
 _LOOK_ALIKE_PER_HOUR = 0.3

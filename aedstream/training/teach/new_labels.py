@@ -43,7 +43,7 @@ _FOREST_ROW_FRACTION = 0.1
 _VOTE_FLOOR = 0.12
 _EVIDENCE_RATE = 0.3
 # What each label adds to their joint budget, as estimated for a room that is never still.
-_FALSE_ALARMS_PER_HOUR = 4.5
+_FALSE_ALARMS_PER_HOUR = 2
 
 
 def teach(base: Model, embeddings: EmbeddingSet, seed: int) -> Trained:
