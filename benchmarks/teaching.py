@@ -1,9 +1,9 @@
 """Teaching from five clips of each label that no net has trained on, beside YAMNet's embeddings."""
 
 import argparse
+import os
 import subprocess
 import sys
-import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -194,17 +194,19 @@ def check_reports(
 
 
 def time_teaching(clips: Sequence[Clip], folder: Path) -> float:
-    """Five labels, each with five clips of 20 s, which are made of four of the corpus's."""
+    """Seconds of CPU for five labels, each with five clips of 20 s, made of four of the corpus's."""
     for label in UNTAUGHT:
         pieces = read_labelled(clips, label)
         (folder / label).mkdir(parents=True)
         for i in range(_N_CLIPS):
             samples = np.concatenate(pieces[4 * i : 4 * i + 4])
             write_clip(folder / label / f"{i}.wav", samples, RATE_HZ)
-    began = time.perf_counter()
+    before = os.times()
     command = [sys.executable, "-m", "aedstream", "train", str(folder), "-o", f"{folder}.aed"]
     subprocess.run(command, check=True, capture_output=True)
-    return time.perf_counter() - began
+    after = os.times()
+    user_s = after.children_user - before.children_user
+    return user_s + after.children_system - before.children_system
 
 
 def print_draws(
@@ -275,7 +277,7 @@ def main() -> None:
         seconds = time_teaching(validation, Path(scratch, "long"))
     print_draws(rows, errors, np.array(rates))
     print_outcomes(outcomes)
-    print(f"\nFive labels from five 20 s clips each: {seconds:.1f} s, start-up included")
+    print(f"\nFive labels from five 20 s clips each: {seconds:.1f} s of CPU, start-up included")
 
 
 if __name__ == "__main__":
