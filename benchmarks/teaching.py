@@ -194,7 +194,7 @@ def check_reports(
 
 
 def time_teaching(clips: Sequence[Clip], folder: Path) -> float:
-    """Seconds of CPU for five labels, each with five clips of 20 s, made of four of the corpus's."""
+    """In seconds of CPU. Five labels have five clips of 20 s, each four of the corpus joined."""
     for label in UNTAUGHT:
         pieces = read_labelled(clips, label)
         (folder / label).mkdir(parents=True)

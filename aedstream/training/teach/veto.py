@@ -22,7 +22,7 @@ from .outputs import append_outputs, with_head
 # A veto may cover this share of the moments at which its label truly sounds.
 _VETOED_SHARE = 0.1
 # In log-odds of being a mistake.
-_LOWEST_THRESHOLD = -2.0
+_LOWEST_THRESHOLD = -3.0
 # Only what the built-in model is this sure of is protected. Doubtful moments are where mistakes
 # begin.
 _SURE_PROBABILITY = 0.8
