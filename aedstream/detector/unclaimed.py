@@ -48,12 +48,15 @@ class _Held(NamedTuple):
 class UnclaimedSounds:
     """Holds each sound back, and drops it if another label's event overlaps it by then.
 
-    The decisions of other labels pass at once.
+    After that, another label's start ends it, so that its clip never runs on into talk. The
+    decisions of other labels pass at once.
     """
 
     def __init__(self, model: Model) -> None:
         self._step_frames = model.step_frames
         self._wait_frames = round(_WAIT_S * model.features.frame_rate_hz)
+        # A flat battery's event stays open through the silence between its chirps.
+        self._never_claiming = set(model.pattern_labels)
         self._meter = LevelMeter(model.features)
         self.reset()
 
@@ -72,9 +75,10 @@ class UnclaimedSounds:
             passed += self._release(decision.decided - 1)
             if decision.label == UNCLAIMED:
                 passed += self._take_sound(decision)
-            else:
-                self._take_claim(decision)
-                passed.append(decision)
+                continue
+            if decision.label not in self._never_claiming:
+                passed += self._take_claim(decision)
+            passed.append(decision)
         passed += self._release(now)
         self._meter.trim(self._reported.onset if self._reported else None)
         return passed
@@ -95,13 +99,21 @@ class UnclaimedSounds:
         self._open_labels = old._open_labels & going_on
         self._last_claimed_frame = old._last_claimed_frame
 
-    def _take_claim(self, decision: Decision) -> None:
-        if decision.is_end:
-            self._open_labels.discard(decision.label)
-            self._last_claimed_frame = max(self._last_claimed_frame, decision.offset)
-            return
-        self._open_labels.add(decision.label)
-        self._held = [held for held in self._held if held.end and held.end.offset <= decision.onset]
+    def _take_claim(self, claim: Decision) -> list[Decision]:
+        """Return the end of any sound that it cuts short."""
+        if claim.is_end:
+            self._open_labels.discard(claim.label)
+            self._last_claimed_frame = max(self._last_claimed_frame, claim.offset)
+            return []
+        self._open_labels.add(claim.label)
+        self._held = [held for held in self._held if held.end and held.end.offset <= claim.onset]
+        if not self._reported:
+            return []
+        start = self._reported
+        self._reported = None
+        offset = claim.onset if claim.onset > start.onset else claim.decided
+        end = start._replace(is_end=True, offset=offset, decided=claim.decided)
+        return [self._with_level(end, offset)]
 
     def _take_sound(self, decision: Decision) -> list[Decision]:
         if not decision.is_end:

@@ -45,10 +45,16 @@ def test_a_sound_is_kept_unless_another_event_overlaps_it(model, other, is_kept)
     assert sounds == ([(False, 100, 220), (True, 100, 220)] if is_kept else [])
 
 
-def test_a_sound_that_was_reported_gets_its_end_whatever_follows(model):
+def test_a_sound_ends_where_talk_begins(model):
     out = passed(model, event("sound", 100, 600) + event("speech", 300, 400))
-    sounds = [(d.is_end, d.decided) for d in out if d.label == "sound"]
-    assert sounds == [(False, 220), (True, 636)]
+    start, end = [decision for decision in out if decision.label == "sound"]
+    assert (start.is_end, start.decided) == (False, 220)
+    assert (end.is_end, end.onset, end.offset, end.decided) == (True, 100, 300, 320)
+
+
+def test_a_flat_battery_hides_no_sounds(built_in):
+    out = passed(built_in, event("low_battery", 0, 1500) + event("sound", 500, 520))
+    assert [decision.label for decision in out].count("sound") == 2
 
 
 def test_a_sound_in_the_last_moment_is_not_lost(model):
