@@ -11,8 +11,8 @@ from aedstream.detector.sensitivity import DEFAULT_SENSITIVITY, EAGER_SENSITIVIT
 from aedstream.model.model import Model
 from aedstream.sources.files import find_audio, read_audio
 from aedstream.text_tables import print_markdown
+from aedstream.training.home.roles import COMMONPLACE
 from train import peer
-from train.corpus import COMMONPLACE
 from train.intervals import hourly, share
 from train.peer import RATE_HZ
 from train.yamnet import Yamnet

@@ -12,9 +12,9 @@ from aedstream import load_model
 from aedstream.labels.dataset import Recording, read_dataset
 from aedstream.sources.files import find_audio
 from aedstream.text_tables import print_markdown
-from aedstream.training.home.tune.candidates import Candidates
+from aedstream.training.home.tune.candidates import PRESENT, Candidates
 from aedstream.training.home.tune.outcome import Outcome, tune
-from aedstream.training.home.tune.tally import PRESENT, Tally
+from aedstream.training.home.tune.tally import Tally
 from train.corpus import Clip, read_clips, split
 
 from .homes import Home, cut_take

@@ -17,8 +17,9 @@ from aedstream.model.decoders import logit
 from aedstream.model.model import Model
 from aedstream.training.fit.cached_scores import SceneRows, rows_of_scenes
 from aedstream.training.fit.forests import category_columns
+from aedstream.training.home.roles import COMMONPLACE
 
-from .corpus import CLASSES, COMMONPLACE, LABELS
+from .corpus import CLASSES, LABELS
 from .validation import IN_BOUTS, ValidationScenes
 
 log = logging.getLogger(__name__)

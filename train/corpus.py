@@ -35,8 +35,6 @@ LABELS = (
 )
 # The model has one more class, which hears any distinct sound.
 CLASSES = (*LABELS, UNCLAIMED)
-# Ordinary rooms are full of these, so finding one in unlabelled audio is no false alarm.
-COMMONPLACE = ("beep", "music", "running_water", "speech")
 # The test sets have none of these, so no net trains on their validation clips, which measure them.
 MEASURED_ON_VALIDATION = ("beep", "doorbell", "music", "phone_ring", "running_water")
 # These have so few clips that all are held out, and the net learns from synthetic sounds alone.

@@ -7,8 +7,9 @@ import numpy as np
 
 from aedstream.model.decoders import logistic
 from aedstream.training.data.sounds import Sound
+from aedstream.training.home.roles import COMMONPLACE
 
-from .corpus import COMMONPLACE, LABELS, Clip
+from .corpus import LABELS, Clip
 from .heads import SCREENED_IF_SYNTHETIC, Heads, hear
 from .yamnet import EMBEDDING_SIZE, Yamnet
 

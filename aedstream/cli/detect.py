@@ -51,7 +51,7 @@ def command(
     skip_linear_algebra()
     from ..detector.detector import Detector
 
-    files, failed = _expand(paths)
+    files, failed = expand_paths(paths)
     if len(files) > 1 and (plot or form in ("audacity", "raven")):
         what = "a plot shows" if plot else f"{form} labels describe"
         raise AedstreamError(f"{what} one recording; give one file, or use --format tsv")
@@ -130,7 +130,7 @@ def _with_progress(outcomes: Iterable["Outcome"], n_files: int) -> Iterable["Out
     return outcomes
 
 
-def _expand(paths: tuple[str, ...]) -> tuple[list[str], bool]:
+def expand_paths(paths: tuple[str, ...]) -> tuple[list[str], bool]:
     """Return the files, spelled as they were given, and whether any path gave none."""
     from ..sources.files import find_audio
 

@@ -11,7 +11,7 @@ from ..errors import AedstreamError
 from ..labels import writers
 from ..text_tables import print_table
 from . import options
-from .detect import _expand as expand_paths
+from .detect import expand_paths
 from .listening import Failures, as_amount, as_clock, check_writable, progress_bar
 
 if TYPE_CHECKING:
@@ -158,8 +158,8 @@ def _write_folders(
     except OSError as error:
         raise AedstreamError(f"{output}: {error.strerror}; choose another --output") from None
     log.info(
-        "new folders in %s: %d. Rename those that you want, and move the rest into its background/ "
-        "or delete them; then run `aedstream train %s -o my.aed --keep-built-in`",
+        "new folders in %s: %d. Rename those that you want, "
+        "and then run `aedstream train %s -o my.aed --keep-built-in`",
         output,
         n_written,
         output,

@@ -2,16 +2,13 @@ import logging
 import os
 import shutil
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from ..errors import AedstreamError
 from ..text_tables import print_table
 from . import options
-
-if TYPE_CHECKING:
-    from ..training.fit.report import LabelReport
 
 log = logging.getLogger(__name__)
 _PRESETS = ("scratch", "xia-bs", "xia-es", "xia-cs-g", "xia-cs-e", "yu-deep-forest")
@@ -81,35 +78,21 @@ def command(
         recordings = choose(recordings, split, "train")
     base = load_model(keep) if keep or keep_built_in else None
 
+    from ..training.fit.report import HEADINGS
+    from ..training.home.discover.folders import without_unnamed_groups
     from ..training.presets import train
 
     work = output.with_name(f".{output.name}.progress")
     try:
-        trained = train(recordings, settings, work, base=base, seed=seed)
+        trained = train(without_unnamed_groups(recordings), settings, work, base=base, seed=seed)
         save_model(trained.model, output)
     except OSError as error:
         raise AedstreamError(f"{error.filename or output}: {error.strerror}") from None
     shutil.rmtree(work, ignore_errors=True)
-    print_table(
-        ["label", "events", "files", "recall", "false alarms/h", "confused with", "advice"],
-        [_row(report) for report in trained.reports],
-        "<>>>><<",
-    )
+    print_table(HEADINGS, [report.cells() for report in trained.reports], "<>>>>>><<")
     if base is None:
         log.info(
             "the model has only these labels; train with --keep-built-in to keep the built-in "
             "ones too, such as smoke_alarm"
         )
     log.info("wrote %s; try `aedstream listen --model %s`", output, output)
-
-
-def _row(report: "LabelReport") -> list[str]:
-    return [
-        report.label,
-        str(report.n_events),
-        str(report.n_recordings),
-        "-" if report.recall is None else f"{report.recall:.2f}",
-        "-" if report.false_alarms_per_hour is None else f"{report.false_alarms_per_hour:.1f}",
-        ", ".join(report.confused_with) or "-",
-        report.advice,
-    ]

@@ -68,13 +68,23 @@ def command(
         raise AedstreamError(f"{output} is part of the data; choose another --output")
 
     from ..model.file import load_model, save_model
-    from ..training.home.tune.candidates import Candidates
+    from ..training.home.tune.candidates import Candidates, is_tuned_copy
     from ..training.home.tune.outcome import tune
     from ..training.home.tune.recordings import read_recordings
     from ..training.home.tune.tally import Tally
 
     chosen_labels = None if labels is None else options.split_at_commas(labels)
     candidates = Candidates(load_model(model), chosen_labels)
+    is_in_place = model is not None and model.resolve() == output.resolve()
+    if (
+        output.exists()
+        and not is_in_place
+        and not is_tuned_copy(load_model(output), candidates.model)
+    ):
+        raise AedstreamError(
+            f"{output} is another model, and would be lost; "
+            "tune that one with --model, or choose another --output"
+        )
     recordings = read_recordings(data, candidates.model.all_labels, label_column)
     tally = Tally(candidates)
     failures = Failures()
@@ -118,7 +128,15 @@ def _as_change(change: "Change", number_format: str = "d") -> str:
     return f"{change.before:{number_format}} -> {change.after:{number_format}}"
 
 
+def _threshold_cell(label: "LabelOutcome") -> str:
+    if label.is_off:
+        return "off"
+    return _as_change(label.threshold, ".3f") if label.threshold else "kept"
+
+
 def _recall_cell(label: "LabelOutcome") -> str:
+    if label.is_off:
+        return "none"
     if label.n_true:
         return f"{_as_change(label.n_found)} of {label.n_true}"
     change = round(label.usual_recall_ratio - 1, 2)
@@ -132,8 +150,7 @@ def _print_labels(labels: "Sequence[LabelOutcome]") -> None:
         headings.append("corrections still raised")
     rows = []
     for label in labels:
-        threshold = _as_change(label.threshold, ".3f") if label.threshold else "kept"
-        row = [label.label, threshold, _as_change(label.n_false), _recall_cell(label)]
+        row = [label.label, _threshold_cell(label), _as_change(label.n_false), _recall_cell(label)]
         if has_mistakes:
             repeated = f"{_as_change(label.n_repeated)} of {label.n_mistakes}"
             row.append(repeated if label.n_mistakes else "-")
@@ -180,6 +197,12 @@ def _conclusions(outcome: "Outcome", wanted_per_day: float) -> list[str]:
     if outcome.days < needed_days:
         needed = as_amount(needed_days * _DAY_S)
         lines.append(f"Showing {wanted_per_day:g} a day takes at least {needed}; record more.")
+    turned_off = ", ".join(label.label for label in outcome.labels if label.is_off)
+    if turned_off:
+        lines.append(
+            f"Turned off, because no threshold stops them here: {turned_off}. "
+            "If they were true, label a few and tune again."
+        )
     if after > wanted_per_day:
         left = [label for label in outcome.labels if label.n_false.after]
         kept = ", ".join(label.label for label in left if not label.threshold)

@@ -32,6 +32,10 @@ _UNSAFE_IN_FOLDER = re.compile(r'^\.|[%/\\:*?"<>|]')
 _MAX_FOLDER_BYTES = 200
 
 
+class NoLabelsError(AedstreamError):
+    """Nothing labels the audio that was given."""
+
+
 @dataclass(frozen=True)
 class Recording:
     """A clip has its folder's label, a labelled recording has spans, and others have neither."""
@@ -112,7 +116,7 @@ def _label_file_of(audio: Path) -> Path:
     tables = [path for path in beside if _LABEL_SUFFIX.fullmatch(path.suffix)]
     namesakes = [path for path in tables if audio in index.named_like(path)]
     if len(namesakes) != 1:
-        raise AedstreamError(f"{audio}: give its label file, or a folder for each label")
+        raise NoLabelsError(f"{audio}: give its label file, or a folder for each label")
     return namesakes[0]
 
 
@@ -202,7 +206,7 @@ def read_dataset(
     located = _with_display_names(located, data, estimate)
     recordings = [_recording(file, folder, located) for file in files]
     if not any(recording.label or recording.spans is not None for recording in recordings):
-        raise AedstreamError(
+        raise NoLabelsError(
             f"{data}: no labelled audio was found; give a folder that holds a folder for each "
             "label, or recordings with a reference.tsv or other label files"
         )

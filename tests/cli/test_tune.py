@@ -137,3 +137,9 @@ def test_bad_input_gets_one_line_and_no_model(tune, model, kitchen, tmp_path):
     assert_one_line_error(tune(kitchen, output="no/such.aed"), "cannot write")
     assert_one_line_error(tune(kitchen, output=kitchen), "part of the data")
     assert not (tmp_path / "tuned.aed").exists()
+
+
+def test_another_model_is_not_overwritten(tune, kitchen, tmp_path):
+    shutil.copy(TINY_MODEL, tmp_path / "mine.aed")
+    assert_one_line_error(tune(kitchen, output=tmp_path / "mine.aed"), "would be lost", "--model")
+    assert (tmp_path / "mine.aed").read_bytes() == TINY_MODEL.read_bytes()

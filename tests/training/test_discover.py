@@ -40,18 +40,19 @@ def find(finder, model, sounding, speech=(), cuts=()):
 
 
 def offsets(sounds):
+    """In steps. They lie 9 before the logit falls, since the net holds a sound for that long."""
     return [round(sound.offset_s / STEP_S) for sound in sounds]
 
 
 def test_short_pauses_join_and_a_single_step_is_no_sound(finder, built_in):
     sounding = [(30, 40), (50, 60), (100, 101), (150, 160), (290, 300)]
-    assert offsets(find(finder, built_in, sounding)) == [60, 160, 300]
+    assert offsets(find(finder, built_in, sounding)) == [51, 151, 291]
 
 
 def test_speech_and_whatever_is_next_to_it_are_left_out(finder, built_in):
     sounding = [(30, 40), (100, 110), (150, 170), (220, 230)]
     speech = [(120, 125), (160, 161), (260, 280)]
-    assert offsets(find(finder, built_in, sounding, speech)) == [40, 230]
+    assert offsets(find(finder, built_in, sounding, speech)) == [31, 221]
 
 
 @pytest.mark.parametrize("cuts", [[1, 2, 3], [29, 30, 31, 45, 59], [*range(7, 300, 7)]])
@@ -59,7 +60,7 @@ def test_sounds_do_not_depend_on_how_the_stream_is_cut(finder, built_in, cuts):
     sounding = [(0, 5), (30, 40), (54, 60), (75, 160)]
     whole = find(finder, built_in, sounding)
     pieces = find(finder, built_in, sounding, cuts=cuts)
-    assert offsets(pieces) == offsets(whole) == [5, 60, 160]
+    assert offsets(pieces) == offsets(whole) == [2, 51, 151]
     for piece, sound in zip(pieces, whole, strict=True):
         np.testing.assert_allclose(piece.embedding, sound.embedding, atol=1e-6)
 

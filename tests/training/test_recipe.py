@@ -12,8 +12,9 @@ from aedstream.training.data.sounds import Sound
 from aedstream.training.data.targets import make_targets
 from aedstream.training.fit.batches import Answers
 from aedstream.training.fit.nets import peak_loss
+from aedstream.training.home.roles import COMMONPLACE
 from train import calibration
-from train.corpus import CLASSES, COMMONPLACE
+from train.corpus import CLASSES
 from train.sound_maker import SYNTHESISED
 from train.synthesis import parts
 

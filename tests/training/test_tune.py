@@ -8,7 +8,7 @@ import pytest
 
 from aedstream.detector.options import DetectionOptions
 from aedstream.model.decoders import logit
-from aedstream.training.home.tune.candidates import SHIFTS, UNSHIFTED, Candidates
+from aedstream.training.home.tune.candidates import OFF, SHIFTS, UNSHIFTED, Candidates
 from aedstream.training.home.tune.choice import choose
 from aedstream.training.home.tune.outcome import most_events
 
@@ -94,6 +94,29 @@ def test_a_taught_warning_is_not_tuned(model):
 
 def test_a_night_of_sure_snores_does_not_mute_snore(candidates):
     assert shifts(candidates, 24, hours=8, false={"snore": np.linspace(1, 12, 300)})["snore"] == 0
+
+
+def test_a_label_without_false_alarms_is_never_made_stricter(candidates):
+    false = {"knock": np.linspace(-3, 3, 30), "sneeze": np.linspace(-3, -0.3, 10)}
+    moved = shifts(candidates, 24, hours=0.1, false=false)
+    assert moved["sneeze"] <= 0 < moved["knock"]
+
+
+def test_a_few_labelled_events_are_never_lost(candidates):
+    heard = {"false": {"cough": np.linspace(-3, 4, 100)}, "true": {"cough": [0.6, 1.1, 5]}}
+    assert shifts(candidates, 1, hours=8, **heard)["cough"] <= 0.5
+
+
+def test_clatter_that_no_threshold_stops_turns_its_label_off_until_it_is_vouched_for(candidates):
+    false = {"keyboard": np.linspace(1, 12, 300)}
+    chosen = choose(candidates, tally(candidates, 8, false), 24)
+    assert np.array(candidates.model.labels)[chosen == OFF].tolist() == ["keyboard"]
+    tuned = candidates.tuned_model(chosen, "")
+    assert "keyboard" not in DetectionOptions().chosen_labels(tuned)
+
+    again = Candidates(tuned)
+    chosen = choose(again, tally(again, 8, false, true={"keyboard": [8] * 3}), 24)
+    assert again.tuned_model(chosen, "").optional_labels == candidates.model.optional_labels
 
 
 def test_labelled_events_are_spared_at_the_cost_of_other_labels(candidates):

@@ -4,6 +4,7 @@ Nothing that is already there is changed or removed.
 """
 
 import hashlib
+import logging
 import os
 import re
 import shutil
@@ -18,6 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....errors import AedstreamError
+from ....labels import dataset
 from ....labels.spans import Span
 from ....safe_files import move
 from ....sources.files import find_audio, read_blocks, write_clip
@@ -26,7 +28,9 @@ from .groups import Group
 from .recordings import Recording
 from .sounds import JOIN_S
 
+log = logging.getLogger(__name__)
 _NAME = re.compile(r"sound_(\d{1,6})")
+_CLIP_NAME = re.compile(r".*-[0-9a-f]{6}-[\d.]+s\.wav")
 # train tells a sound from the room by this much on either side. It is too little to reach speech.
 _MARGIN_S = JOIN_S - 0.1
 _MAX_CLIP_S = 10
@@ -88,6 +92,23 @@ def _folder_holding(
     names = (_clip_name(recordings[each["recording"]], each["onset_s"]) for each in group.sounds)
     counts = Counter(folders_by_clip[name] for name in names if name in folders_by_clip)
     return counts.most_common(1)[0][0] if counts else None
+
+
+def without_unnamed_groups(recordings: Sequence[dataset.Recording]) -> list[dataset.Recording]:
+    """Leave out the clips in folders that still have the names that discover gave them."""
+    unnamed = set()
+    kept = []
+    for each in recordings:
+        if _NAME.fullmatch(each.label or "") and _CLIP_NAME.fullmatch(each.path.name):
+            unnamed.add(each.label)
+        else:
+            kept.append(each)
+    if not unnamed:
+        return kept
+    if all(each.label == dataset.BACKGROUND for each in kept):
+        raise AedstreamError("no group has a name yet; rename the folders of the sounds to teach")
+    log.info("left out %d of discover's folders, which have not been renamed", len(unnamed))
+    return kept
 
 
 def spans_by_recording(

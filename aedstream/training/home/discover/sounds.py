@@ -19,8 +19,9 @@ _ANY_SOUND_LOG_ODDS = 2.0
 JOIN_S = 0.6
 # A single step over the threshold is usually the room's own noise.
 _LEAST_STEPS = 2
-# The net notices a sound about this long after it begins.
+# The net notices a sound about this long after it begins, and holds it for this long after it ends.
 _LAG_STEPS = 2
+_HOLD_STEPS = 9
 # The room's noise is measured over this many steps before a sound. It is longer than JOIN_S.
 _NOISE_STEPS = 25
 # Far more eager than the speech label: it stops most faint phrases too, and few other sounds.
@@ -142,7 +143,9 @@ class SoundFinder:
             mean_power - _NOISE_MARGIN * stretch.noise_power,
         )
         onset_s = stretch.first_step * self._step_s
-        offset_s = stretch.end_step * self._step_s
+        offset_s = (
+            max(stretch.first_step + _LAG_STEPS, stretch.end_step - _HOLD_STEPS) * self._step_s
+        )
         return [Sound(onset_s, offset_s, stretch.speech_log_odds, embedding)]
 
     def _mark_sounding(self, rows: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ So tuning twice on the same audio gives what tuning once does.
 import json
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -20,6 +21,9 @@ from ..roles import is_commonplace, is_warning
 # In log-odds, from a class's trained threshold. The lowest only show what came near to an event.
 SHIFTS = np.arange(-5, 6.01, 0.25)
 UNSHIFTED = int(np.flatnonzero(SHIFTS == 0)[0])
+# Two more trials follow the candidates: the thresholds that the model has now, and no events.
+PRESENT = SHIFTS.size
+OFF = PRESENT + 1
 # In log-odds. Forests are hardly ever surer than this, so a higher threshold would mute its class.
 _STRICTEST = 7.0
 # In log-odds. A candidate that is at a limit must not be lost to rounding.
@@ -27,6 +31,7 @@ _ROUNDING = 1e-3
 # Keys of a tuned model's about.
 _SUMMARY = "tuned"
 _TRAINED_THRESHOLDS = "untuned"
+_TURNED_OFF = "turned off"
 
 
 class Candidates:
@@ -36,9 +41,13 @@ class Candidates:
     """
 
     def __init__(self, model: Model, labels: Sequence[str] | None = None) -> None:
-        self.model = model
+        turned_off = model.about.get(_TURNED_OFF, "").split(", ")
+        optional = tuple(label for label in model.optional_labels if label not in turned_off)
+        self.model = model = replace(model, optional_labels=optional)
         reported = DetectionOptions(labels).chosen_labels(model)
         self.labels = tuple(label for label in reported if not is_commonplace(label))
+        # Those that an earlier tuning turned off stay so, unless they are tuned again.
+        self._left_off = [x for x in model.labels if x in turned_off and x not in self.labels]
         by_forests = set(self.labels) - set(model.template_labels)
         self.tunable = np.array([x in by_forests and not is_warning(x) for x in model.labels])
         if not self.tunable.any():
@@ -58,13 +67,31 @@ class Candidates:
         self.is_allowed = (lowest - _ROUNDING <= shifted) & (shifted <= highest + _ROUNDING)
 
     def tuned_model(self, chosen: np.ndarray, summary: str) -> Model:
-        """chosen (class,) holds the index of each class's candidate."""
+        """chosen (class,) holds the index of each class's candidate, or OFF.
+
+        A label that is turned off becomes optional, and keeps its trained threshold.
+        """
         model = self.model
-        log_odds = self.log_odds[chosen, np.arange(chosen.size)]
+        is_off = chosen == OFF
+        log_odds = self.log_odds[np.where(is_off, UNSHIFTED, chosen), np.arange(chosen.size)]
         thresholds = np.where(self.tunable, logistic(log_odds), model.decoder.thresholds)
+        newly_off = compress(model.labels, is_off)
+        turned_off = [x for x in (*self._left_off, *newly_off) if x not in model.optional_labels]
+
         trained = dict(zip(model.labels, self._trained.round(6).tolist(), strict=True))
-        about = {_SUMMARY: summary, _TRAINED_THRESHOLDS: json.dumps(trained, ensure_ascii=False)}
-        return replace(_with_thresholds(model, thresholds), about={**model.about, **about})
+        about = {key: text for key, text in model.about.items() if key != _TURNED_OFF}
+        about[_SUMMARY] = summary
+        about[_TRAINED_THRESHOLDS] = json.dumps(trained, ensure_ascii=False)
+        if turned_off:
+            about[_TURNED_OFF] = ", ".join(turned_off)
+        optional = (*model.optional_labels, *turned_off)
+        return replace(_with_thresholds(model, thresholds), about=about, optional_labels=optional)
+
+
+def is_tuned_copy(other: Model, model: Model) -> bool:
+    """Whether other was made by tune, and has no label or template that model lacks."""
+    has_no_more = set(other.all_labels) <= set(model.all_labels)
+    return _SUMMARY in other.about and has_no_more and len(other.templates) <= len(model.templates)
 
 
 def _with_thresholds(model: Model, thresholds: np.ndarray) -> Model:

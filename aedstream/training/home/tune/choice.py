@@ -7,8 +7,9 @@ price rises until the classes together keep to the rate. Arrays are (candidate, 
 import numpy as np
 
 from ....model.decoders import logistic
-from .candidates import SHIFTS, UNSHIFTED, Candidates
-from .tally import PRESENT, Tally
+from ..roles import IMITATED_BY_CLATTER
+from .candidates import OFF, PRESENT, SHIFTS, UNSHIFTED, Candidates
+from .tally import Tally
 
 # Thresholds set just over the loudest mistakes of one day would be passed on the next. So each
 # mistake stands for others whose log-odds scatter about its own, logistically, on this scale.
@@ -26,6 +27,13 @@ _LEAST_AVOIDABLE_SHARE = 0.5
 # true, as in a night of snoring. Raising it would lose recall and not meet the rate, so it stays.
 _LEAST_TRUE = 3
 _TRUE_SHARE = 0.5
+# Not so for a class that clatter imitates. If no label vouches for it, and what passes would take
+# this share of the rate, it is turned off.
+_HOPELESS_SHARE = 0.5
+# In log-odds. A threshold rises at most this far past the last false alarm that it stops.
+_MARGIN = 1.5
+# A class may lose at most this share of the labelled events that it finds now.
+_MOST_LOST_SHARE = 0.2
 
 # The built-in model's mean recall on held-out clips in rooms: at even odds, and the fall in its log
 # for each log-odds above that. benchmarks/tune.py checks what follows from them.
@@ -45,18 +53,24 @@ def usual_recall(log_odds: np.ndarray) -> np.ndarray:
 
 
 def choose(candidates: Candidates, tally: Tally, false_alarms_per_day: float) -> np.ndarray:
-    """Return the index of each class's candidate. Those that are not tunable get any."""
+    """Return the index of each class's candidate, or OFF. Those that are not tunable get any."""
+    n_wanted = false_alarms_per_day * tally.days
     classes = np.flatnonzero(candidates.tunable)
-    is_allowed = candidates.is_allowed[:, classes]
     # A lower threshold can join two events into one, which is no gain.
     n_false = np.maximum.accumulate(tally.n_false[:PRESENT, classes][::-1])[::-1]
-    n_stubborn = n_false.min(axis=0, where=is_allowed, initial=n_false.max())
-    seems_true = n_stubborn >= np.maximum(_LEAST_TRUE, _TRUE_SHARE * n_false[UNSHIFTED])
-    is_allowed[:, seems_true] = SHIFTS[:, None] == 0
-    is_corrected = tally.n_repeated[UNSHIFTED, classes] > 0
-    is_allowed[:UNSHIFTED, is_corrected] = False  # the user has had too many of these already
+    n_stubborn = n_false.min(axis=0, where=candidates.is_allowed[:, classes], initial=n_false.max())
+    is_allowed = candidates.is_allowed[:, classes] & _is_justified(tally, classes, n_false)
 
-    n_wanted = false_alarms_per_day * tally.days
+    is_imitated = np.isin(candidates.model.labels, IMITATED_BY_CLATTER)[classes]
+    is_hopeless = n_stubborn >= max(_LEAST_TRUE, _HOPELESS_SHARE * n_wanted)
+    is_off = is_imitated & is_hopeless & (tally.n_true[classes] == 0)
+    if is_off.sum() == len(candidates.model.all_labels) - len(candidates.model.optional_labels):
+        is_off[:] = False  # a model must report something
+    seems_true = n_stubborn >= np.maximum(_LEAST_TRUE, _TRUE_SHARE * n_false[UNSHIFTED])
+    is_allowed[:, is_off | (seems_true & ~is_imitated)] = SHIFTS[:, None] == 0
+    n_false[:, is_off] = 0
+    n_stubborn[is_off] = 0
+
     scatter = _LEAST_SCATTER + _SCATTER_OF_FEW / np.sqrt(1 + n_wanted)
     expected = _expected_false_alarms((n_false - n_stubborn).clip(min=0), is_allowed, scatter)
     least_expected = expected.min(axis=0, where=is_allowed, initial=np.inf)
@@ -71,8 +85,21 @@ def choose(candidates: Candidates, tally: Tally, false_alarms_per_day: float) ->
         if avoidable[best, np.arange(classes.size)].sum() <= n_spare:
             break
     chosen = np.zeros(candidates.tunable.size, int)
-    chosen[classes] = best
+    chosen[classes] = np.where(is_off, OFF, best)
     return chosen
+
+
+def _is_justified(tally: Tally, classes: np.ndarray, n_false: np.ndarray) -> np.ndarray:
+    """Mark the candidates that the user's audio, labels and corrections give a reason for."""
+    n_repeated = tally.n_repeated[:PRESENT, classes]
+    is_wrong = (n_false + n_repeated) > 0
+    last_wrong = np.where(is_wrong, SHIFTS[:, None], -np.inf).max(axis=0)
+    highest = np.where(is_wrong[UNSHIFTED], last_wrong + _MARGIN, 0)
+    # Whoever has corrected a label has had too many of it already.
+    lowest = np.where(n_repeated[UNSHIFTED] > 0, 0, -np.inf)
+    n_found = tally.n_found[:PRESENT, classes]
+    keeps_enough = n_found >= (1 - _MOST_LOST_SHARE) * n_found[UNSHIFTED]
+    return (lowest <= SHIFTS[:, None]) & (SHIFTS[:, None] <= highest) & keeps_enough
 
 
 def _expected_false_alarms(

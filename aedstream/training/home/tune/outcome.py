@@ -10,9 +10,9 @@ from scipy.special import gammaincinv
 from ....errors import AedstreamError
 from ....model.decoders import logit
 from ....model.model import Model
-from .candidates import Candidates
+from .candidates import OFF, PRESENT, Candidates
 from .choice import choose, usual_recall
-from .tally import PRESENT, Silenced, Tally
+from .tally import Silenced, Tally
 
 CONFIDENCE = 0.95
 
@@ -28,6 +28,7 @@ class LabelOutcome:
 
     label: str
     threshold: Change | None
+    is_off: bool
     n_false: Change
     n_true: int
     n_found: Change
@@ -37,6 +38,8 @@ class LabelOutcome:
     @property
     def usual_recall_ratio(self) -> float:
         """What such a change of threshold does to a typical label's recall: after, over before."""
+        if self.is_off:
+            return 0.0
         if not self.threshold:
             return 1.0
         before, after = usual_recall(logit(self.threshold))
@@ -90,6 +93,7 @@ def tune(candidates: Candidates, tally: Tally, false_alarms_per_day: float) -> O
         outcome = LabelOutcome(
             label=label,
             threshold=threshold,
+            is_off=trials[index] == OFF,
             n_false=Change(*tally.n_false[both, index].tolist()),
             n_true=int(tally.n_true[index]),
             n_found=Change(*tally.n_found[both, index].tolist()),

@@ -5,14 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from ....errors import AedstreamError
-from ....labels.dataset import DENIAL, Recording, read_dataset, respell
+from ....labels.dataset import DENIAL, NoLabelsError, Recording, read_dataset, respell
 from ....sources.files import find_audio, is_audio
 from ....store.clips import CLIPS
 from ....store.database import DATABASE
 
 _CORRECTIONS = "corrections"
-# How read_dataset says that audio has no labels, which here is no fault.
-_UNLABELLED = ("no labelled audio was found", "give its label file")
 
 
 def read_recordings(
@@ -60,9 +58,7 @@ def _read_corrections(store: Path) -> list[Recording]:
 def _read(path: Path, label_column: str | None) -> list[Recording]:
     try:
         recordings = read_dataset(path, label_column)
-    except AedstreamError as error:
-        if not any(words in str(error) for words in _UNLABELLED):
-            raise
+    except NoLabelsError:
         files = find_audio(path) if path.is_dir() else [path]
         if not files:
             raise AedstreamError(

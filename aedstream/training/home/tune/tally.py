@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ....detector.builder import build
 from ....detector.decoder import Decoder
@@ -20,11 +21,9 @@ from ....labels.spans import Span
 from ....model.decoders import logistic
 from ....model.model import Model
 from ..playback import EVENT, EventLog, FileSteps, overlaps_any
-from .candidates import SHIFTS, Candidates
+from .candidates import OFF, PRESENT, Candidates
 
-# After the candidates comes one more trial, at the thresholds that the model has now.
-PRESENT = SHIFTS.size
-_N_TRIALS = SHIFTS.size + 1
+_N_TRIALS = OFF + 1
 # An event at the present thresholds. is_found says in which trials it is found too.
 _PRESENT_EVENT = np.dtype(
     [("event", EVENT), ("is_labelled", np.bool_), ("is_found", np.bool_, _N_TRIALS)]
@@ -42,7 +41,7 @@ class Silenced(NamedTuple):
 class _Trial:
     """The end of a detector, from its decoder on, with one threshold for each class."""
 
-    def __init__(self, model: Model, options: DetectionOptions, thresholds: np.ndarray) -> None:
+    def __init__(self, model: Model, options: DetectionOptions, thresholds: ArrayLike) -> None:
         chain = build(model, options, start_from="decoder", stop_after="decoder")
         self.decoder = cast(Decoder[Any], chain.stages["decoder"])
         self.decoder.thresholds[:] = thresholds
@@ -79,7 +78,11 @@ class Tally:
             for name, stage in self._chain.stages.items()
             if isinstance(stage, DecidingStage) and name != "decoder"
         }
-        thresholds = [*logistic(candidates.log_odds), options.thresholds(model)]
+        thresholds: list[ArrayLike] = [
+            *logistic(candidates.log_odds),
+            options.thresholds(model),
+            np.inf,
+        ]
         self._trials = [_Trial(model, options, of_trial) for of_trial in thresholds]
 
         n_labels = len(model.all_labels)
