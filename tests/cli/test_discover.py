@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 import numpy as np
 import pytest
 
+from aedstream import load_model
 from aedstream.labels.dataset import read_dataset
 from aedstream.sinks.store import Clip
 from aedstream.sources.files import read_audio
@@ -46,6 +47,14 @@ def test_hours_are_shown_only_if_the_name_has_a_time(run_here, hall):
     assert [row[4] for row in rows_of(run_here("discover", hall[0]))] == ["-", "-"]
     dated = rows_of(run_here("discover", "2027-01-02_23.59.45.wav"))
     assert [(row[1], row[4]) for row in dated] == [("6", "23-01"), ("6", "23-01")]
+
+
+def test_train_takes_only_the_folders_that_were_renamed(run_here, hall, tmp_path):
+    run_here("discover", hall[0], "-o", "found")
+    assert_one_line_error(run_here("train", "found", "-o", "my.aed"), "rename")
+    (tmp_path / "found" / "sound_01").rename(tmp_path / "found" / "kettle")
+    assert run_here("train", "found", "-o", "my.aed").returncode == 0
+    assert load_model(tmp_path / "my.aed").all_labels == ("kettle",)
 
 
 def test_a_second_run_knows_renamed_folders_and_changes_nothing(run_here, hall, tmp_path):
