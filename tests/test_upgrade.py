@@ -123,6 +123,6 @@ def test_a_model_on_an_earlier_net_is_added_to_with_one_more_net_at_most(tmp_pat
 
 
 def test_a_context_or_an_optional_label_makes_a_base_another(model):
-    with_context = replace(model, context=ContextSpec(weights=((1, 0, 0),)))
+    with_context = replace(model, context=ContextSpec(weights=((1, 0, 0, 0),)))
     with_optional = replace(model, optional_labels=("knock",))
     assert len({fingerprint(each) for each in (model, with_context, with_optional)}) == 3

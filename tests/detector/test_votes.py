@@ -31,7 +31,7 @@ def perfect(n_frames, *spans):
     sounding = np.zeros((n_frames, 2), bool)
     for label, first, last in spans:
         sounding[first:last, label] = True
-    targets = make_targets([Scene(None, sounding, sounding & False, None, None, None)], 4)
+    targets = make_targets([Scene(None, sounding, sounding & False, None, None)], 4)
     onset, offset = (
         np.eye(edges.size, dtype=np.float32)[classes]
         for edges, classes in (

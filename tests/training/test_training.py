@@ -56,7 +56,7 @@ def test_cached_scores_find_what_a_detector_does_even_at_the_very_end(model, sce
     assert "start" in [event.phase for event in last_events]
 
     unmarked = np.zeros((n_hops, len(model.labels)), bool)
-    rows = rows_of_scenes(model, [Scene(samples, unmarked, unmarked, None, None, None)])
+    rows = rows_of_scenes(model, [Scene(samples, unmarked, unmarked, None, None)])
     (spans,) = CachedScores(model, rows).spans(model)
     found = sorted(spans.found, key=lambda span: span.onset_s)
     for ours, theirs in zip(found, spans_of(events + last_events), strict=True):
