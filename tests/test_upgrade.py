@@ -17,9 +17,10 @@ from aedstream.sinks.settings import Storage
 from aedstream.store.models import TAUGHT_ON_THE_PAGE, RetrainedModels, fingerprint
 from aedstream.training.presets import train
 from aedstream.training.settings import Teach
-from aedstream.training.teach.merge import merge
+from aedstream.training.teach.merge import add_templates, merge
 from aedstream.web import retrainer
 from aedstream.web.retrainer import retrain_after_upgrade
+from tests import tunes
 from tests.helpers import PROJECT, essence
 from tests.training.clips import chime, rasp, score, write_clips
 
@@ -126,3 +127,8 @@ def test_a_context_or_an_optional_label_makes_a_base_another(model):
     with_context = replace(model, context=ContextSpec(weights=((1, 0, 0, 0),)))
     with_optional = replace(model, optional_labels=("knock",))
     assert len({fingerprint(each) for each in (model, with_context, with_optional)}) == 3
+
+
+def test_a_bell_that_is_taught_again_makes_a_base_another(model):
+    bells = [tunes.template_of(tunes.tune(each), "bell") for each in ((659, 523), (880, 698))]
+    assert len({fingerprint(add_templates(model, [bell])) for bell in bells}) == 2

@@ -82,22 +82,22 @@ def test_false_alarms_are_spent_where_they_buy_recall():
     assert recall[at_threshold][hopeless] == pytest.approx(0.3, abs=0.01)
 
 
-def two_sound_batches():
+def batches_of_thuds():
     samples = np.random.default_rng(0).integers(-9000, 9000, 16000).astype(np.int16)
     sounds = [Sound(samples, np.ones(100, bool), 5000, label) for label in (BACKGROUND, "thud")]
-    mixer = Mixer(sounds, ["thud", ANY], RelativeMelSpec())
+    mixer = Mixer(sounds, ["knock", ANY], RelativeMelSpec())
     return Batches(mixer, SceneSpec(), 4, 0.5, warped_share=0.25, step_frames=4, seed=[0])
 
 
 def test_a_warped_scene_has_sound_and_no_labels():
-    batch = two_sound_batches()[0]
+    batch = batches_of_thuds()[0]
     assert batch.samples.abs().amax(dim=1).min() > 0
     assert batch.answers.unsure.flatten(1).all(dim=1).tolist() == [True, False, False, False]
     assert batch.answers.recent.flatten(1).any(dim=1).tolist() == [False, True, True, True]
 
 
 def test_a_resumed_run_mixes_the_same_batches():
-    *_, whole = two_sound_batches().stream(range(3), "cpu")
-    (resumed,) = two_sound_batches().stream(range(2, 3), "cpu")
+    *_, whole = batches_of_thuds().stream(range(3), "cpu")
+    (resumed,) = batches_of_thuds().stream(range(2, 3), "cpu")
     assert torch.equal(whole.frames, resumed.frames)
-    assert not torch.equal(whole.frames, two_sound_batches()[1].frames.float())
+    assert not torch.equal(whole.frames, batches_of_thuds()[1].frames.float())
