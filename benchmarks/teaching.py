@@ -6,7 +6,6 @@ import subprocess
 import sys
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -105,9 +104,8 @@ def true_spans(scene: Scene) -> list[Span]:
 
 
 def make_distractors(clips: Sequence[Clip]) -> list[Sound]:
-    """With backgrounds. Whether they hold a built-in class does not matter here."""
-    sounds = SoundMaker(clips, 0, variety=False).make(25)
-    return [replace(sound, unsure=()) for sound in sounds]
+    """With backgrounds."""
+    return list(SoundMaker(clips, 0, variety=False).make(25))
 
 
 def mix_scenes(clips: Sequence[Clip], distractors: Sequence[Sound], seed: int) -> Recordings:

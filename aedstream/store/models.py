@@ -58,11 +58,12 @@ def fingerprint(model: Model) -> str:
     # Earlier models have neither, and must keep their fingerprints.
     if model.context.weights or model.optional_labels:
         settings += [astuple(model.context), model.optional_labels]
-    arrays: list[np.ndarray] = []
-    for template in model.templates:
-        settings.append(astuple(template.spec))
-        arrays += [template.cells, template.parts, template.outline]
+    settings += [astuple(template.spec) for template in model.templates]
     digest = hashlib.sha256(json.dumps(settings).encode())
+    for template in model.templates:
+        for cells in (template.cells, template.parts, template.outline):
+            digest.update(cells.tobytes())
+    arrays: list[np.ndarray] = []
     for net in model.frontend.nets:
         arrays += [*net.weights, *net.biases]
     for forest in model.forests.every():

@@ -211,7 +211,7 @@ class Mixer:
         for label in heard:
             if label in self.labels:
                 scene.sounding[hops, self.labels.index(label)] |= sound.sounding[first:last]
-        for label in sound.unsure:
+        for label in set(sound.unsure).intersection(self.labels):
             scene.unsure[hops, self.labels.index(label)] = True
 
         # With this origin, the filter looks only backward.

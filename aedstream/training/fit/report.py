@@ -55,7 +55,7 @@ class Interval(NamedTuple):
         most = special.gammaincinv(count + 1, 1 - _TAIL_SHARE)
         return Interval.around(fewest / hours, most / hours)
 
-    def __format__(self, _spec: str) -> str:
+    def __str__(self) -> str:
         return f"{self.low} to {self.high}"
 
 
@@ -81,7 +81,7 @@ class LabelReport:
             str(self.n_events),
             str(self.n_recordings),
             *("-" if recall is None else f"{recall:.2f}" for recall in recalls),
-            format(self.false_alarms_per_hour or "-"),
+            str(self.false_alarms_per_hour or "-"),
             ", ".join(self.confused_with) or "-",
             self.advice,
         ]
