@@ -44,8 +44,7 @@ class Home:
         self._rng = rng
         self._rooms = read_labelled(held_out, "rooms")
         tones = read_labelled(held_out, "roomtone")
-        tone = _ROOM_TONE_RMS * at_unit_rms(tones[rng.integers(len(tones))])
-        self._tone = np.concatenate([tone, tone[::-1]])  # so that it loops without a click
+        self._tone = _ROOM_TONE_RMS * at_unit_rms(tones[rng.integers(len(tones))])
 
     def record(
         self,
@@ -67,9 +66,24 @@ class Home:
             pieces += [samples, gap]
             now_s += (samples.size + gap.size) / RATE_HZ
         recording = np.concatenate(pieces)
-        recording += np.resize(np.roll(self._tone, rng.integers(self._tone.size)), recording.size)
+        recording += self._room_tone(recording.size)
         write_clip(path, recording, RATE_HZ)
         return spans
+
+    def _room_tone(self, n_samples: int) -> np.ndarray:
+        """It plays back and forth, and turns at random places.
+
+        In a plain loop, any tick in it would come like clockwork, as a flat battery's chirp does.
+        """
+        pieces = []
+        n_made = 0
+        position = 0
+        while n_made < n_samples:
+            turn = int(self._rng.integers(self._tone.size))
+            pieces.append(self._tone[position : turn : 1 if turn > position else -1])
+            n_made += pieces[-1].size
+            position = turn
+        return np.concatenate(pieces)[:n_samples]
 
     def _play(self, take: Take, snr_db: float) -> tuple[np.ndarray, float]:
         """Return the samples, and how long the sound lasts without its echo."""
