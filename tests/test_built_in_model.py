@@ -189,6 +189,20 @@ def test_a_sound_without_a_name_is_reported_if_asked_for(built_in, scene):
     assert essence(finished(alone + detector.flush())) == essence(sounds)
 
 
+@pytest.mark.parametrize("reload_s", [2.5, 3.6, 5])
+def test_a_reload_leaves_a_sound_as_it_is(built_in, reload_s):
+    rasp = noises.strokes(np.random.default_rng(0))[: 2 * RATE_HZ]
+    samples = room_tone(7)
+    samples[2 * RATE_HZ :][: rasp.size] += 0.05 * rasp / rasp.std()
+    before, after = np.split(samples, [round(reload_s * RATE_HZ)])
+    old, new = (Detector(built_in, labels=["sound"]) for _ in range(2))
+    events = old.push(before) + new.take_over(old, before) + new.push(after) + new.flush()
+    whole = events_in(built_in, samples, labels=["sound"])
+    assert whole
+    assert essence(events) == essence(whole)
+    assert [event.level_dbfs for event in events] == [event.level_dbfs for event in whole]
+
+
 def test_it_ships_with_the_recipes_warnings_and_stays_small(built_in):
     assert built_in.patterns == PATTERNS
     assert built_in.optional_labels == ("footsteps", "sound")

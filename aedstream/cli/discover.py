@@ -72,6 +72,7 @@ def _find_recordings(
     """Each is listed once. Clips that an earlier run wrote are left out."""
     from ..store.clips import CLIPS
     from ..store.database import DATABASE
+    from ..training.home.discover.folders import is_own_clip
     from ..training.home.discover.recordings import from_file, from_store
 
     recordings = []
@@ -85,17 +86,12 @@ def _find_recordings(
             continue
         files, failed = expand_paths((path,))
         failures.happened |= failed
-        if output and Path(path).is_dir():
-            if Path(path).resolve() == output.resolve():
-                raise AedstreamError(f"{output} holds the recordings; choose another --output")
-            if not _is_within(Path(path), output):
-                files = [file for file in files if not _is_within(Path(file), output)]
+        if output and Path(path).resolve() == output.resolve():
+            raise AedstreamError(f"{output} holds the recordings; choose another --output")
+        # A folder that holds nothing but such clips was given on purpose.
+        files = [file for file in files if not is_own_clip(Path(file))] or files
         recordings += map(from_file, files)
     return list({Path(each.path).resolve(): each for each in recordings}.values())
-
-
-def _is_within(path: Path, folder: Path) -> bool:
-    return path.resolve().is_relative_to(folder.resolve())
 
 
 def _print_table(groups: "Sequence[NamedGroup]", recordings: "Sequence[Recording]") -> None:

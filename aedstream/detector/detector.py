@@ -192,9 +192,8 @@ class Detector:
         return [end for end in old.flush("shutdown") if end.id in dropped] + starts
 
     def _has_same_claims(self, old: "Detector") -> bool:
-        if not self._unclaimed and not old._unclaimed:
-            return True
-        return self.labels == old.labels and self._unreported == old._unreported
+        both_or_neither = bool(self._unclaimed) == bool(old._unclaimed)
+        return both_or_neither and self._unreported == old._unreported
 
     def _continue_from(self, old: "Detector", recent: np.ndarray) -> None:
         self._pipeline.take_over(old._pipeline, self._resampler.push(recent)[None])

@@ -94,12 +94,17 @@ def _folder_holding(
     return counts.most_common(1)[0][0] if counts else None
 
 
+def is_own_clip(path: Path) -> bool:
+    """Whether it has the kind of name that discover gives its clips."""
+    return bool(_CLIP_NAME.fullmatch(path.name))
+
+
 def without_unnamed_groups(recordings: Sequence[dataset.Recording]) -> list[dataset.Recording]:
     """Leave out the clips in folders that still have the names that discover gave them."""
     unnamed = set()
     kept = []
     for each in recordings:
-        if _NAME.fullmatch(each.label or "") and _CLIP_NAME.fullmatch(each.path.name):
+        if _NAME.fullmatch(each.label or "") and is_own_clip(each.path):
             unnamed.add(each.label)
         else:
             kept.append(each)
