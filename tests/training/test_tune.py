@@ -70,6 +70,7 @@ def test_a_quiet_room_is_more_sensitive_as_far_as_its_audio_shows(candidates):
     minutes = shifts(candidates, 24, hours=1 / 6)
     week = shifts(candidates, 24, hours=168)
     assert week["cough"] < minutes["cough"] <= 0
+    assert min(minutes.values()) >= -0.5
     eager = DetectionOptions(sensitivity=0.8).thresholds(candidates.model)
     assert week["cough"] >= logit(eager[0]) - logit(0.9)
 
@@ -117,6 +118,14 @@ def test_clatter_that_no_threshold_stops_turns_its_label_off_until_it_is_vouched
     again = Candidates(tuned)
     chosen = choose(again, tally(again, 8, false, true={"keyboard": [8] * 3}), 24)
     assert again.tuned_model(chosen, "").optional_labels == candidates.model.optional_labels
+
+
+def test_a_taught_sound_that_the_home_makes_is_not_muted(candidates):
+    labels = tuple("dryer" if label == "cough" else label for label in candidates.model.labels)
+    taught = Candidates(replace(candidates.model, labels=labels))
+    heard = {"hours": 8, "false": {"dryer": np.linspace(0, 4, 50)}}
+    assert shifts(taught, 24, **heard)["dryer"] == 0
+    assert shifts(taught, 24, **heard, mistakes={"dryer": [3]})["dryer"] > 3
 
 
 def test_labelled_events_are_spared_at_the_cost_of_other_labels(candidates):

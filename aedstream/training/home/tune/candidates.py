@@ -15,6 +15,7 @@ from ....detector.options import DetectionOptions
 from ....detector.sensitivity import EAGER_SENSITIVITY
 from ....errors import AedstreamError
 from ....model.decoders import logistic, logit
+from ....model.file import load_model
 from ....model.model import Model
 from ..roles import is_commonplace, is_warning
 
@@ -38,6 +39,7 @@ class Candidates:
     """labels are those whose false alarms count, and tunable marks the classes that may change.
 
     log_odds and is_allowed are (candidate, class), with one candidate for each of SHIFTS.
+    is_taught marks the classes that the built-in model lacks.
     """
 
     def __init__(self, model: Model, labels: Sequence[str] | None = None) -> None:
@@ -55,6 +57,7 @@ class Candidates:
                 f"there is nothing to tune in {', '.join(reported)}: warnings, patterns, "
                 "templates and commonplace sounds stay as they are"
             )
+        self.is_taught = ~np.isin(model.labels, load_model().labels)
         self._trained = _trained_thresholds(model)
         trained_log_odds = logit(self._trained)
         shifted = trained_log_odds + SHIFTS[:, None]

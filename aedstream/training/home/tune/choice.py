@@ -32,6 +32,11 @@ _TRUE_SHARE = 0.5
 _HOPELESS_SHARE = 0.5
 # In log-odds. A threshold rises at most this far past the last false alarm that it stops.
 _MARGIN = 1.5
+# A sound was taught because the home makes it, so its events there are often true. Unless the user
+# has labelled or corrected some, its threshold rises by at most this many log-odds.
+_MOST_TAUGHT_RISE = 1.0
+# In log-odds, for audio that is too short to hold even one false alarm at the wanted rate.
+_MOST_UNPROVEN_FALL = 0.5
 # A class may lose at most this share of the labelled events that it finds now.
 _MOST_LOST_SHARE = 0.2
 
@@ -58,8 +63,13 @@ def choose(candidates: Candidates, tally: Tally, false_alarms_per_day: float) ->
     classes = np.flatnonzero(candidates.tunable)
     # A lower threshold can join two events into one, which is no gain.
     n_false = np.maximum.accumulate(tally.n_false[:PRESENT, classes][::-1])[::-1]
-    n_stubborn = n_false.min(axis=0, where=candidates.is_allowed[:, classes], initial=n_false.max())
-    is_allowed = candidates.is_allowed[:, classes] & _is_justified(tally, classes, n_false)
+    is_unjudged = candidates.is_taught[classes] & ((tally.n_true + tally.n_mistakes)[classes] == 0)
+    is_too_high = is_unjudged & (SHIFTS[:, None] > _MOST_TAUGHT_RISE)
+    is_allowed = candidates.is_allowed[:, classes] & ~is_too_high
+    n_stubborn = n_false.min(axis=0, where=is_allowed, initial=n_false.max())
+    is_allowed &= _is_justified(tally, classes, n_false)
+    if n_wanted < 1:
+        is_allowed[SHIFTS < -_MOST_UNPROVEN_FALL] = False
 
     is_imitated = np.isin(candidates.model.labels, IMITATED_BY_CLATTER)[classes]
     is_hopeless = n_stubborn >= max(_LEAST_TRUE, _HOPELESS_SHARE * n_wanted)
