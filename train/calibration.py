@@ -15,7 +15,6 @@ from aedstream.model.model import Model
 from aedstream.training.data.scenes import Scene
 from aedstream.training.fit.cached_scores import CachedScores, rows_of_scenes
 from aedstream.training.fit.calibration import GRID, fit_confidence, sweep, with_thresholds
-from aedstream.training.home.roles import IMITATED_BY_CLATTER
 
 from .corpus import CLASSES
 from .validation import ValidationScenes
@@ -51,7 +50,7 @@ _POOLED_RECALL_SHARE = 0.7
 _POOLED_FALSE_ALARM_SHARE = 0.5
 # Sounds that we have no recordings of raise some classes far more often than others. These are how
 # often, against the mean of all classes: clatter and machines imitate the first, but no voice.
-_IMITATED_OFTEN = dict.fromkeys(IMITATED_BY_CLATTER, 3.0)
+_IMITATED_OFTEN = dict.fromkeys(("applause", "footsteps", "glass_break", "keyboard", "knock"), 3.0)
 _IMITATED_SELDOM = dict.fromkeys(("cat_meow", "cough", "laugh", "sneeze"), 0.15)
 _IMITATED_OTHERWISE = 0.6
 # Another home's sounds will score otherwise, so curves are also blurred, by this many log-odds.

@@ -109,7 +109,7 @@ def test_a_few_labelled_events_are_never_lost(candidates):
 
 
 def test_clatter_that_no_threshold_stops_turns_its_label_off_until_it_is_vouched_for(candidates):
-    false = {"keyboard": np.linspace(1, 12, 300)}
+    false = dict.fromkeys(["keyboard", "knock"], np.linspace(1, 12, 300))
     chosen = choose(candidates, tally(candidates, 8, false), 24)
     assert np.array(candidates.model.labels)[chosen == OFF].tolist() == ["keyboard"]
     tuned = candidates.tuned_model(chosen, "")

@@ -5,8 +5,6 @@ from ...messages.events import UNCLAIMED, WARNINGS
 
 # Ordinary rooms are full of these, so finding one in unlabelled audio is no false alarm.
 COMMONPLACE = ("beep", "music", "running_water", "speech")
-# Clatter and machines imitate these often, and the labels of voices seldom.
-IMITATED_BY_CLATTER = ("applause", "footsteps", "glass_break", "keyboard", "knock")
 _WARNING_WORDS = {"alarm", "siren"}
 _LOW_BATTERY = "low_battery"
 

@@ -7,7 +7,6 @@ price rises until the classes together keep to the rate. Arrays are (candidate, 
 import numpy as np
 
 from ....model.decoders import logistic
-from ..roles import IMITATED_BY_CLATTER
 from .candidates import OFF, PRESENT, SHIFTS, UNSHIFTED, Candidates
 from .tally import Tally
 
@@ -27,8 +26,9 @@ _LEAST_AVOIDABLE_SHARE = 0.5
 # true, as in a night of snoring. Raising it would lose recall and not meet the rate, so it stays.
 _LEAST_TRUE = 3
 _TRUE_SHARE = 0.5
-# Not so for a class that clatter imitates. If no label vouches for it, and what passes would take
-# this share of the rate, it is turned off.
+# Not so for these, which clatter imitates and which call for nobody. If no label vouches for one,
+# and what passes would take this share of the rate, it is turned off.
+_EXPENDABLE = ("applause", "footsteps", "keyboard")
 _HOPELESS_SHARE = 0.5
 # In log-odds. A threshold rises at most this far past the last false alarm that it stops.
 _MARGIN = 1.5
@@ -71,13 +71,13 @@ def choose(candidates: Candidates, tally: Tally, false_alarms_per_day: float) ->
     if n_wanted < 1:
         is_allowed[SHIFTS < -_MOST_UNPROVEN_FALL] = False
 
-    is_imitated = np.isin(candidates.model.labels, IMITATED_BY_CLATTER)[classes]
+    is_expendable = np.isin(candidates.model.labels, _EXPENDABLE)[classes]
     is_hopeless = n_stubborn >= max(_LEAST_TRUE, _HOPELESS_SHARE * n_wanted)
-    is_off = is_imitated & is_hopeless & (tally.n_true[classes] == 0)
+    is_off = is_expendable & is_hopeless & (tally.n_true[classes] == 0)
     if is_off.sum() == len(candidates.model.all_labels) - len(candidates.model.optional_labels):
         is_off[:] = False  # a model must report something
     seems_true = n_stubborn >= np.maximum(_LEAST_TRUE, _TRUE_SHARE * n_false[UNSHIFTED])
-    is_allowed[:, is_off | (seems_true & ~is_imitated)] = SHIFTS[:, None] == 0
+    is_allowed[:, is_off | (seems_true & ~is_expendable)] = SHIFTS[:, None] == 0
     n_false[:, is_off] = 0
     n_stubborn[is_off] = 0
 
