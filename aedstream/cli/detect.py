@@ -165,17 +165,16 @@ class _Printer:
             writers.write_tsv_header(sys.stdout)
 
     def print(self, file: str, events: list[Event]) -> None:
-        spans = spans_of(events)
         if self._form == "jsonl":
             sys.stdout.writelines(wire.encode(event) + "\n" for event in events)
         elif self._form == "table":
             self._print_rows(file, events)
         elif self._form == "tsv":
-            writers.write_tsv(sys.stdout, file, spans)
+            writers.write_tsv(sys.stdout, file, spans_of(events))
         elif self._form == "audacity":
-            writers.write_audacity(sys.stdout, spans)
+            writers.write_audacity(sys.stdout, spans_of(events))
         elif self._form == "raven":
-            writers.write_raven(sys.stdout, spans, self._high_hz)
+            writers.write_raven(sys.stdout, spans_of(events), self._high_hz)
 
     def _print_rows(self, file: str, events: list[Event]) -> None:
         """The widths are fixed, because rows are printed as soon as each file is done."""

@@ -12,7 +12,7 @@ from ..labels import writers
 from ..text_tables import print_table
 from . import options
 from .detect import expand_paths
-from .listening import Failures, as_amount, as_clock, check_writable, progress_bar
+from .listening import Failures, as_amount, as_clock, progress_bar
 
 if TYPE_CHECKING:
     from ..training.home.discover.catalogue import Catalogue
@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 def command(paths: tuple[str, ...], output: Path | None, form: str, model: Path | None) -> None:
     """Group the sounds that keep coming, in recordings or in a store's clips."""
     if output:
-        check_writable(next(path for path in (output, *output.parents) if path.exists()))
+        options.check_writable(next(path for path in (output, *output.parents) if path.exists()))
     failures = Failures()
     recordings = _find_recordings(paths, output, failures)
     if not recordings:
@@ -72,8 +72,7 @@ def _find_recordings(
     """Each is listed once. Clips that an earlier run wrote are left out."""
     from ..store.clips import CLIPS
     from ..store.database import DATABASE
-    from ..training.home.discover.folders import is_own_clip
-    from ..training.home.discover.recordings import from_file, from_store
+    from ..training.home.discover.recordings import from_file, from_store, is_own_clip
 
     recordings = []
     for path in paths:

@@ -1,8 +1,6 @@
 """What the commands that listen through hours of files share: progress, failures and times."""
 
 import logging
-import os
-from pathlib import Path
 from typing import Any
 
 import click
@@ -33,12 +31,6 @@ def progress_bar() -> Any:
 
     shown = "listened to {n:.1f} h in {elapsed}"
     return tqdm(bar_format=shown, unit_scale=1 / 3600, total=0, disable=None, leave=False)
-
-
-def check_writable(folder: Path) -> None:
-    """Before the listening, which may take long."""
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise AedstreamError(f"{folder}: cannot write there; choose another --output")
 
 
 def as_clock(time_s: float) -> str:

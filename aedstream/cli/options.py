@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from ..errors import AedstreamError
 from ..redaction import has_scheme
 from ..sinks.terminal import FORMATS
 
@@ -133,3 +134,9 @@ def detector(command: Callable[..., None]) -> Callable[..., None]:
     for option in reversed(_DETECTOR):
         command = option(command)
     return command
+
+
+def check_writable(folder: Path) -> None:
+    """Call it before work that may take long."""
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise AedstreamError(f"{folder}: cannot write there; choose another --output")

@@ -1,5 +1,4 @@
 import logging
-import os
 import shutil
 from pathlib import Path
 from typing import Any
@@ -60,8 +59,7 @@ def command(
         raise click.UsageError("--finetune and --preset exclude each other.")
     if keep and keep_built_in:
         raise click.UsageError("--keep and --keep-built-in exclude each other.")
-    if not os.access(output.parent, os.W_OK) or not output.parent.is_dir():
-        raise AedstreamError(f"{output.parent}: cannot write there; choose another --output")
+    options.check_writable(output.parent)
 
     from ..labels.dataset import choose, read_dataset
     from ..model.file import load_model, save_model

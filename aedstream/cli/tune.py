@@ -15,7 +15,7 @@ from ..safe_files import write_file
 from ..sinks.terminal import printable
 from ..text_tables import print_table
 from . import options
-from .listening import Failures, as_amount, as_clock, check_writable, progress_bar
+from .listening import Failures, as_amount, as_clock, progress_bar
 
 if TYPE_CHECKING:
     from ..training.home.tune.outcome import Change, LabelOutcome, Outcome
@@ -59,9 +59,9 @@ def command(
 
     DATA may also have label files, folders of examples, and a store with corrections.
     """
-    check_writable(output.parent)
+    options.check_writable(output.parent)
     if silenced_file:
-        check_writable(silenced_file.parent)
+        options.check_writable(silenced_file.parent)
         if silenced_file.exists():  # the user may have made a label file of it since
             raise AedstreamError(f"{silenced_file} exists; give --silenced a new name")
     if output.resolve() in (path.resolve() for path in data):

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..kernels.cache import inline_kernel, kernel
+from ..kernels.ramp import ramp
 from ..model.context import CUES
 from ..model.forests import ForestScores
 from ..model.model import Model
@@ -61,12 +62,6 @@ class ContextState(NamedTuple):
 @inline_kernel
 def _chance(log_odds: float) -> float:
     return 1 / (1 + exp(min(-log_odds, 50)))
-
-
-@inline_kernel
-def _ramp(share: float, ends: tuple[float, float]) -> float:
-    """From 0 at the first of ends to 1 at the second."""
-    return min(1.0, max(0.0, (share - ends[0]) / (ends[1] - ends[0])))
 
 
 @kernel
@@ -128,8 +123,8 @@ def advance_cues(
             _hear_room(state, stream, rows[stream, step])
             if power.size:
                 _hear_bandwidth(state, stream, power[stream, step * (power.shape[1] // n_steps)])
-            television = _ramp(min(room.speech, room.music), _TELEVISION_SHARES)
-            narrowband = _ramp(room.narrowband, _NARROWBAND_SHARES)
+            television = ramp(min(room.speech, room.music), _TELEVISION_SHARES)
+            narrowband = ramp(room.narrowband, _NARROWBAND_SHARES)
             for c in range(n_classes):
                 _follow_bout(state, stream, c, probability[stream, step, c])
                 cues[stream, step, c, _BOUT] = state.bouts[stream, c].cue

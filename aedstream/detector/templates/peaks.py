@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...kernels.cache import inline_kernel, kernel
+from ...kernels.cache import kernel
+from ...kernels.ramp import ramp
 from ...model.features import SILENCE_RMS
 from ...model.templates import (
     BAND_WIDTH,
@@ -86,12 +87,6 @@ def slide(window: np.ndarray, step_samples: np.ndarray) -> None:
         window[n_kept + i] = step_samples[i]
 
 
-@inline_kernel
-def _ramp(value: float, limits: tuple[float, float]) -> float:
-    low, high = limits
-    return min(1.0, max(0.0, (value - low) / (high - low)))
-
-
 @kernel
 def _pick(power: np.ndarray, past_db: np.ndarray, peaks: np.ndarray) -> int:
     """Fill the start of peaks, but for their strength, and return how many. Overwrite past_db."""
@@ -133,8 +128,8 @@ def _weigh(peaks: np.ndarray, ages: np.ndarray) -> None:
     new_ages = np.zeros(N_BANDS, np.int8)
     crowd = 0.0
     for peak in peaks:
-        loudness = _ramp(peak.level_db - loudest_db, _BELOW_LOUDEST_DB)
-        peak.strength = loudness * _ramp(peak.prominence_db, _PROMINENCE_DB)
+        loudness = ramp(peak.level_db - loudest_db, _BELOW_LOUDEST_DB)
+        peak.strength = loudness * ramp(peak.prominence_db, _PROMINENCE_DB)
         band = round(peak.band)
         age = min(ages[band] + 1, _HELD_STEPS)
         for near in range(band - 1, band + 2):
@@ -164,7 +159,7 @@ def draw(peaks: np.ndarray, row: np.ndarray) -> None:
     for column in range(row.size):
         row[column] = 0
     for peak in peaks:
-        attack = _ramp(peak.rise_db, _RISE_DB)
+        attack = ramp(peak.rise_db, _RISE_DB)
         pitch_hz = LOWEST_HZ * np.exp(peak.band * BAND_WIDTH)
         reach = 1 + _JITTER_HZ / pitch_hz / BAND_WIDTH
         for band in range(int(peak.band - reach) + 1, int(peak.band + reach) + 1):

@@ -25,12 +25,11 @@ from ....safe_files import move
 from ....sources.files import find_audio, read_blocks, write_clip
 from .catalogue import Catalogue
 from .groups import Group
-from .recordings import Recording
+from .recordings import Recording, is_own_clip
 from .sounds import JOIN_S
 
 log = logging.getLogger(__name__)
 _NAME = re.compile(r"sound_(\d{1,6})")
-_CLIP_NAME = re.compile(r".*-[0-9a-f]{6}-[\d.]+s\.wav")
 # train tells a sound from the room by this much on either side. It is too little to reach speech.
 _MARGIN_S = JOIN_S - 0.1
 _MAX_CLIP_S = 10
@@ -92,11 +91,6 @@ def _folder_holding(
     names = (_clip_name(recordings[each["recording"]], each["onset_s"]) for each in group.sounds)
     counts = Counter(folders_by_clip[name] for name in names if name in folders_by_clip)
     return counts.most_common(1)[0][0] if counts else None
-
-
-def is_own_clip(path: Path) -> bool:
-    """Whether it has the kind of name that discover gives its clips."""
-    return bool(_CLIP_NAME.fullmatch(path.name))
 
 
 def without_unnamed_groups(recordings: Sequence[dataset.Recording]) -> list[dataset.Recording]:

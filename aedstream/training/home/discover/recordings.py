@@ -44,6 +44,11 @@ class Recording:
     heard_as: str | None = None
 
 
+def is_own_clip(path: Path) -> bool:
+    """Whether it has the kind of name that discover gives its clips."""
+    return path.suffix == ".wav" and bool(_WRITTEN_BY_DISCOVER.fullmatch(path.stem))
+
+
 def from_file(path: str) -> Recording:
     return Recording(path, _start_in_name(Path(path).stem))
 
