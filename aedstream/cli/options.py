@@ -89,6 +89,16 @@ live_format = click.option(
     default=lambda: "table" if sys.stdout.isatty() else "jsonl",
     show_default="table in a terminal, else jsonl",
 )
+spl_offset = click.option(
+    "--spl-offset",
+    "spl_offset_db",
+    metavar="DB",
+    type=float,
+    help="What to add to dBFS to get dB SPL, for a calibrated microphone.",
+)
+timezone = click.option(
+    "--timezone", metavar="ZONE", help="Such as Europe/Paris or +05:30.  [default: this machine's]"
+)
 _DETECTOR = (
     model,
     labels,

@@ -64,6 +64,7 @@ def make_detector(config: Config, settings: SourceSettings, model: Model, run: R
         labels=labels,
         sensitivity=sensitivity,
         merge_gap_s=settings.merge_gap_s,
+        spl_offset_db=settings.spl_offset_db,
         compute=config.compute,
         forests=config.forests,
         run=run,

@@ -22,6 +22,7 @@ class Detection(Settings, frozen=True, kw_only=True):
     labels: tuple[str, ...] | None = None
     sensitivity: PerLabel | None = None
     merge_gap_s: PerLabel | None = None
+    spl_offset_db: float | None = None
 
 
 DETECTION_KEYS = Detection.__struct_fields__

@@ -20,6 +20,7 @@ from ..sources.channels import Downmixer
 from ..sources.files import read_blocks
 from ..sources.resample import Resampler
 from ..sources.samples import as_floats
+from .levels import LevelMeter, check_spl_offset
 from .options import DEFAULT_OPTIONS, DetectionOptions, PerLabel, as_mapping
 from .pipeline import Pipeline, Watcher
 from .sensitivity import DEFAULT_SENSITIVITY
@@ -48,6 +49,7 @@ class Detector:
     model is a Model or a .aed file, by default the built-in one. sample_rate_hz is the rate of
     the samples, by default the model's. sensitivity (0 to 1) and merge_gap_s take one number, or
     a mapping from labels to numbers. Events do not depend on how the samples are cut into blocks.
+    spl_offset_db, added to dBFS, gives this microphone's dB SPL.
     The attribute labels holds those that it reports.
     """
 
@@ -61,6 +63,7 @@ class Detector:
         labels: Sequence[str] | None = None,
         sensitivity: PerLabel = DEFAULT_SENSITIVITY,
         merge_gap_s: PerLabel | None = None,
+        spl_offset_db: float | None = None,
         compute: Compute = "auto",
         forests: ForestKind = "table",
         source: str = "stream",
@@ -82,6 +85,9 @@ class Detector:
             self._unreported = set(DEFAULT_OPTIONS.chosen_labels(self.model)) - set(self.labels)
         detected = replace(self._options, labels=[*self.labels, *self._unreported])
         self._pipeline = Pipeline(self.model, detected, backends=backends)
+        check_spl_offset(spl_offset_db)
+        self._spl_offset_db = spl_offset_db
+        self._meter = LevelMeter(self.model.features, detected.gap_frames(self.model).max())
         self._mixer = Downmixer()
         self._open: dict[str, OpenEvent] = {}
         # Events that began under an earlier model, perhaps longer ago than this one has heard.
@@ -136,19 +142,22 @@ class Detector:
         mono = self._mixer.push(as_floats(np.asarray(samples)))
         self._n_samples += mono.size
         resampled = self._resampler.push(mono)
+        self._meter.push(resampled)
         decisions = named(self._pipeline.push(resampled[None]), self.model)
         if self._unclaimed:
-            decisions = self._unclaimed.push(resampled, decisions, self._pipeline.decoder.clock[0])
+            decisions = self._unclaimed.push(decisions, self._pipeline.decoder.clock[0])
         return self._describe(decisions, "offset")
 
     def flush(self, reason: Reason = "offset") -> list[Event]:
         """Decide the last moments and end every open event. The clock goes on from here."""
         resampled = self._resampler.flush()
+        self._meter.push(resampled)
         decisions = named(self._pipeline.push(resampled[None]), self.model)
         decisions += named(self._pipeline.flush(), self.model)
         if self._unclaimed:
-            decisions = self._unclaimed.flush(resampled, decisions)
+            decisions = self._unclaimed.flush(decisions)
         events = self._describe(decisions, reason)
+        self._meter.reset()
         self._origin_s = self.clock_s
         self._n_samples = 0
         self._mixer = Downmixer()
@@ -203,6 +212,7 @@ class Detector:
         self._inherited = dict(old._inherited)
         going_on = self._pipeline.open_labels
         self._open = {label: event for label, event in old._open.items() if label in going_on}
+        self._meter.take_over(old._meter, going_on)
         if self._unclaimed and old._unclaimed:
             self._unclaimed.take_over(old._unclaimed, going_on)
 
@@ -222,6 +232,7 @@ class Detector:
         ]
         self._inherited = {label: inherited[label] for label in self._open.keys() & inherited}
         self._open |= self._inherited
+        self._meter.inherit(old._meter, self._inherited)
         return events
 
     def read(self, path: str | PathLike[str]) -> Iterator[Event]:
@@ -255,7 +266,8 @@ class Detector:
 
     def _describe(self, decisions: Sequence[Decision], reason: Reason) -> list[Event]:
         events = []
-        for label, is_end, onset, offset, decided, confidence, level_dbfs in decisions:
+        for decision in decisions:
+            label, is_end, onset, offset, decided, confidence = decision
             if label in self._unreported:
                 continue
             onset_s = self._seconds(onset)
@@ -267,6 +279,7 @@ class Detector:
                 event_id = next(self.run.ids)
                 self._open[label] = OpenEvent(event_id, label, onset_s)
             self._counts[label] += 1
+            level_dbfs = self._meter.measure(decision)
             events.append(
                 Event(
                     run=self.run.name,
@@ -281,9 +294,15 @@ class Detector:
                     decided=self._seconds(decided),
                     reason=reason if is_end else None,
                     level_dbfs=level_dbfs,
+                    level_db_spl=self._as_spl(level_dbfs),
                 )
             )
         return events
+
+    def _as_spl(self, level_dbfs: float) -> float | None:
+        if self._spl_offset_db is None:
+            return None
+        return round(level_dbfs + self._spl_offset_db, 1)
 
     def _seconds(self, frame: int) -> float:
         elapsed_s = frame / self.model.features.frame_rate_hz

@@ -1,60 +1,153 @@
-"""How loud a stretch of a stream was."""
+"""How loud each event was: the RMS level of its loudest 125 ms."""
+
+from collections.abc import Iterable
+from math import log10
 
 import numpy as np
 
+from ..errors import AedstreamError
 from ..model.features import FeatureSpec
+from .unclaimed import Decision
 
-# As a sound level meter's "fast" setting.
-_WINDOW_S = 0.125
-# Longer than any onset can precede its start.
-_HISTORY_S = 10
+# A window is as long as a sound level meter's "fast" setting, and one ends with every slice.
+_SLICE_S = 0.005
+_WINDOW_SLICES = 25
+# An onset may be placed a little after the attack, which holds most of a knock's energy.
+_ATTACK_SLICES = 6
+# Longer than a start can follow its onset, or an end its offset and merge gap.
+_HISTORY_S = 30
+# Samples wait until there are this many seconds of them, since a call costs more than its sums.
+_BATCH_S = 1.0
 _LEAST_POWER = 1e-12
+_MAX_SPL_OFFSET_DB = 200
+
+
+def check_spl_offset(offset_db: float | None) -> None:
+    if offset_db is not None and not 0 <= offset_db <= _MAX_SPL_OFFSET_DB:
+        raise AedstreamError(
+            f"the SPL offset is {offset_db}; give dB SPL less dBFS, from 0 to {_MAX_SPL_OFFSET_DB}"
+        )
 
 
 class LevelMeter:
-    """Keeps the power of the window that ends at each of the latest frames."""
+    """Measures each decision after the samples that led to it, and before any more."""
 
-    def __init__(self, spec: FeatureSpec) -> None:
+    def __init__(self, spec: FeatureSpec, longest_gap_frames: float = 0) -> None:
         self._hop_samples = spec.hop_samples
-        self._window_frames = max(1, round(_WINDOW_S * spec.frame_rate_hz))
-        self._history_frames = round(_HISTORY_S * spec.frame_rate_hz)
+        self._slice_samples = max(1, round(_SLICE_S * spec.sample_rate_hz))
+        self._batch_samples = round(_BATCH_S * spec.sample_rate_hz)
+        self._history_slices = self._slice_at(_HISTORY_S * spec.frame_rate_hz + longest_gap_frames)
         self.reset()
 
     def reset(self) -> None:
-        self._waiting = np.zeros(0, np.float32)
-        self._last_hops = np.zeros(self._window_frames - 1)
-        self._power = np.zeros(0)
-        self._first_frame = 0
-        self._peak_before_history = 0.0
+        self._waiting: list[np.ndarray] = []
+        self._n_waiting = 0
+        # (mean and mean square, slice): the latest slices, for the windows that end in later ones.
+        self._last_slices: np.ndarray | None = None
+        # The power of the window that ends with each slice, from _first_slice on.
+        self._power = np.zeros(0, np.float32)
+        self._first_slice = 0
+        # For each open event: the frame of its onset, and its peak in audio that is no longer held.
+        self._onsets: dict[str, int] = {}
+        self._earlier_peaks: dict[str, float] = {}
 
     def push(self, samples: np.ndarray) -> None:
-        joined = np.concatenate([self._waiting, samples])
-        n_used = joined.size - joined.size % self._hop_samples
-        self._waiting = joined[n_used:]
-        if not n_used:
+        if self._n_waiting >= self._batch_samples:
+            self._catch_up()
+        self._forget_old_windows()
+        self._waiting.append(samples.copy())  # the caller may reuse its array
+        self._n_waiting += samples.size
+
+    def measure(self, decision: Decision) -> float:
+        """In dBFS. A start has the level so far, and an end that of the whole event."""
+        self._catch_up()
+        decided = self._slice_at(decision.decided)
+        if decision.is_end:
+            self._onsets.pop(decision.label, None)
+            one_window_on = self._slice_at(decision.onset) + _WINDOW_SLICES
+            until = min(decided, max(self._slice_at(decision.offset), one_window_on))
+        else:
+            self._onsets[decision.label] = decision.onset
+            until = decided
+        until = min(until, self._first_slice + self._power.size)
+        first = min(self._first_window(decision.onset), until - 1)
+        peak = max(self._peak(first, until), self._earlier_peaks.pop(decision.label, 0.0))
+        return round(10 * log10(max(peak, _LEAST_POWER)), 1)
+
+    def take_over(self, old: "LevelMeter", going_on: set[str]) -> None:
+        """Go on from where old is. going_on holds the labels whose open events are kept."""
+        old._catch_up()
+        self._waiting = list(old._waiting)
+        self._n_waiting = old._n_waiting
+        self._last_slices = old._last_slices
+        self._power = old._power
+        self._first_slice = old._first_slice
+        for label in going_on & old._onsets.keys():
+            self._onsets[label] = old._onsets[label]
+            self._earlier_peaks[label] = old._earlier_peaks.get(label, 0.0)
+
+    def inherit(self, old: "LevelMeter", labels: Iterable[str]) -> None:
+        """These labels' open events began under old, whose clock is another."""
+        old._catch_up()
+        for label in labels:
+            self._earlier_peaks[label] = old._open_peak(label, old._first_slice + old._power.size)
+
+    def _slice_at(self, frame: float) -> int:
+        return int(frame * self._hop_samples) // self._slice_samples
+
+    def _first_window(self, onset: int) -> int:
+        """Earlier windows hold what came before the sound, which may have been louder."""
+        return self._slice_at(onset) - _ATTACK_SLICES + _WINDOW_SLICES - 1
+
+    def _peak(self, first: int, until: int) -> float:
+        begin = max(0, first - self._first_slice)
+        end = max(0, until - self._first_slice)
+        return float(self._power[begin:end].max(initial=0))
+
+    def _open_peak(self, label: str, until: int) -> float:
+        peak = self._peak(self._first_window(self._onsets[label]), until)
+        return max(peak, self._earlier_peaks.get(label, 0.0))
+
+    def _forget_old_windows(self) -> None:
+        n_old = self._power.size - self._history_slices
+        if n_old <= 0:
             return
-        # The variance leaves out any DC offset.
-        hop_power = joined[:n_used].reshape(-1, self._hop_samples).var(axis=1)
-        hops = np.concatenate([self._last_hops, hop_power])
-        self._last_hops = hops[hop_power.size :]
-        window = np.full(self._window_frames, 1 / self._window_frames)
-        self._power = np.concatenate([self._power, np.convolve(hops, window, "valid")])
+        for label in self._onsets:
+            self._earlier_peaks[label] = self._open_peak(label, self._first_slice + n_old)
+        self._power = self._power[n_old:]
+        self._first_slice += n_old
 
-    def peak_dbfs(self, onset: int, offset: int) -> float:
-        """Of the loudest window that ends between two frames."""
-        peak = self._peak(onset, offset)
-        return round(float(10 * np.log10(max(peak, _LEAST_POWER))), 1)
+    def _catch_up(self) -> None:
+        """Turn the waiting samples into the power of windows."""
+        if self._n_waiting < self._slice_samples:
+            return
+        samples = np.concatenate(self._waiting)
+        self._n_waiting = samples.size % self._slice_samples
+        n_used = samples.size - self._n_waiting
+        self._waiting = [samples[n_used:].copy()]
+        new_slices = _moments(samples[:n_used].reshape(-1, self._slice_samples))
+        if self._last_slices is None:
+            # Before the stream there was silence, at the same DC offset.
+            dc_offset = new_slices[0, 0]
+            self._last_slices = np.tile([[dc_offset], [dc_offset**2]], _WINDOW_SLICES - 1)
+        slices = np.concatenate([self._last_slices, new_slices], axis=1)
+        self._last_slices = slices[:, 1 - _WINDOW_SLICES :].copy()
+        window = np.full(_WINDOW_SLICES, 1 / _WINDOW_SLICES)
+        mean, mean_square = (np.convolve(row, window, "valid") for row in slices)
+        self._power = np.concatenate([self._power, mean_square - mean**2], dtype=np.float32)
 
-    def trim(self, open_onset: int | None) -> None:
-        """Drop old frames, but keep the peak of an event that is still open."""
-        first_kept = self._first_frame + max(0, self._power.size - self._history_frames)
-        peak = 0.0 if open_onset is None else self._peak(open_onset, first_kept)
-        self._peak_before_history = peak
-        self._power = self._power[first_kept - self._first_frame :]
-        self._first_frame = first_kept
 
-    def _peak(self, onset: int, offset: int) -> float:
-        earlier = self._peak_before_history if onset < self._first_frame else 0.0
-        first = max(0, onset - self._first_frame)
-        last = max(0, offset - self._first_frame)
-        return float(self._power[first:last].max(initial=earlier))
+def _moments(slices: np.ndarray) -> np.ndarray:
+    """The mean and the mean square of each row of (slice, sample), which is overwritten.
+
+    A slice with a sample that is not finite counts as silence.
+    """
+    n_samples = slices.shape[1]
+    with np.errstate(all="ignore"):
+        means = np.einsum("ij->i", slices) / n_samples
+        slices -= means[:, None]  # or a DC offset would swamp a faint sound's sum
+        variances = np.einsum("ij,ij->i", slices, slices) / n_samples
+    moments = np.array([means, variances], np.float64)
+    moments[:, ~np.isfinite(variances)] = 0
+    moments[1] += moments[0] ** 2
+    return moments

@@ -1,7 +1,6 @@
 """The label `sound`. Its class hears every distinct sound, and this keeps the nameless ones."""
 
 from collections.abc import Sequence
-from copy import deepcopy
 from math import ceil
 from typing import NamedTuple
 
@@ -9,7 +8,6 @@ import numpy as np
 
 from ..messages.events import UNCLAIMED
 from ..model.model import Model
-from .levels import LevelMeter
 
 # The slowest labels need about this long to be sure of a sound.
 _WAIT_S = 1.2
@@ -24,7 +22,6 @@ class Decision(NamedTuple):
     offset: int
     decided: int
     confidence: float
-    level_dbfs: float | None = None
 
 
 def named(decisions: np.ndarray, model: Model) -> list[Decision]:
@@ -57,19 +54,16 @@ class UnclaimedSounds:
         self._wait_frames = round(_WAIT_S * model.features.frame_rate_hz)
         # A flat battery's event stays open through the silence between its chirps.
         self._never_claiming = set(model.pattern_labels)
-        self._meter = LevelMeter(model.features)
         self.reset()
 
     def reset(self) -> None:
-        self._meter.reset()
         self._held: list[_Held] = []
         self._reported: Decision | None = None
         self._open_labels: set[str] = set()
         self._last_claimed_frame = 0
 
-    def push(self, samples: np.ndarray, decisions: Sequence[Decision], now: int) -> list[Decision]:
-        """decisions are those that samples led to, and now is the frame that they reached."""
-        self._meter.push(samples)
+    def push(self, decisions: Sequence[Decision], now: int) -> list[Decision]:
+        """now is the frame that the audio has reached."""
         passed = []
         for decision in decisions:
             passed += self._release(decision.decided - 1)
@@ -80,12 +74,11 @@ class UnclaimedSounds:
                 passed += self._take_claim(decision)
             passed.append(decision)
         passed += self._release(now)
-        self._meter.trim(self._reported.onset if self._reported else None)
         return passed
 
-    def flush(self, samples: np.ndarray, decisions: Sequence[Decision]) -> list[Decision]:
+    def flush(self, decisions: Sequence[Decision]) -> list[Decision]:
         """Take the last decisions, release what is still held, and reset."""
-        passed = self.push(samples, decisions, now=0)
+        passed = self.push(decisions, now=0)
         if self._held:
             passed += self._release(self._held[-1].due)
         self.reset()
@@ -93,7 +86,6 @@ class UnclaimedSounds:
 
     def take_over(self, old: "UnclaimedSounds", going_on: set[str]) -> None:
         """Go on from where old is. going_on holds the labels whose open events are kept."""
-        self._meter = deepcopy(old._meter)
         self._held = [held for held in old._held if held.end or UNCLAIMED in going_on]
         self._reported = old._reported if UNCLAIMED in going_on else None
         self._open_labels = old._open_labels & going_on
@@ -112,8 +104,7 @@ class UnclaimedSounds:
         start = self._reported
         self._reported = None
         offset = claim.onset if claim.onset > start.onset else claim.decided
-        end = start._replace(is_end=True, offset=offset, decided=claim.decided)
-        return [self._with_level(end, offset)]
+        return [start._replace(is_end=True, offset=offset, decided=claim.decided)]
 
     def _take_sound(self, decision: Decision) -> list[Decision]:
         if not decision.is_end:
@@ -123,7 +114,7 @@ class UnclaimedSounds:
                 self._held.append(_Held(decision, due))
         elif self._reported:
             self._reported = None
-            return [self._with_level(decision, decision.offset)]
+            return [decision]
         elif self._held and self._held[-1].end is None:
             self._held[-1] = self._held[-1]._replace(end=decision)
         return []
@@ -133,13 +124,9 @@ class UnclaimedSounds:
         while self._held and self._held[0].due <= now:
             start, due, end = self._held.pop(0)
             start = start._replace(decided=due)
+            released.append(start)
             if end:
-                released.append(self._with_level(start, end.offset))
-                released.append(self._with_level(end._replace(decided=due), end.offset))
+                released.append(end._replace(decided=due))
             else:
-                released.append(self._with_level(start, due))
                 self._reported = start
         return released
-
-    def _with_level(self, decision: Decision, until: int) -> Decision:
-        return decision._replace(level_dbfs=self._meter.peak_dbfs(decision.onset, until))

@@ -19,8 +19,8 @@ class Event:
 
     decided is the last sample that the decision needed. time is the onset on the wall clock, for
     live sources. An end may refine its start's onset, and alone has an offset and a reason.
-    level_dbfs is that of its loudest 125 ms so far, for the label `sound`.
-    position is its place in a store, when it was read from one.
+    level_dbfs is that of its loudest 125 ms so far, and level_db_spl the same for a calibrated
+    source. position is its place in a store, when it was read from one.
     """
 
     run: str
@@ -37,6 +37,7 @@ class Event:
     reason: Reason | None = None
     position: int | None = None
     level_dbfs: float | None = None
+    level_db_spl: float | None = None
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 from .. import safe_files
 from ..errors import AedstreamError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 DATABASE = "events.sqlite"
 # How long a statement waits for another connection's lock.
 BUSY_MS = 10_000
@@ -56,8 +56,25 @@ CREATE INDEX states_by_source ON states (source);
 -- The last time at which the daemon was known to be running.
 ALTER TABLE about ADD COLUMN alive REAL NOT NULL DEFAULT 0;
 """
-_FORMAT_1_TABLES = {"about", "messages", "events", "hours"}
-_TABLES = _FORMAT_1_TABLES | {"pending_clips", "sessions", "states"}
+_FORMAT_3 = """
+ALTER TABLE events ADD COLUMN level_dbfs REAL;
+ALTER TABLE events ADD COLUMN level_db_spl REAL;
+-- Audio files whose events were imported. The source was listened to from began until ended.
+CREATE TABLE recordings (
+    number INTEGER PRIMARY KEY, digest TEXT UNIQUE, name TEXT, source TEXT, began REAL, ended REAL
+);
+-- The stretches of those files that held no sound at all, as from a dead microphone.
+CREATE TABLE silences (recording INTEGER, began REAL, ended REAL);
+-- Null for an event that was heard live.
+ALTER TABLE events ADD COLUMN recording INTEGER;
+"""
+_STEPS = (_FORMAT_1, _FORMAT_2, _FORMAT_3)
+# Those that each format added.
+_NEW_TABLES = (
+    {"about", "messages", "events", "hours"},
+    {"pending_clips", "sessions", "states"},
+    {"recordings", "silences"},
+)
 
 
 class DamagedError(sqlite3.DatabaseError):
@@ -103,7 +120,7 @@ def open_for_writing(folder: Path, *, verify: bool) -> sqlite3.Connection:
         database.execute("PRAGMA wal_autocheckpoint = 0")  # the writer chooses when
         database.execute("PRAGMA cache_size = -256")  # KiB: the writer touches few pages
         if version < FORMAT_VERSION:
-            steps = "".join([_FORMAT_1, _FORMAT_2][version:])
+            steps = "".join(_STEPS[version:])
             database.executescript(
                 f"BEGIN; {steps} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"
             )
@@ -138,7 +155,7 @@ def _check_tables(folder: Path, database: sqlite3.Connection, version: int) -> N
         raise AedstreamError(
             f"{folder / DATABASE} is another program's database; choose another --store"
         )
-    missing = (_FORMAT_1_TABLES if version == 1 else _TABLES) - tables
+    missing = set().union(*_NEW_TABLES[:version]) - tables
     if missing:
         raise DamagedError(f"it has no table {min(missing)}")
     if database.execute("SELECT id FROM about").fetchone() is None:

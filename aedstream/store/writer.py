@@ -218,6 +218,10 @@ class Writer:
                 " = (?, ?, ?, ?, ?) WHERE number = ?",
                 (position, event.confidence, event.reason, event.onset, event.offset, number),
             )
+        execute(
+            "UPDATE events SET (level_dbfs, level_db_spl) = (?, ?) WHERE number = ?",
+            (event.level_dbfs, event.level_db_spl, number),
+        )
         if clip:
             execute(
                 "UPDATE events SET (clip_name, clip_bytes, clip_start) = (?, ?, ?)"

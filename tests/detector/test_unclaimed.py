@@ -1,13 +1,8 @@
-"""The label `sound`: which sounds it keeps, when it says so, and how loud they were."""
+"""The label `sound`: which sounds it keeps, and when it says so."""
 
-import numpy as np
 import pytest
 
-from aedstream.detector.levels import LevelMeter
 from aedstream.detector.unclaimed import Decision, UnclaimedSounds
-from aedstream.model.features import RelativeMelSpec
-
-HOP = 160
 
 
 def event(label, onset, offset, delay=20):
@@ -15,16 +10,14 @@ def event(label, onset, offset, delay=20):
     return [start, Decision(label, True, onset, offset, max(onset + delay, offset + 36), 0.9)]
 
 
-def passed(model, decisions, samples=None, block_frames=4):
-    samples = np.zeros(2000 * HOP, np.float32) if samples is None else samples
+def passed(model, decisions):
     unclaimed = UnclaimedSounds(model)
     decisions = sorted(decisions, key=lambda decision: decision.decided)
     out = []
-    for first in range(0, samples.size // HOP, block_frames):
-        now = first + block_frames
-        made = [decision for decision in decisions if first < decision.decided <= now]
-        out += unclaimed.push(samples[first * HOP : now * HOP], made, now)
-    return out + unclaimed.flush(samples[:0], [])
+    for now in range(4, 2001, 4):
+        made = [decision for decision in decisions if now - 4 < decision.decided <= now]
+        out += unclaimed.push(made, now)
+    return out + unclaimed.flush([])
 
 
 @pytest.mark.parametrize(
@@ -60,24 +53,3 @@ def test_a_flat_battery_hides_no_sounds(built_in):
 def test_a_sound_in_the_last_moment_is_not_lost(model):
     out = passed(model, event("sound", 1940, 1950))
     assert [(d.is_end, d.onset) for d in out] == [(False, 1940), (True, 1940)]
-
-
-@pytest.mark.parametrize("block_frames", [4, 28, 2000])
-def test_a_long_sounds_level_is_that_of_its_loudest_moment(model, block_frames):
-    tone = np.sin(2 * np.pi * 1000 * np.arange(2000 * HOP) / 16000).astype(np.float32)
-    gain = np.full(2000, 0.01)
-    gain[300:330] = 0.1
-    gain[1820:] = 1
-    samples = tone * gain.repeat(HOP) + 0.2
-    start, end = passed(model, event("sound", 100, 1800), samples, block_frames)
-    assert (start.level_dbfs, end.level_dbfs) == (-43.0, -23.0)
-
-
-def test_a_click_is_averaged_over_the_meters_window():
-    samples = np.zeros(100 * HOP, np.float32)
-    samples[50 * HOP : 51 * HOP] = np.resize([0.5, -0.5], HOP)
-    meter = LevelMeter(RelativeMelSpec())
-    for piece in np.array_split(samples, 37):
-        meter.push(piece)
-    assert meter.peak_dbfs(50, 51) == pytest.approx(10 * np.log10(0.25 * 10 / 125), abs=0.3)
-    assert meter.peak_dbfs(0, 50) == -120
