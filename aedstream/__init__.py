@@ -7,16 +7,36 @@ from .errors import AedstreamError
 from .messages.events import Event, Status
 
 if TYPE_CHECKING:
+    from .detector.analysis import EmbeddingStream, ScoreStream, embeddings, scores
+    from .detector.curves import Curves
     from .detector.detector import Detector, detect
     from .messages.subscription import subscribe
     from .model.file import load_model
 
-__all__ = ["AedstreamError", "Detector", "Event", "Status", "detect", "load_model", "subscribe"]
+__all__ = [
+    "AedstreamError",
+    "Curves",
+    "Detector",
+    "EmbeddingStream",
+    "Event",
+    "ScoreStream",
+    "Status",
+    "detect",
+    "embeddings",
+    "load_model",
+    "scores",
+    "subscribe",
+]
 # Imported on first use, so that a subscriber never waits for numba.
 _LAZY = {
+    "Curves": ".detector.curves",
     "Detector": ".detector.detector",
+    "EmbeddingStream": ".detector.analysis",
+    "ScoreStream": ".detector.analysis",
     "detect": ".detector.detector",
+    "embeddings": ".detector.analysis",
     "load_model": ".model.file",
+    "scores": ".detector.analysis",
     "subscribe": ".messages.subscription",
 }
 

@@ -37,6 +37,8 @@ _COLUMNS = (
     _Column("onset_error_ms", "onset ms", ".0f"),
     _Column("offset_error_ms", "offset ms", ".0f"),
     _Column("alert_delay_ms", "delay ms", ".0f"),
+    _Column("psds1", "PSDS1", ".3f"),
+    _Column("psds2", "PSDS2", ".3f"),
 )
 # --plot draws recall against false alarms at each of these.
 _CURVE_SENSITIVITIES = (0.2, 0.35, 0.5, 0.65, 0.8, 0.9)
@@ -55,6 +57,7 @@ _CURVE_SENSITIVITIES = (0.2, 0.35, 0.5, 0.65, 0.8, 0.9)
 )
 @click.option("--segment", type=options.Finite(0.01, 3600), default=1.0, help="Seconds a segment.")
 @click.option("--plot", type=options.FILE, help="Draw confusions, and recall against false alarms.")
+@click.option("--psds", is_flag=True, help="Add the PSDS, in both of DCASE's scenarios.")
 @options.dataset
 @options.detector
 def command(
@@ -64,11 +67,13 @@ def command(
     collar: float,
     segment: float,
     plot: Path | None,
+    psds: bool,
     label_column: str | None,
     split: Path | None,
     **settings: Any,
 ) -> None:
     """Score a model on DATA: recordings with label files, or a folder for each label."""
+    from ..backends import require
     from ..evaluation import scoring
     from ..evaluation.metrics import Scorer
     from ..labels.dataset import choose, read_dataset, read_estimate
@@ -76,6 +81,10 @@ def command(
 
     if estimate and any(settings[name] for name in ("model", "sensitivity", "merge_gap_s")):
         raise click.UsageError("--estimate takes no --model, --sensitivity or --merge-gap.")
+    if psds and estimate:
+        raise click.UsageError("--psds needs a model's scores, so it takes no --estimate.")
+    if psds:
+        require("sed_scores_eval", "--psds", "psds")
     if plot:
         from ..evaluation import plots
 
@@ -85,13 +94,15 @@ def command(
     model_labels: tuple[str, ...] = ()
     if estimate:
         recordings = scoring.with_spans(recordings, RelativeMelSpec())
-        estimates = [read_estimate(estimate, data, everything, label_column)]
+        estimates: Sequence[scoring.SpansByFile] = [
+            read_estimate(estimate, data, everything, label_column)
+        ]
         durations_s = scoring.stated_lengths(recordings)
     else:
         detectors = _make_detectors(settings, _CURVE_SENSITIVITIES if plot else ())
         model_labels = detectors[0].model.all_labels
         recordings = scoring.with_spans(recordings, detectors[0].model.features)
-        estimates, durations_s = scoring.detect_in(recordings, detectors)
+        estimates, durations_s, curves = scoring.detect_in(recordings, detectors, with_scores=psds)
 
     scores = []
     for found in estimates:
@@ -100,6 +111,8 @@ def command(
             scoring.score(recordings, found, durations_s, scorer, model_labels, settings["labels"])
         )
     figures, *curve = scores
+    if psds:
+        scoring.add_psds(figures, recordings, curves, model_labels, settings["labels"])
     if model_labels:
         _warn_of_missing_labels(figures["labels"], detectors[0])
     _print(figures, form)
@@ -137,15 +150,16 @@ def _print(figures: dict[str, Any], form: str) -> None:
     if form == "json":
         print(json.dumps(figures, indent=2))
         return
-    headings = ["label"] + [column.heading for column in _COLUMNS]
-    rows = [_row(label, values) for label, values in figures["labels"].items()]
-    rows.append(_row("overall", figures))
+    columns = [column for column in _COLUMNS if column.key in figures]
+    headings = ["label"] + [column.heading for column in columns]
+    rows = [_row(label, values, columns) for label, values in figures["labels"].items()]
+    rows.append(_row("overall", figures, columns))
     print_table(headings, rows)
 
 
-def _row(label: str, values: dict[str, Any]) -> list[str]:
+def _row(label: str, values: dict[str, Any], columns: Sequence[_Column]) -> list[str]:
     cells = [label]
-    for column in _COLUMNS:
+    for column in columns:
         value = values[column.key]
         cells.append("-" if value is None else format(value, column.number_format))
     return cells

@@ -5,7 +5,7 @@ samples ─ spectrum ─ features ─ nets ─ forests ─ context ─ decoder �
    └─────────────────────────────── templates ──────────────────────┘
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pkgutil import resolve_name
 from typing import Any, Literal, get_args
 
@@ -70,10 +70,12 @@ class Chain:
         """(stream, label), once for each stage in which that event is open."""
         return [event for stage in self._deciding.values() for event in stage.open_events()]
 
-    def flush(self) -> np.ndarray:
-        """End every open event, and reset."""
-        ends = in_order([stage.flush() for stage in self._deciding.values()])
-        ends = self.merger.push(ends)
+    def flush(self, show: Callable[[dict[str, np.ndarray]], None] | None = None) -> np.ndarray:
+        """End every open event, and reset. show is given each stage's ends, before they merge."""
+        by_stage = {name: stage.flush() for name, stage in self._deciding.items()}
+        if show:
+            show(by_stage)
+        ends = self.merger.push(in_order(list(by_stage.values())))
         self.reset()
         return ends
 

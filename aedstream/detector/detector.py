@@ -20,11 +20,18 @@ from ..sources.channels import Downmixer
 from ..sources.files import read_blocks
 from ..sources.resample import Resampler
 from ..sources.samples import as_floats
+from .curves import Receiver, Tap
 from .levels import LevelMeter, check_spl_offset
 from .options import DEFAULT_OPTIONS, DetectionOptions, PerLabel, as_mapping
 from .pipeline import Pipeline, Watcher
+from .scores import ScoreTap
 from .sensitivity import DEFAULT_SENSITIVITY
 from .unclaimed import Decision, UnclaimedSounds, named, reports_unclaimed
+
+# A file's path, or samples.
+Audio = str | PathLike[str] | ArrayLike
+# None is the built-in model.
+ModelChoice = Model | str | PathLike[str] | None
 
 
 class Outcome(NamedTuple):
@@ -57,7 +64,7 @@ class Detector:
 
     def __init__(
         self,
-        model: Model | str | PathLike[str] | None = None,
+        model: ModelChoice = None,
         *,
         sample_rate_hz: int | None = None,
         labels: Sequence[str] | None = None,
@@ -98,6 +105,13 @@ class Detector:
             sample_rate_hz = self.model.features.sample_rate_hz
         self._set_rate(sample_rate_hz)
 
+    @classmethod
+    def for_audio(cls, audio: Audio, model: ModelChoice = None, **settings: Any) -> Self:
+        """One that can hear audio. A file says what its rate is, but an array cannot."""
+        if not isinstance(audio, str | PathLike):
+            check_rate_is_known(settings.get("sample_rate_hz"))
+        return cls(model, **settings)
+
     @property
     def clock_s(self) -> float:
         """Seconds of audio so far, gaps included."""
@@ -136,6 +150,17 @@ class Detector:
     def watch(self, watcher: Watcher | None) -> None:
         """Have each block of samples, at the model's rate, shown to watcher with its scores."""
         self._pipeline.watcher = watcher
+
+    def set_tap(self, tap: Tap | None) -> None:
+        """Call it before any samples, or straight after a flush."""
+        self._pipeline.tap = tap
+
+    def send_scores(self, receive: Receiver) -> Tap:
+        """Set a tap that gives receive the scores of the labels that are reported."""
+        gap_frames = int(self._pipeline.decoder.gap_frames.max())
+        tap = ScoreTap(self.model, self.labels, gap_frames, receive)
+        self.set_tap(tap)
+        return tap
 
     def push(self, samples: ArrayLike) -> list[Event]:
         """Take (n_samples,) or (n_samples, n_channels): floats within ±1, or integer PCM."""
@@ -259,6 +284,12 @@ class Detector:
             self._origin_s = origin_s
             self._set_rate(sample_rate_hz)
 
+    def hear(self, audio: Audio) -> list[Event]:
+        """Return the starts and ends in the whole of a file, or of an array."""
+        if isinstance(audio, str | PathLike):
+            return list(self.read(audio))
+        return self.push(audio) + self.flush()
+
     def _set_rate(self, sample_rate_hz: int) -> None:
         self.sample_rate_hz = int(sample_rate_hz)
         self._n_samples = 0
@@ -309,11 +340,17 @@ class Detector:
         return round(min(self._origin_s + elapsed_s, self.clock_s), 6)
 
 
-def detect(
-    path: str | PathLike[str], model: Model | str | PathLike[str] | None = None, **settings: Any
-) -> list[Event]:
-    """Return a file's finished events in order of onset. settings are those of Detector."""
-    return finished(Detector(model, **settings).read(path))
+def check_rate_is_known(sample_rate_hz: int | None) -> None:
+    if sample_rate_hz is None:
+        raise AedstreamError("samples do not say what their rate is; give sample_rate_hz")
+
+
+def detect(audio: Audio, model: ModelChoice = None, **settings: Any) -> list[Event]:
+    """Return the finished events of a file, or of an array with its sample_rate_hz, by onset.
+
+    settings are those of Detector.
+    """
+    return finished(Detector.for_audio(audio, model, **settings).hear(audio))
 
 
 def finished(events: Iterable[Event]) -> list[Event]:

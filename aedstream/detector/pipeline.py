@@ -11,6 +11,7 @@ from ..model.forests import ForestScores
 from ..model.model import Model
 from .builder import build
 from .context import Context
+from .curves import Tap
 from .decoder import Decoder
 from .fused import FusedChain, can_fuse
 from .options import DEFAULT_OPTIONS, DetectionOptions
@@ -26,6 +27,7 @@ class Pipeline:
     """Runs streams in lockstep. Decisions count frames since the last flush.
 
     watcher, if set, is shown each block of whole steps, and its scores, once they are decided.
+    tap, if set, is given every stage's output, from the start of a stream to its flush.
     """
 
     def __init__(
@@ -38,6 +40,7 @@ class Pipeline:
     ) -> None:
         self.labels = options.chosen_labels(model)
         self.watcher: Watcher | None = None
+        self.tap: Tap | None = None
         self._model = model
         self._backends = backends
         self._n_streams = n_streams
@@ -64,7 +67,7 @@ class Pipeline:
         if len(samples) != self._n_streams:
             raise ValueError(f"expected {self._n_streams} streams, got {len(samples)}")
         is_short = samples.shape[1] < LONG_BLOCK_STEPS * self._step_samples
-        if is_short and self._can_fuse and not self.watcher:
+        if is_short and self._can_fuse and not self.watcher and not self.tap:
             if self._fused is None:
                 self._fused = FusedChain(self._queue, self._chain)
             return self._fused.push(np.ascontiguousarray(samples, np.float32))
@@ -82,15 +85,20 @@ class Pipeline:
                 decisions.append(self._chain.decisions_in(outputs))
                 if watcher:
                     watcher(steps, outputs["context"])
+                if self.tap:
+                    self.tap.push(outputs)
         return in_order(decisions)
 
     def flush(self) -> np.ndarray:
         """Decide what is left and reset. The decisions' times may lie past the last sample."""
+        if self.tap:
+            self.tap.end_stream(self._queue.n_waiting.item())
         # The padding is no part of the stream, so a watcher is not shown it.
         padding = flush_padding(self._model, self._queue.last)
         last_decisions = self._push_unfused(padding, watcher=None)
         self._queue = new_queue(self._step_samples, self._n_streams)
-        return in_order([last_decisions, self._chain.flush()])
+        ends = self._chain.flush(self.tap.flush if self.tap else None)
+        return in_order([last_decisions, ends])
 
     def can_continue(self, old: "Pipeline") -> bool:
         """Whether old's frames, steps and votes mean the same here."""

@@ -4,10 +4,11 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
+from ..detector.curves import Curves
 from ..detector.detector import Detector
 from ..errors import AedstreamError
 from ..labels.dataset import BACKGROUND, Recording, respell
@@ -17,6 +18,7 @@ from ..messages.events import Event
 from ..model.features import FeatureSpec
 from ..sources.files import probe, read_blocks, read_clip
 from .metrics import Scorer
+from .psds import measure_psds
 
 log = logging.getLogger(__name__)
 SpansByFile = Mapping[Path, Sequence[Span]]
@@ -51,16 +53,28 @@ def _spans_by_energy(clips: Sequence[Recording], spec: FeatureSpec) -> SpansByFi
     return spans
 
 
+class Detections(NamedTuple):
+    """What each detector found, each recording's length, and maybe the first detector's scores."""
+
+    found: Sequence[SpansByFile]
+    durations_s: dict[Path, float]
+    scores: dict[Path, Curves]
+
+
 def detect_in(
-    recordings: Sequence[Recording], detectors: Sequence[Detector]
-) -> tuple[list[SpansByFile], dict[Path, float]]:
-    """Return what each detector finds, and each recording's length. Files are decoded once."""
+    recordings: Sequence[Recording], detectors: Sequence[Detector], *, with_scores: bool = False
+) -> Detections:
+    """Files are decoded once."""
     found: list[dict[Path, list[Span]]] = [{} for _ in detectors]
     durations_s = {}
+    scores = {}
     for recording in tqdm(recordings, unit="file", disable=None, leave=False):
         events: list[list[Event]] = [[] for _ in detectors]
         for detector in detectors:
             detector.rewind()
+        pieces: list[Curves] = []
+        if with_scores:
+            detectors[0].send_scores(pieces.append)
         for block in read_blocks(recording.path, detectors[0].sample_rate_hz):
             for index, detector in enumerate(detectors):
                 events[index] += detector.push(block)
@@ -70,7 +84,9 @@ def detect_in(
         for index, detector in enumerate(detectors):
             events[index] += detector.flush()
             found[index][recording.path] = spans_of(events[index])
-    return list(found), durations_s
+        if with_scores:
+            scores[recording.path] = Curves.join(pieces)
+    return Detections(found, durations_s, scores)
 
 
 def stated_lengths(recordings: Sequence[Recording]) -> dict[Path, float]:
@@ -91,14 +107,6 @@ def score(
     only_labels: Sequence[str] | None = None,
 ) -> dict[str, Any]:
     """Labels match whatever their case and spacing, and take their spelling from known_labels."""
-    wanted_keys = {label_key(label) for label in only_labels or ()}
-
-    def wanted_spans(recording: Recording) -> Sequence[Span]:
-        spans = recording.spans or []
-        if not wanted_keys:
-            return spans
-        return [span for span in spans if label_key(span.label) in wanted_keys]
-
     estimates = [replace(recording, spans=found.get(recording.path)) for recording in recordings]
     # Together, so that both sides get the same spellings.
     respelled = respell([*recordings, *estimates], known_labels)
@@ -106,5 +114,30 @@ def score(
     estimates = respelled[len(recordings) :]
     for reference, estimate in zip(references, estimates, strict=True):
         duration_s = durations_s.get(reference.path, 0)
-        scorer.add(wanted_spans(reference), wanted_spans(estimate), duration_s)
+        scorer.add(_wanted(reference, only_labels), _wanted(estimate, only_labels), duration_s)
     return scorer.figures()
+
+
+def add_psds(
+    figures: dict[str, Any],
+    recordings: Sequence[Recording],
+    scores: Mapping[Path, Curves],
+    known_labels: Sequence[str],
+    only_labels: Sequence[str] | None,
+) -> None:
+    """Add psds1 and psds2 to what score returned for the same recordings and labels."""
+    respelled = respell(recordings, known_labels)
+    reference = {recording.path: _wanted(recording, only_labels) for recording in respelled}
+    overall = measure_psds(scores, reference)
+    by_label = overall.pop("labels")
+    figures |= overall
+    for label, values in figures["labels"].items():
+        values |= by_label.get(label, dict.fromkeys(overall))
+
+
+def _wanted(recording: Recording, only_labels: Sequence[str] | None) -> Sequence[Span]:
+    spans = recording.spans or []
+    if not only_labels:
+        return spans
+    wanted_keys = {label_key(label) for label in only_labels}
+    return [span for span in spans if label_key(span.label) in wanted_keys]
