@@ -1,42 +1,57 @@
 import logging
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from ..errors import AedstreamError
-from ..labels import writers
 from ..labels.spans import spans_of
 from ..messages import wire
 from ..messages.events import Event
 from ..redaction import looks_like_address
 from ..sinks.terminal import printable
 from . import options
+from .detect_formats import FORMATS, WITH_TIMES, Printer
 from .fast_start import skip_linear_algebra
+from .listening import Failures
 
 if TYPE_CHECKING:
     from ..detector.detector import Detector, Outcome
+    from ..sinks.settings import Storage
+    from ..sources.dates import Dating
 
 log = logging.getLogger(__name__)
+_StartOf = Callable[[str], datetime | None]
 
 
 @click.command("detect")
 @click.argument("paths", metavar="FILE|DIR...", nargs=-1, required=True)
-@click.option(
-    "--format",
-    "form",
-    type=click.Choice(["table", "jsonl", "tsv", "audacity", "raven"]),
-    default="table",
-)
+@click.option("--format", "form", type=click.Choice(FORMATS), default="table")
 @click.option("--plot", type=options.FILE, help="Draw one file's spectrogram, votes and events.")
 @click.option(
     "--jobs", type=click.IntRange(0, 1024), default=1, help="Files at once; 0 is one for each core."
 )
 @click.option("--cluster", metavar="ADDRESS", help="A Dask scheduler whose workers see the files.")
 @click.option("--resume", type=options.FILE, help="Keep progress here, and skip what it holds.")
+@click.option("--start", metavar="TIME", help="When the one file began, such as 2027-01-31T22:00.")
+@click.option("--time-pattern", metavar="PATTERN", help="Times in names, such as %d.%m.%Y_%H%M.")
+@options.timezone
+@click.option("--store", type=options.FOLDER, help="Import the events and their clips into here.")
+@click.option(
+    "--name", help="The source in the store.  [default: the names' prefix, or the folder]"
+)
+@click.option(
+    "--clips",
+    metavar="A,B|none",
+    help="The labels whose clips to keep.  [default: all but speech, music and running_water]",
+)
+@options.spl_offset
 @options.detector
 def command(
     paths: tuple[str, ...],
@@ -45,60 +60,136 @@ def command(
     jobs: int,
     cluster: str | None,
     resume: Path | None,
+    start: str | None,
+    time_pattern: str | None,
+    timezone: str | None,
+    store: Path | None,
+    name: str | None,
+    clips: str | None,
     **settings: Any,
 ) -> None:
     """Find the events in audio files, or folders of them."""
+    _check_flags(start, time_pattern, store, name, clips)
     skip_linear_algebra()
     from ..detector.detector import Detector
+    from ..sources.dates import Dating
 
-    files, failed = expand_paths(paths)
-    if len(files) > 1 and (plot or form in ("audacity", "raven")):
-        what = "a plot shows" if plot else f"{form} labels describe"
-        raise AedstreamError(f"{what} one recording; give one file, or use --format tsv")
+    dating = Dating(timezone, start, time_pattern)
+    failures = Failures()
+    files, failures.happened = expand_paths(paths)
+    if len(files) > 1:
+        _check_fit_for_many(form, plot, start)
     detector = Detector(**settings)
-    outcomes: Iterable[Outcome]
     if plot:
         from ..evaluation import plots
 
         plots.check_target(plot)
         trace = plots.Trace(detector.model)
         detector.watch(trace)
-        outcomes = _read_in_turn(detector, files, streaming=False)
-    elif jobs != 1 or cluster or resume:
+
+    importer = None
+    start_of: _StartOf = lru_cache(1)(partial(_start_or_warning, dating))
+    if store and files:
+        from .importing import Importer
+
+        importer = Importer(_storage(store, clips, detector), name, dating, detector, settings)
+        files = importer.plan(files, failures)
+        start_of = importer.start_of
+        if form == "table" and not plot:  # any other output is to be whole
+            files = list(filter(importer.needs, files))
+
+    outcomes: Iterable[Outcome]
+    if not plot and (jobs != 1 or cluster or resume):
         outcomes = _read_at_once(files, settings, jobs, cluster, resume)
     else:
-        outcomes = _read_in_turn(detector, files, streaming=form == "jsonl")
-    outcomes = _with_progress(outcomes, len(files))
+        streaming = form == "jsonl" and not plot and not importer
+        outcomes = _read_in_turn(detector, files, start_of, streaming=streaming)
 
-    printer = _Printer(form, detector.model.features.high_hz)
-    for file, events, failure in outcomes:
+    with_spl = settings["spl_offset_db"] is not None
+    zone = dating.zone if timezone else None
+    printer = Printer(form, detector.model.features.high_hz, zone, with_spl=with_spl)
+    for outcome in _with_progress(outcomes, len(files)):
+        file, events, failure = outcome
+        if importer:
+            importer.add(outcome, failures)
         if failure:
-            log.error("%s", failure)
-            failed = True
+            failures.report(failure)
             if not events:
                 continue
-        printer.print(file, events)
+        began = start_of(file) if events and form in WITH_TIMES else None
+        printer.print(file, [_dated(event, began) for event in events])
         if plot:
             plots.save(trace.draw(printable(file), spans_of(events)), plot)
-    if failed:
-        click.get_current_context().exit(1)
-    if form == "table" and not printer.has_rows:
+    if importer:
+        importer.report()
+    failures.exit_if_any()
+    if form == "table" and files and not printer.has_rows:
         log.info("no events were found; a higher --sensitivity finds more")
 
 
+def _check_flags(
+    start: str | None, pattern: str | None, store: Path | None, name: str | None, clips: str | None
+) -> None:
+    if start is not None and pattern is not None:
+        raise click.UsageError("give --start or --time-pattern, not both.")
+    if not store and (name, clips) != (None, None):
+        raise click.UsageError("--name and --clips are for a store; add --store FOLDER.")
+    if name is not None and not name.strip():
+        raise click.UsageError("--name is empty; give one, such as garden.")
+    if clips is not None and not options.split_at_commas(clips):
+        raise click.UsageError("--clips names no label; give labels, or none.")
+
+
+def _check_fit_for_many(form: str, plot: Path | None, start: str | None) -> None:
+    if plot or form in ("audacity", "raven"):
+        what = "a plot shows" if plot else f"{form} labels describe"
+        raise AedstreamError(f"{what} one recording; give one file, or use --format tsv")
+    if start is not None:
+        raise AedstreamError("--start dates one recording; give one file, or use --time-pattern")
+
+
+def _storage(store: Path, clips: str | None, detector: "Detector") -> "Storage":
+    from ..sinks.settings import Storage
+
+    if clips is None:
+        return Storage(path=store)
+    labels = tuple(label for label in options.split_at_commas(clips) if label != "none")
+    unknown = set(labels) - {"*", "speech", *detector.model.all_labels}
+    if unknown:
+        raise AedstreamError(
+            f"--clips names {min(unknown)!r}, which the model lacks; `aedstream info` lists labels"
+        )
+    return Storage(path=store, clips=labels)
+
+
+def _start_or_warning(dating: "Dating", file: str) -> datetime | None:
+    """Events are still of use without their times."""
+    try:
+        return dating.start_of(file)
+    except AedstreamError as error:
+        log.warning("%s; its events have no time", error)
+        return None
+
+
+def _dated(event: Event, began: datetime | None) -> Event:
+    if began is None:
+        return event
+    return replace(event, time=began + timedelta(seconds=event.onset))
+
+
 def _read_in_turn(
-    detector: "Detector", files: Sequence[str], *, streaming: bool
+    detector: "Detector", files: Sequence[str], start_of: _StartOf, *, streaming: bool
 ) -> Iterator["Outcome"]:
     """When streaming, events are printed as they are decided instead of being returned."""
     from ..detector.detector import Outcome
 
     for file in files:
-        events = []
+        events: list[Event] = []
         failure = ""
         try:
             for event in detector.read(file):
                 if streaming:
-                    print(wire.encode(event))
+                    print(wire.encode(_dated(event, start_of(file))))
                 else:
                     events.append(event)
         except AedstreamError as error:
@@ -152,40 +243,3 @@ def expand_paths(paths: tuple[str, ...]) -> tuple[list[str], bool]:
                 log.error("%s: the folder holds no audio files; check the path", path)
                 failed = True
     return files, failed
-
-
-class _Printer:
-    """Prints each file's events in one of the formats. Raven's selections reach up to high_hz."""
-
-    def __init__(self, form: str, high_hz: float) -> None:
-        self.has_rows = False
-        self._form = form
-        self._high_hz = high_hz
-        if form == "tsv":
-            writers.write_tsv_header(sys.stdout)
-
-    def print(self, file: str, events: list[Event]) -> None:
-        if self._form == "jsonl":
-            sys.stdout.writelines(wire.encode(event) + "\n" for event in events)
-        elif self._form == "table":
-            self._print_rows(file, events)
-        elif self._form == "tsv":
-            writers.write_tsv(sys.stdout, file, spans_of(events))
-        elif self._form == "audacity":
-            writers.write_audacity(sys.stdout, spans_of(events))
-        elif self._form == "raven":
-            writers.write_raven(sys.stdout, spans_of(events), self._high_hz)
-
-    def _print_rows(self, file: str, events: list[Event]) -> None:
-        """The widths are fixed, because rows are printed as soon as each file is done."""
-        from ..detector.detector import finished
-
-        if events and not self.has_rows:
-            print(f"{'onset':>9} {'offset':>9}  {'label':<14} confidence  file")
-            self.has_rows = True
-        for event in finished(events):
-            times = f"{event.onset:9.2f} {event.offset:9.2f}"
-            name = event.label
-            if event.level_dbfs is not None:
-                name += f" {event.level_dbfs:.0f} dBFS"
-            print(printable(f"{times}  {name:<14} {event.confidence:10.2f}  {file}"))

@@ -16,7 +16,7 @@ class Failures:
     def __init__(self) -> None:
         self.happened = False
 
-    def report(self, error: AedstreamError) -> None:
+    def report(self, error: AedstreamError | str) -> None:
         log.error("%s", error)
         self.happened = True
 

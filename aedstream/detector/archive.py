@@ -21,6 +21,7 @@ from ..model.file import BUILT_IN, load_model
 from ..model.model import Model
 from .detector import Detector, Outcome, Run
 from .journal import Journal
+from .old_journals import with_levels
 
 # The settings that change which events are found. A journal's keys depend on their order.
 _DECIDING_SETTINGS = ("labels", "sensitivity", "merge_gap_s")
@@ -66,6 +67,21 @@ def _detect(file: str, settings: Mapping[str, Any], digest: str) -> Outcome:
     return Outcome(file, events)
 
 
+def _measure(file: str, events: list[Event], settings: Mapping[str, Any], digest: str) -> Outcome:
+    spec = _new_detector(settings, digest).model.features
+    try:
+        return Outcome(file, with_levels(file, events, spec))
+    except AedstreamError as error:
+        return Outcome(file, [], str(error))
+
+
+def _with_spl(event: Event, offset_db: float | None) -> Event:
+    """A journal may have been written with another offset."""
+    assert event.level_dbfs is not None
+    level_db_spl = None if offset_db is None else round(event.level_dbfs + offset_db, 1)
+    return replace(event, level_db_spl=level_db_spl)
+
+
 @contextmanager
 def _cluster_workers(address: str, jobs: int) -> Iterator[_Workers]:
     require("distributed", "--cluster", "cluster")
@@ -96,7 +112,7 @@ def _local_workers(jobs: int, compute: str) -> Iterator[_Workers]:
         executor.shutdown(cancel_futures=True)
 
 
-def _digest_of(settings: Mapping[str, Any]) -> str:
+def digest_of(settings: Mapping[str, Any]) -> str:
     """Stands for all that decides a file's events, apart from the file."""
     path = (settings["model"] or BUILT_IN).absolute()
     load_model(path)  # it says what is wrong with a missing or damaged file
@@ -150,7 +166,7 @@ def detect_all(
     resume: Path | None,
 ) -> Iterator[Outcome]:
     """Yield each file's outcome in order, numbered as if one detector had read them all."""
-    digest = _digest_of(settings)
+    digest = digest_of(settings)
     if settings["model"]:
         settings = {**settings, "model": settings["model"].absolute()}
     _new_detector(settings, digest).warm_up()
@@ -165,13 +181,17 @@ def detect_all(
         def start(file: str) -> _Task:
             key = journal.key_of(file) if journal else None
             known = journal.read(key) if journal and key else None
-            if known is not None:
+            if known is not None and all(event.level_dbfs is not None for event in known):
                 return _Task(file, _finished(Outcome(file, known)), journal_key=None)
             path = os.path.abspath(file) if cluster else file  # a cluster works in another folder
+            if known:
+                measuring = workers.executor.submit(_measure, path, known, settings, digest)
+                return _Task(file, measuring, key)
             return _Task(file, workers.executor.submit(_detect, path, settings, digest), key)
 
         for task in _started_ahead(map(start, files), workers.n_files_ahead):
             outcome = task.outcome.result()
             if journal and task.journal_key and not outcome.failure:
                 journal.write(task.journal_key, outcome.events)
-            yield Outcome(task.file, numbering.renumber(task.file, outcome.events), outcome.failure)
+            events = [_with_spl(event, settings.get("spl_offset_db")) for event in outcome.events]
+            yield Outcome(task.file, numbering.renumber(task.file, events), outcome.failure)

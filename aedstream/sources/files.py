@@ -32,6 +32,7 @@ from .resample import Resampler
 log = logging.getLogger(__name__)
 # Half an hour of float32 at 16 kHz takes 115 MB.
 MAX_CLIP_S = 1800
+_BLOCK_SAMPLES = 1 << 16
 # Only a folder's files are chosen by suffix. A file that is named is always tried.
 _AUDIO_SUFFIX = re.compile(
     r"\.(3gp|aac|e?ac3|aif[cf]?|amr|ape|au|avi|bwf|caf|dts|flac|flv|gsm|m4[abv]|mk[av]|mov|mp[234]"
@@ -80,20 +81,56 @@ def probe(path: str | PathLike[str]) -> Header:
         return Header(track.rate, length_s)
 
 
+class Tags(NamedTuple):
+    """A file's metadata, by FFmpeg's names for it in lower case."""
+
+    texts: dict[str, str]
+    length_s: float
+
+
+def read_tags(path: str | PathLike[str]) -> Tags:
+    with _one_line_errors(path, lambda: 0.0), _open(path) as container:
+        texts = container.streams.audio[0].metadata | container.metadata
+        length_s = (container.duration or 0) / av.time_base
+        return Tags({name.lower(): text for name, text in texts.items()}, length_s)
+
+
+class MarkedBlock(NamedTuple):
+    samples: np.ndarray
+    is_hole: bool
+
+
 def read_blocks(
     path: str | PathLike[str],
     sample_rate_hz: int,
     channel: int | None = None,
-    block_samples: int = 1 << 16,
+    block_samples: int = _BLOCK_SAMPLES,
 ) -> Iterator[np.ndarray]:
     """Yield the first audio track as mono float32 blocks, in fixed memory.
 
     Holes become silence, so that every sample is where a player would have it.
     """
+    for block in _read_marked(path, sample_rate_hz, channel, block_samples, warn=True):
+        yield block.samples
+
+
+def read_again(path: str | PathLike[str], sample_rate_hz: int) -> Iterator[MarkedBlock]:
+    """As read_blocks, with the holes marked, and without repeating its warnings."""
+    return _read_marked(path, sample_rate_hz, None, _BLOCK_SAMPLES, warn=False)
+
+
+def _read_marked(
+    path: str | PathLike[str],
+    sample_rate_hz: int,
+    channel: int | None,
+    block_samples: int,
+    *,
+    warn: bool,
+) -> Iterator[MarkedBlock]:
     n_samples = 0
     with _one_line_errors(path, lambda: n_samples / sample_rate_hz):
         # Files that were joined end to end can change format on the way.
-        for kind, pieces in groupby(_Reader(path).pieces(), _kind_of):
+        for kind, pieces in groupby(_Reader(path).pieces(warn=warn), _kind_of):
             if kind is Hole:
                 seconds = sum(hole.seconds for hole in cast(Iterator[Hole], pieces))
                 blocks = _silence(round(seconds * sample_rate_hz), block_samples)
@@ -102,7 +139,7 @@ def read_blocks(
                 blocks = _to_mono(frames, sample_rate_hz, channel)
             for block in blocks:
                 n_samples += block.size
-                yield block
+                yield MarkedBlock(block, kind is Hole)
         if not n_samples:
             raise AedstreamError("the file holds no audio; record or copy it again")
 
@@ -173,7 +210,7 @@ class _Reader:
         self._path = path
         self._next_link_byte: int | None = 0
 
-    def pieces(self) -> Iterator[av.AudioFrame | Hole]:
+    def pieces(self, *, warn: bool) -> Iterator[av.AudioFrame | Hole]:
         holes = HoleFinder()
         n_damaged = 0
         while self._next_link_byte is not None:
@@ -185,6 +222,8 @@ class _Reader:
                 start_s = None if first_byte else start_of(container)
                 yield from holes.mark(frames, decoder.tick_s, start_s)
                 n_damaged += decoder.n_damaged
+        if not warn:
+            return
         if n_damaged and holes.audio_s:
             log.warning("%r: skipped %d damaged packets", str(self._path), n_damaged)
         holes.warn(str(self._path))

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 CLIPS = "clips"
 
@@ -19,19 +20,32 @@ class Clip:
     encode: Callable[[], bytes]
 
 
+class WrittenClip(NamedTuple):
+    name: str
+    n_bytes: int
+    start_s: float
+
+
 def new_name(time_s: float) -> str:
     """Random, because an event's number comes round again in a new or restored database."""
     return f"{datetime.fromtimestamp(time_s, UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(6)}.wav"
 
 
-def write(folder: Path, name: str, clip: Clip) -> int:
-    """Return its size. Nothing reads it until its event is committed, so it needs no rename."""
+def write(folder: Path, name: str, clip: Clip) -> WrittenClip:
+    """Nothing reads it until its event is committed, so it needs no rename."""
     (folder / CLIPS).mkdir(0o700, exist_ok=True)
     with (folder / CLIPS / name).open("xb") as file:
         n_bytes = file.write(clip.encode())
         file.flush()
         os.fsync(file.fileno())
-    return n_bytes
+    return WrittenClip(name, n_bytes, clip.start_s)
+
+
+def attach(database: sqlite3.Connection, event_number: int, clip: WrittenClip) -> None:
+    database.execute(
+        "UPDATE events SET (clip_name, clip_bytes, clip_start) = (?, ?, ?) WHERE number = ?",
+        (*clip, event_number),
+    )
 
 
 def find(folder: Path, event: sqlite3.Row) -> Path | None:

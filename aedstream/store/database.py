@@ -13,6 +13,8 @@ FORMAT_VERSION = 3
 DATABASE = "events.sqlite"
 # How long a statement waits for another connection's lock.
 BUSY_MS = 10_000
+# Imported events are numbered from here: above any position, and exact in JavaScript.
+FIRST_IMPORTED = 10**15
 _FORMAT_1 = """
 CREATE TABLE about (id TEXT NOT NULL);
 CREATE TABLE messages (position INTEGER PRIMARY KEY AUTOINCREMENT, body TEXT NOT NULL);
@@ -56,24 +58,38 @@ CREATE INDEX states_by_source ON states (source);
 -- The last time at which the daemon was known to be running.
 ALTER TABLE about ADD COLUMN alive REAL NOT NULL DEFAULT 0;
 """
-_FORMAT_3 = """
+_FORMAT_3 = f"""
 ALTER TABLE events ADD COLUMN level_dbfs REAL;
 ALTER TABLE events ADD COLUMN level_db_spl REAL;
 -- Audio files whose events were imported. The source was listened to from began until ended.
 CREATE TABLE recordings (
-    number INTEGER PRIMARY KEY, digest TEXT UNIQUE, name TEXT, source TEXT, began REAL, ended REAL
+    number INTEGER PRIMARY KEY, digest TEXT UNIQUE, name TEXT, source TEXT, began REAL, ended REAL,
+    settings TEXT NOT NULL DEFAULT '{{}}',  -- JSON: for each label, a digest of how it was detected
+    n_bytes INTEGER NOT NULL DEFAULT 0  -- what its rows added to the database
 );
+CREATE INDEX recordings_by_source ON recordings (source, ended);
 -- The stretches of those files that held no sound at all, as from a dead microphone.
 CREATE TABLE silences (recording INTEGER, began REAL, ended REAL);
 -- Null for an event that was heard live.
 ALTER TABLE events ADD COLUMN recording INTEGER;
+CREATE INDEX by_recording ON events (recording) WHERE recording IS NOT NULL;
+CREATE INDEX silences_by_recording ON silences (recording);
+ALTER TABLE about ADD COLUMN next_imported INTEGER NOT NULL DEFAULT {FIRST_IMPORTED};
+-- As pending_clips, for a command that writes beside the daemon.
+CREATE TABLE loose_clips (name TEXT PRIMARY KEY) WITHOUT ROWID;
+CREATE TRIGGER count_moved AFTER UPDATE OF time, source ON events BEGIN
+    UPDATE hours SET count = count - 1
+    WHERE (hour, source, label) = (CAST(old.time / 3600 AS INTEGER), old.source, old.label);
+    INSERT INTO hours VALUES (CAST(new.time / 3600 AS INTEGER), new.source, new.label, 1)
+    ON CONFLICT (hour, source, label) DO UPDATE SET count = count + 1;
+END;
 """
 _STEPS = (_FORMAT_1, _FORMAT_2, _FORMAT_3)
 # Those that each format added.
 _NEW_TABLES = (
     {"about", "messages", "events", "hours"},
     {"pending_clips", "sessions", "states"},
-    {"recordings", "silences"},
+    {"recordings", "silences", "loose_clips"},
 )
 
 
@@ -98,6 +114,24 @@ def connect(folder: Path) -> sqlite3.Connection:
     database = sqlite3.connect(uri, uri=True, timeout=BUSY_MS / 1000, check_same_thread=False)
     database.row_factory = sqlite3.Row
     return database
+
+
+def as_storable(name: str) -> str:
+    """A name from a file's path may hold bytes that are not UTF-8, which SQLite refuses."""
+    return name.encode(errors="backslashreplace").decode()
+
+
+def used_bytes(database: sqlite3.Connection) -> int:
+    n_pages, n_free, page_bytes = (
+        database.execute(f"PRAGMA {name}").fetchone()[0]
+        for name in ("page_count", "freelist_count", "page_size")
+    )
+    return (n_pages - n_free) * page_bytes
+
+
+def is_outdated(folder: Path) -> bool:
+    """Whether there is a database that opening for writing would migrate."""
+    return (folder / DATABASE).exists() and 0 < _read_version(folder) < FORMAT_VERSION
 
 
 def open_for_writing(folder: Path, *, verify: bool) -> sqlite3.Connection:

@@ -1,4 +1,4 @@
-"""Keeps a store to one writer at a time."""
+"""Keeps a store to one daemon at a time."""
 
 import fcntl
 import os

@@ -12,8 +12,8 @@ from ..errors import AedstreamError
 from ..messages import wire
 from ..messages.events import Event, State
 from . import clips
-from .clips import Clip
-from .database import BUSY_MS, DATABASE, open_for_writing
+from .clips import Clip, WrittenClip
+from .database import BUSY_MS, DATABASE, FIRST_IMPORTED, as_storable, open_for_writing, used_bytes
 from .stamps import stamp_of
 
 # Few enough to remove in one go that new events never wait long.
@@ -23,6 +23,8 @@ _EXCESS_AT_ONCE = 100
 _ENDED_EVENTS = (
     "SELECT number, time, clip_name, clip_bytes FROM events WHERE end_position IS NOT NULL"
 )
+# Imported events neither count towards the limits nor go because of them.
+_IS_LIVE = f"number < {FIRST_IMPORTED}"
 
 
 class Entry(NamedTuple):
@@ -41,23 +43,12 @@ class EventKey(NamedTuple):
     id: int
 
 
-class _WrittenClip(NamedTuple):
-    name: str
-    n_bytes: int
-    start_s: float
-
-
-def _text(name: str) -> str:
-    """A name from a file's path may hold bytes that are not UTF-8, which SQLite refuses."""
-    return name.encode(errors="backslashreplace").decode()
-
-
 def _time_of(event: Event) -> float:
     return event.time.timestamp() if event.time else time.time()
 
 
 class Writer:
-    """The one connection that writes. position is that of the last committed message.
+    """The one connection that writes messages. position is that of the last committed message.
 
     The caller holds the folder's lock. verify reads the whole database, to look for damage.
     """
@@ -68,14 +59,20 @@ class Writer:
             self._database = opened.enter_context(closing(open_for_writing(folder, verify=verify)))
             self.id = self._read_id()
             self.position = self._read_position()
-            self._clip_bytes = self._number(
-                "SELECT sum(clip_bytes) FROM events WHERE clip_bytes IS NOT NULL"
-            )
+            self._count_bytes()
             self._stamp = stamp_of(folder / DATABASE)
             opened.pop_all()
 
     def _number(self, query: str) -> int:
         return self._database.execute(query).fetchone()[0] or 0
+
+    def _count_bytes(self) -> None:
+        # It changes whenever another connection commits.
+        self._data_version = self._number("PRAGMA data_version")
+        self._clip_bytes = self._number(
+            f"SELECT sum(clip_bytes) FROM events WHERE clip_bytes IS NOT NULL AND {_IS_LIVE}"
+        )
+        self._imported_bytes = self._number("SELECT sum(n_bytes) FROM recordings")
 
     def _read_id(self) -> str:
         row = self._database.execute("SELECT id FROM about").fetchone()
@@ -161,7 +158,7 @@ class Writer:
         self._clip_bytes += sum(clip.n_bytes for clip in written.values())
         return sum(1 for entry in entries if entry.clip) - len(written)
 
-    def _write_clips(self, entries: Sequence[Entry]) -> dict[int, _WrittenClip]:
+    def _write_clips(self, entries: Sequence[Entry]) -> dict[int, WrittenClip]:
         """Return those that were written, by their entry's index."""
         names = {
             index: clips.new_name(_time_of(entry.event))
@@ -179,8 +176,7 @@ class Writer:
             clip = entries[index].clip
             assert clip
             try:
-                n_bytes = clips.write(self._folder, name, clip)
-                written[index] = _WrittenClip(name, n_bytes, clip.start_s)
+                written[index] = clips.write(self._folder, name, clip)
             except (OSError, AedstreamError):
                 clips.remove_pending(self._folder, name)
         return written
@@ -190,7 +186,7 @@ class Writer:
             clips.remove_pending(self._folder, row["name"])
         self._database.execute("DELETE FROM pending_clips")
 
-    def _insert_event(self, event: Event, clip: _WrittenClip | None) -> int:
+    def _insert_event(self, event: Event, clip: WrittenClip | None) -> int:
         """Return the message's position."""
         execute = self._database.execute
         position = execute("INSERT INTO messages (body) VALUES (?)", [wire.encode(event)]).lastrowid
@@ -207,8 +203,8 @@ class Writer:
                 {
                     **vars(event),
                     "number": number,
-                    "source": _text(event.source),
-                    "label": _text(event.label),
+                    "source": as_storable(event.source),
+                    "label": as_storable(event.label),
                     "time": _time_of(event),
                 },
             )
@@ -223,16 +219,12 @@ class Writer:
             (event.level_dbfs, event.level_db_spl, number),
         )
         if clip:
-            execute(
-                "UPDATE events SET (clip_name, clip_bytes, clip_start) = (?, ?, ?)"
-                " WHERE number = ?",
-                (clip.name, clip.n_bytes, clip.start_s, number),
-            )
+            clips.attach(self._database, number, clip)
             execute("DELETE FROM pending_clips WHERE name = ?", [clip.name])
         return position
 
     def _insert_state(self, change: StateChange) -> None:
-        source = _text(change.source)
+        source = as_storable(change.source)
         last = self._database.execute(
             "SELECT state FROM states WHERE source = ? ORDER BY number DESC LIMIT 1", [source]
         ).fetchone()
@@ -243,14 +235,16 @@ class Writer:
             )
 
     def n_bytes(self) -> int:
-        """What the database and its clips take up."""
-        n_pages = self._number("PRAGMA page_count") - self._number("PRAGMA freelist_count")
-        return n_pages * self._number("PRAGMA page_size") + self._clip_bytes
+        """What the database and its clips take up, without what was imported."""
+        if self._number("PRAGMA data_version") != self._data_version:
+            self._count_bytes()
+        return used_bytes(self._database) - self._imported_bytes + self._clip_bytes
 
     def remove_expired(self, oldest_s: float) -> bool:
         """Remove some of what is older than a Unix time. Return whether any event went."""
+        # The plus keeps SQLite to the index by time.
         events = self._database.execute(
-            f"{_ENDED_EVENTS} AND time < ? LIMIT ?", (oldest_s, _EXPIRED_AT_ONCE)
+            f"{_ENDED_EVENTS} AND +{_IS_LIVE} AND time < ? LIMIT ?", (oldest_s, _EXPIRED_AT_ONCE)
         ).fetchall()
         self._remove_events(events, oldest_s)
         return bool(events)
@@ -258,7 +252,7 @@ class Writer:
     def remove_oldest(self) -> bool:
         """Remove the oldest clip, or else some of the oldest events. Return whether any went."""
         with_clip = self._database.execute(
-            f"{_ENDED_EVENTS} AND clip_bytes IS NOT NULL ORDER BY number LIMIT 1"
+            f"{_ENDED_EVENTS} AND {_IS_LIVE} AND clip_bytes IS NOT NULL ORDER BY number LIMIT 1"
         ).fetchone()
         if with_clip:
             # The file goes first: after a crash, a row without its file harms nothing.
@@ -271,7 +265,7 @@ class Writer:
             self._clip_bytes -= with_clip["clip_bytes"]
             return True
         events = self._database.execute(
-            f"{_ENDED_EVENTS} ORDER BY number LIMIT ?", [_EXCESS_AT_ONCE]
+            f"{_ENDED_EVENTS} AND {_IS_LIVE} ORDER BY number LIMIT ?", [_EXCESS_AT_ONCE]
         ).fetchall()
         self._remove_events(events, events[-1]["time"] if events else time.time())
         return bool(events)

@@ -1,10 +1,8 @@
 """What discover listens to: files and a store's clips, with the time at which each began."""
 
-import re
 import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from math import inf
 from pathlib import Path
 
@@ -12,18 +10,11 @@ from ....errors import AedstreamError
 from ....labels.spans import Span
 from ....messages.events import UNCLAIMED
 from ....sinks.settings import is_speech
+from ....sources.dated_names import WRITTEN_BY_DISCOVER
+from ....sources.dates import Dating
 from ....store import clips
 from ....store.history import History, Query
 
-# As in 20270102_093000, 2027-01-02 09.30 or 2027-01-02T09:30:00+01:00.
-_DATE_AND_TIME = re.compile(
-    r"(?<!\d)(?P<year>20\d\d)(?P<dash>[-_.]?)(?P<month>\d\d)(?P=dash)(?P<day>\d\d)[-_ T]?"
-    r"(?P<hour>\d\d)(?P<colon>[-_.:h]?)(?P<minute>\d\d)(?:(?:(?P=colon)|m)(?P<second>\d\d))?(?!\d)"
-    r"(?:(?P<offset>Z(?![a-z])|\+\d\d:?\d\d|-\d\d:\d\d)|(?P<store>-[0-9a-f]{12}$))?"
-)
-# A clip that discover wrote is named for its recording, so a time in that name is not the clip's.
-_WRITTEN_BY_DISCOVER = re.compile(r".*-[0-9a-f]{6}-\d+\.\d\ds")
-_FIELDS = ("year", "month", "day", "hour", "minute", "second")
 _PAGE_ROWS = 1000
 # A store's event may be placed this much inside its sound.
 _EVENT_SLACK_S = 0.2
@@ -46,28 +37,15 @@ class Recording:
 
 def is_own_clip(path: Path) -> bool:
     """Whether it has the kind of name that discover gives its clips."""
-    return path.suffix == ".wav" and bool(_WRITTEN_BY_DISCOVER.fullmatch(path.stem))
+    return path.suffix == ".wav" and bool(WRITTEN_BY_DISCOVER.fullmatch(path.stem))
 
 
 def from_file(path: str) -> Recording:
-    return Recording(path, _start_in_name(Path(path).stem))
-
-
-def _start_in_name(name: str) -> float | None:
-    """A time is local unless it has an offset. A store names its clips in UTC."""
-    found = _DATE_AND_TIME.search(name)
-    if not found or _WRITTEN_BY_DISCOVER.fullmatch(name):
-        return None
-    year, month, day, hour, minute, second = (int(found[field] or 0) for field in _FIELDS)
-    if not found["colon"] and not found["second"]:
-        return None  # four digits after a date may be a count of takes
     try:
-        zone = UTC if found["store"] else None
-        if found["offset"]:
-            zone = datetime.strptime(found["offset"], "%z").tzinfo  # type: ignore[assignment]
-        return datetime(year, month, day, hour, minute, second, tzinfo=zone).timestamp()
-    except ValueError:
-        return None  # it was a serial number
+        start = Dating().start_of(path)
+    except AedstreamError:
+        start = None  # its hour is in doubt, and the groups do not depend on it
+    return Recording(path, start.timestamp() if start else None)
 
 
 def from_store(store: Path) -> list[Recording]:
