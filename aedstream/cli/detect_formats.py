@@ -59,10 +59,10 @@ class Printer:
         """The widths are fixed, because rows are printed as soon as each file is done."""
         heading = f"{'onset':>9} {'offset':>9}  {'label':<14} confidence   dBFS"
         row = f"{event.onset:9.2f} {event.offset:9.2f}  {event.label:<14} {event.confidence:10.2f}"
-        row += f" {event.level_dbfs:6.1f}"
+        row += f" {_as_cell(event.level_dbfs):>6}"
         if self._with_spl:
             heading += "  dB SPL"
-            row += f" {event.level_db_spl:7.1f}"
+            row += f" {_as_cell(event.level_db_spl):>7}"
         if event.time:
             heading = f"{'time':<19} {heading}"
             row = f"{event.time.astimezone(self._zone):%Y-%m-%d %H:%M:%S} {row}"
@@ -70,6 +70,10 @@ class Printer:
             print(f"{heading}  file")
             self._heading = heading
         print(printable(f"{row}  {file}"))
+
+
+def _as_cell(level_db: float | None) -> str:
+    return "" if level_db is None else f"{level_db:.1f}"
 
 
 def _as_row(file: str, event: Event) -> event_csv.EventRow:

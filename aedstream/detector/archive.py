@@ -71,15 +71,15 @@ def _measure(file: str, events: list[Event], settings: Mapping[str, Any], digest
     spec = _new_detector(settings, digest).model.features
     try:
         return Outcome(file, with_levels(file, events, spec))
-    except AedstreamError as error:
-        return Outcome(file, [], str(error))
+    except AedstreamError:
+        return Outcome(file, events)  # the journal alone still has what it was kept for
 
 
 def _with_spl(event: Event, offset_db: float | None) -> Event:
     """A journal may have been written with another offset."""
-    assert event.level_dbfs is not None
-    level_db_spl = None if offset_db is None else round(event.level_dbfs + offset_db, 1)
-    return replace(event, level_db_spl=level_db_spl)
+    if offset_db is None or event.level_dbfs is None:
+        return replace(event, level_db_spl=None)
+    return replace(event, level_db_spl=round(event.level_dbfs + offset_db, 1))
 
 
 @contextmanager
