@@ -1,6 +1,7 @@
 """detect's wall-clock times, its CSV, and its imports into a store."""
 
 import csv
+import errno
 import io
 import json
 import logging
@@ -13,6 +14,7 @@ import pytest
 from aedstream.daemon import clip_recorder
 from aedstream.detector.detector import finished
 from aedstream.labels.label_files import read_table
+from aedstream.sources import files
 from aedstream.sources.files import read_audio
 from aedstream.store import clips, imports
 from aedstream.store.guest import visit
@@ -193,6 +195,28 @@ def test_what_was_not_heard_is_recorded(detect, store, tmp_path):
         assert lengths == pytest.approx([3, 3, 5], abs=0.01)
         silent = column(store, "SELECT ended - began FROM silences")
         assert silent == pytest.approx([3, 3, 1], abs=0.01)
+
+
+def test_a_damaged_file_covers_only_what_was_read(detect, store, monkeypatch):
+    decode = files._to_mono
+
+    def first_block_alone(*arguments):
+        yield next(decode(*arguments))
+        raise OSError(errno.EIO, "Input/output error")
+
+    monkeypatch.setattr(files, "_to_mono", first_block_alone)
+    result = detect(NAME, "--store", store)
+    assert (result.returncode, result.stderr.count("damaged after 4.1 s")) == (1, 1)
+    assert column(store, "SELECT ended - began FROM recordings") == [pytest.approx(4.1, abs=0.01)]
+    assert events_of(store)[0]["label"] == "knock"
+    assert_consistent(store)
+
+
+def test_a_line_says_when_the_store_is_past_its_default_size(detect, store):
+    assert "max_mb" not in detect(NAME, "--store", store).stderr
+    with visit(store) as guest, guest.transaction() as database:
+        database.execute("UPDATE events SET clip_bytes = 1e9")
+    assert "imports never expire" in detect(NAME, "--store", store).stderr
 
 
 def test_speech_before_an_event_is_silenced_though_labels_leave_it_out(
