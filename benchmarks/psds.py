@@ -41,7 +41,7 @@ _FILTERS = {
     "minimum": ndimage.minimum_filter,
     "maximum": ndimage.maximum_filter,
 }
-_FILTER_WINDOWS = (1, 11, 17, 25, 37, 51)
+_FILTER_WINDOWS = (1, 11, 17, 25, 37, 51, 75, 101)
 _SHIFTS_WINDOWS = (2, 4, 6, 8, 10, 12, 14)
 # The office set's names for the labels that both systems have.
 _OFFICE_LABELS = {

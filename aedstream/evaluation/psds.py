@@ -1,5 +1,6 @@
 """The polyphonic sound detection score, which sed_scores_eval computes over every threshold."""
 
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -19,8 +20,8 @@ _SCENARIOS: dict[str, dict[str, Any]] = {
 }
 _CROSS_TRIGGERS = {"cttc_threshold": 0.3, "alpha_ct": 0.5}
 # The library's time and memory grow with the cube of a recording's length. So one with more rows
-# than this, which is 10 minutes at the usual step, is given to it in pieces of half to all of it.
-_MAX_ROWS = 15_000
+# than this, which is 3 minutes at the usual step, is given to it in pieces of half to all of it.
+_MAX_ROWS = 4500
 # An event as the library takes it: onset, offset and label.
 _Truth = tuple[float, float, str]
 
@@ -32,8 +33,10 @@ def measure_psds(
 
     Only the reference's labels count. Those that have no scores get zeros.
     """
-    from sed_scores_eval.base_modules.scores import create_score_dataframe
-    from sed_scores_eval.intersection_based import psds
+    # One of the library's dependencies warns of its own use of pkg_resources.
+    with warnings.catch_warnings(action="ignore"):
+        from sed_scores_eval.base_modules.scores import create_score_dataframe
+        from sed_scores_eval.intersection_based import psds
 
     events = {path: _disjoint(reference[path], scores[path].offset[-1]) for path in scores}
     labels = sorted({span.label for spans in events.values() for span in spans})

@@ -52,6 +52,18 @@ def test_a_class_s_score_begins_and_ends_with_its_sound(built_in, late_samples):
 
 
 @pytest.mark.parametrize("path", PAPERS, ids=lambda path: path.stem)
+def test_a_paper_s_score_is_centred_on_a_burst_and_not_its_lag_later(path):
+    rng = np.random.default_rng(0)
+    model = aedstream.load_model(path)
+    samples = played(rng, np.zeros(RATE_HZ), 0.15 * synthesis.knocks(rng, 4))
+    scores = aedstream.scores(samples, model, sample_rate_hz=RATE_HZ)
+    score_centre_s = np.average((scores.onset + scores.offset) / 2, weights=scores["knock"])
+    burst_centre_s = np.average(np.flatnonzero(np.abs(samples) > 0.01)) / RATE_HZ
+    lag_s = model.decoder.lag_frames / model.features.frame_rate_hz
+    assert score_centre_s == pytest.approx(burst_centre_s, abs=lag_s / 2)
+
+
+@pytest.mark.parametrize("path", PAPERS, ids=lambda path: path.stem)
 def test_a_paper_s_scores_are_its_probabilities_without_their_lag(path, scene):
     model = aedstream.load_model(path)
     late = build(model, stop_after="forests").push(scene[None, :160_000].astype(np.float32))
