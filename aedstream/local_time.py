@@ -5,6 +5,8 @@ from zoneinfo import ZoneInfo
 
 from .errors import AedstreamError
 
+_YEARS = range(1900, 2200)
+
 
 def zone_named(name: str | None) -> tzinfo:
     """name is such as Europe/Paris, UTC or +05:30. None means this machine's zone."""
@@ -49,4 +51,6 @@ def parse_time(text: str, zone: tzinfo) -> datetime:
         raise AedstreamError(
             f"cannot read the time {text!r}; write it as 2027-01-31 or 2027-01-31T22:00"
         ) from None
+    if time.year not in _YEARS:
+        raise AedstreamError(f"{text} is not from {_YEARS[0]} to {_YEARS[-1]}; check the year")
     return in_zone(time, zone)

@@ -15,10 +15,8 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], align: s
         lines.append([printable(cell) for cell in row])
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     sides = align.ljust(len(headings), ">")
-    for cells in lines:
-        columns = zip(cells, sides, widths, strict=True)
-        padded = [f"{cell:{side}{width}}" for cell, side, width in columns]
-        print("  ".join(padded).rstrip())
+    layout = "  ".join(f"{{:{side}{width}}}" for side, width in zip(sides, widths, strict=True))
+    print("\n".join(layout.format(*cells).rstrip() for cells in lines))
 
 
 def print_markdown(title: str, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -23,6 +23,8 @@ _HUNG_UP = (errno.EPIPE, errno.EIO)
 
 def printable(text: str) -> str:
     """Keep a label or a file's name from sending codes to the terminal."""
+    if text.isprintable():
+        return text
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 

@@ -1,0 +1,69 @@
+"""How long a label was really listened for, so that a dead microphone is not taken for quiet."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from math import inf
+
+from ..store.totals import LabelChange, Stretch
+
+
+class Coverage:
+    """The time in which some source was heard, and no other was lost or silent."""
+
+    def __init__(self, stretches: Iterable[Stretch]) -> None:
+        edges = []
+        for stretch in stretches:
+            edges.append((stretch.began_s, stretch.is_heard, 1))
+            edges.append((stretch.ended_s, stretch.is_heard, -1))
+        # For each edge: its time, the seconds covered before it, and whether what follows is.
+        self._times_s = [-inf]
+        self._covered_s = [0.0]
+        self._is_covered = [False]
+        n_open = {True: 0, False: 0}
+        for time_s, is_heard, step in sorted(edges):
+            n_open[is_heard] += step
+            self._covered_s.append(self._until(time_s))
+            self._times_s.append(time_s)
+            self._is_covered.append(n_open[True] > 0 and n_open[False] == 0)
+
+    def _until(self, time_s: float) -> float:
+        edge = bisect_right(self._times_s, time_s) - 1
+        if self._is_covered[edge]:
+            return self._covered_s[edge] + time_s - self._times_s[edge]
+        return self._covered_s[edge]
+
+    def seconds(self, began_s: float, ended_s: float) -> float:
+        return self._until(ended_s) - self._until(began_s)
+
+
+def with_labels(stretches: Iterable[Stretch], changes: Sequence[LabelChange]) -> Iterator[Stretch]:
+    """Cut stretches wherever their source's labels changed, and give each piece its labels."""
+    by_source = defaultdict(list)
+    for change in changes:
+        by_source[change.source].append(change)
+    for stretch in stretches:
+        own = by_source[stretch.source]
+        first = bisect_right(own, stretch.began_s, key=lambda change: change.time_s)
+        last = bisect_right(own, stretch.ended_s, key=lambda change: change.time_s)
+        rest = stretch._replace(labels=own[first - 1].labels if first else None)
+        for change in own[first:last]:
+            yield rest._replace(ended_s=change.time_s)
+            rest = rest._replace(began_s=change.time_s, labels=change.labels)
+        yield rest
+
+
+def coverage_by_label(stretches: Sequence[Stretch], labels: Iterable[str]) -> dict[str, Coverage]:
+    """Labels that were always listened for together share one. The empty label means any."""
+    label_sets = {stretch.labels for stretch in stretches}
+
+    @cache
+    def coverage_of(wanted: frozenset[frozenset[str] | None]) -> Coverage:
+        return Coverage(stretch for stretch in stretches if stretch.labels in wanted)
+
+    coverages = {}
+    for label in labels:
+        wanted = [each for each in label_sets if not label or each is None or label in each]
+        coverages[label] = coverage_of(frozenset(wanted))
+    return coverages

@@ -1,0 +1,168 @@
+"""Sums a store's events for each period and label."""
+
+import sqlite3
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import tzinfo
+from itertools import islice, takewhile
+from pathlib import Path
+from typing import NamedTuple
+
+from ..errors import AedstreamError
+from ..labels.spans import label_key
+from ..messages.ranks import rank_of
+from ..store.totals import Snapshot, Stretch, Total, snapshot_of
+from .listened import coverage_by_label, with_labels
+from .periods import (
+    DEFAULT_NIGHT,
+    WHOLE_DAY,
+    By,
+    DailySpan,
+    Period,
+    days_from,
+    hours_from,
+    parse_night,
+)
+
+# Eleven years of hours, and fewer rows than a spreadsheet holds.
+MAX_PERIODS = 100_000
+MAX_ROWS = 1_000_000
+_NOTHING = Total()
+
+
+@dataclass(frozen=True)
+class Question:
+    """since_s and until_s are Unix times. Without them, it covers all that the store holds."""
+
+    zone: tzinfo
+    by: By = "day"
+    night: DailySpan = parse_night(DEFAULT_NIGHT)  # noqa: RUF009 (a tuple never changes)
+    labels: Sequence[str] | None = None
+    source: str | None = None
+    since_s: float | None = None
+    until_s: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.since_s is not None and self.until_s is not None and self.since_s >= self.until_s:
+            raise AedstreamError("the time ends before it begins; until must be later than since")
+
+
+class Row(NamedTuple):
+    """listened_s is None where the store did not record it."""
+
+    period: Period
+    label: str
+    total: Total
+    listened_s: float | None
+
+
+@dataclass(frozen=True)
+class Report:
+    """It has a row for every period and label. If no label sounded, the one label is empty."""
+
+    question: Question
+    sources: Sequence[str]
+    labels: Sequence[str]
+    periods: Sequence[Period]
+    rows: Sequence[Row]
+
+    @property
+    def is_calibrated(self) -> bool:
+        return any(row.total.max_level_db_spl is not None for row in self.rows)
+
+    def rows_of(self, label: str) -> Sequence[Row]:
+        return self.rows[self.labels.index(label) :: len(self.labels)]
+
+
+def read_report(store: Path, question: Question) -> Report:
+    """A failure of the database is left to the caller, as sqlite3.Error."""
+    with snapshot_of(store, question.source) as snapshot:
+        _check_source(snapshot, question.source)
+        live = with_labels(snapshot.live_stretches(), snapshot.label_changes())
+        stretches = [*live, *snapshot.imported_stretches()]
+        periods = _periods(question, snapshot, stretches)
+        totals = [snapshot.totals(period.began_s, period.ended_s) for period in periods]
+        labels = _labels(question, set().union(*totals), snapshot, stretches)
+        unrecorded_until_s = snapshot.unrecorded_until_s()
+        sources = [question.source] if question.source else snapshot.sources()
+    if len(periods) * len(labels) > MAX_ROWS:
+        raise AedstreamError(f"that is over {MAX_ROWS:,} rows; choose fewer labels, or less time")
+
+    coverages = coverage_by_label(stretches, labels)
+    rows = []
+    for period, by_label in zip(periods, totals, strict=True):
+        is_unrecorded = unrecorded_until_s is not None and period.began_s <= unrecorded_until_s
+        seconds = {
+            coverage: coverage.seconds(period.began_s, period.ended_s)
+            for coverage in set(coverages.values())
+        }
+        for label in labels:
+            listened_s: float | None = seconds[coverages[label]]
+            if is_unrecorded and not listened_s:
+                listened_s = None
+            rows.append(Row(period, label, by_label.get(label, _NOTHING), listened_s))
+    return Report(question, sources, labels, periods, rows)
+
+
+def make_report(store: Path, question: Question) -> Report:
+    try:
+        return read_report(store, question)
+    except sqlite3.Error as error:
+        raise AedstreamError(f"{store}: the store cannot be read ({error})") from None
+
+
+def _check_source(snapshot: Snapshot, source: str | None) -> None:
+    if source is None:
+        return
+    sources = snapshot.sources()
+    if source not in sources:
+        known = ", ".join(sources) or "none yet"
+        raise AedstreamError(f"the store has no source {source!r}; it has {known}")
+
+
+def _periods(question: Question, snapshot: Snapshot, stretches: Sequence[Stretch]) -> list[Period]:
+    """Whole ones, unless the question's own times cut the first or the last."""
+    known_times_s = snapshot.event_times()
+    for stretch in stretches:
+        known_times_s += [stretch.began_s, stretch.ended_s - 1e-3]
+    first_s = min(known_times_s, default=None) if question.since_s is None else question.since_s
+    last_s = max(known_times_s, default=None) if question.until_s is None else question.until_s
+    if first_s is None or last_s is None:
+        return []
+
+    if question.by == "hour":
+        endless = hours_from(first_s, question.zone)
+    else:
+        span = question.night if question.by == "night" else WHOLE_DAY
+        endless = days_from(first_s, question.zone, span)
+    wanted = takewhile(lambda period: period.began_s <= last_s, endless)
+    periods = list(islice(wanted, MAX_PERIODS + 1))
+    if len(periods) > MAX_PERIODS:
+        raise AedstreamError(f"that is over {MAX_PERIODS:,} {question.by}s; choose less time")
+
+    if periods and question.since_s is not None:
+        periods[0] = periods[0]._replace(began_s=max(periods[0].began_s, question.since_s))
+    if periods and question.until_s is not None:
+        periods[-1] = periods[-1]._replace(ended_s=min(periods[-1].ended_s, question.until_s))
+    return [period for period in periods if period.length_s > 0]
+
+
+def _labels(
+    question: Question, sounded: Collection[str], snapshot: Snapshot, stretches: Sequence[Stretch]
+) -> list[str]:
+    """A mistyped label is refused, since rows of zeros would say that it never happened."""
+    if question.labels is None:
+        return sorted(sounded, key=lambda label: (rank_of(label), label)) or [""]
+    known = {*sounded, *snapshot.labels()}
+    label_sets = {stretch.labels for stretch in stretches}
+    for label_set in label_sets:
+        known |= label_set or set()
+    spellings = {label_key(label): label for label in known}
+    labels = []
+    for given in question.labels:
+        label = given if given in known else spellings.get(label_key(given))
+        if label is None:
+            choices = ", ".join(sorted(known)) or "none yet"
+            raise AedstreamError(f"the store has no record of {given!r}; it has {choices}")
+        labels.append(label)
+    return list(dict.fromkeys(labels))
