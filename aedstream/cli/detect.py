@@ -1,7 +1,7 @@
 import logging
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import lru_cache, partial
@@ -39,6 +39,7 @@ _StartOf = Callable[[str], datetime | None]
 )
 @click.option("--cluster", metavar="ADDRESS", help="A Dask scheduler whose workers see the files.")
 @click.option("--resume", type=options.FILE, help="Keep progress here, and skip what it holds.")
+@click.option("--scores", type=options.FOLDER, help="Write each file's scores at every step here.")
 @click.option("--start", metavar="TIME", help="When the one file began, such as 2027-01-31T22:00.")
 @click.option("--time-pattern", metavar="PATTERN", help="Times in names, such as %d.%m.%Y_%H%M.")
 @options.timezone
@@ -60,6 +61,7 @@ def command(
     jobs: int,
     cluster: str | None,
     resume: Path | None,
+    scores: Path | None,
     start: str | None,
     time_pattern: str | None,
     timezone: str | None,
@@ -72,6 +74,7 @@ def command(
     _check_flags(start, time_pattern, store, name, clips)
     skip_linear_algebra()
     from ..detector.detector import Detector
+    from ..detector.score_files import prepare_score_files
     from ..sources.dates import Dating
 
     dating = Dating(timezone, start, time_pattern)
@@ -80,6 +83,7 @@ def command(
     if len(files) > 1:
         _check_fit_for_many(form, plot, start)
     detector = Detector(**settings)
+    score_files = prepare_score_files(files, scores) if scores else {}
     if plot:
         from ..evaluation import plots
 
@@ -95,15 +99,15 @@ def command(
         importer = Importer(_storage(store, clips, detector), name, dating, detector, settings)
         files = importer.plan(files, failures)
         start_of = importer.start_of
-        if form == "table" and not plot:  # any other output is to be whole
+        if form == "table" and not plot and not scores:  # any other output is to be whole
             files = list(filter(importer.needs, files))
 
     outcomes: Iterable[Outcome]
     if not plot and (jobs != 1 or cluster or resume):
-        outcomes = _read_at_once(files, settings, jobs, cluster, resume)
+        outcomes = _read_at_once(files, score_files, settings, jobs, cluster, resume)
     else:
         streaming = form == "jsonl" and not plot and not importer
-        outcomes = _read_in_turn(detector, files, start_of, streaming=streaming)
+        outcomes = _read_in_turn(detector, files, score_files, start_of, streaming=streaming)
 
     with_spl = settings["spl_offset_db"] is not None
     zone = dating.zone if timezone else None
@@ -178,16 +182,22 @@ def _dated(event: Event, began: datetime | None) -> Event:
 
 
 def _read_in_turn(
-    detector: "Detector", files: Sequence[str], start_of: _StartOf, *, streaming: bool
+    detector: "Detector",
+    files: Sequence[str],
+    score_files: Mapping[str, Path],
+    start_of: _StartOf,
+    *,
+    streaming: bool,
 ) -> Iterator["Outcome"]:
     """When streaming, events are printed as they are decided instead of being returned."""
     from ..detector.detector import Outcome
+    from ..detector.score_files import read_with_scores
 
     for file in files:
         events: list[Event] = []
         failure = ""
         try:
-            for event in detector.read(file):
+            for event in read_with_scores(detector, file, score_files.get(file)):
                 if streaming:
                     print(wire.encode(_dated(event, start_of(file))))
                 else:
@@ -199,6 +209,7 @@ def _read_in_turn(
 
 def _read_at_once(
     files: Sequence[str],
+    score_files: Mapping[str, Path],
     settings: dict[str, Any],
     jobs: int,
     cluster: str | None,
@@ -209,7 +220,9 @@ def _read_at_once(
     if jobs == 0:
         jobs = os.cpu_count() or 1
     jobs = max(1, min(jobs, len(files)))
-    yield from detect_all(files, settings, jobs=jobs, cluster=cluster, resume=resume)
+    yield from detect_all(
+        files, settings, jobs=jobs, cluster=cluster, resume=resume, score_files=score_files
+    )
 
 
 def _with_progress(outcomes: Iterable["Outcome"], n_files: int) -> Iterable["Outcome"]:

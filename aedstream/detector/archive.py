@@ -21,7 +21,9 @@ from ..model.file import BUILT_IN, load_model
 from ..model.model import Model
 from .detector import Detector, Outcome, Run
 from .journal import Journal
+from .levels import as_spl
 from .old_journals import with_levels
+from .score_files import read_with_scores
 
 # The settings that change which events are found. A journal's keys depend on their order.
 _DECIDING_SETTINGS = ("labels", "sensitivity", "merge_gap_s")
@@ -58,10 +60,12 @@ def _new_detector(settings: Mapping[str, Any], digest: str) -> Detector:
     return Detector(**{**settings, "model": model})
 
 
-def _detect(file: str, settings: Mapping[str, Any], digest: str) -> Outcome:
+def _detect(
+    file: str, score_file: Path | None, settings: Mapping[str, Any], digest: str
+) -> Outcome:
     events: list[Event] = []
     try:
-        events.extend(_new_detector(settings, digest).read(file))
+        events.extend(read_with_scores(_new_detector(settings, digest), file, score_file))
     except AedstreamError as error:
         return Outcome(file, events, str(error))
     return Outcome(file, events)
@@ -73,13 +77,6 @@ def _measure(file: str, events: list[Event], settings: Mapping[str, Any], digest
         return Outcome(file, with_levels(file, events, spec))
     except AedstreamError:
         return Outcome(file, events)  # the journal alone still has what it was kept for
-
-
-def _with_spl(event: Event, offset_db: float | None) -> Event:
-    """A journal may have been written with another offset."""
-    if offset_db is None or event.level_dbfs is None:
-        return replace(event, level_db_spl=None)
-    return replace(event, level_db_spl=round(event.level_dbfs + offset_db, 1))
 
 
 @contextmanager
@@ -118,6 +115,14 @@ def digest_of(settings: Mapping[str, Any]) -> str:
     load_model(path)  # it says what is wrong with a missing or damaged file
     deciding = json.dumps([settings[key] for key in _DECIDING_SETTINGS])
     return hashlib.sha256(path.read_bytes() + deciding.encode()).hexdigest()[:16]
+
+
+def _with_scores(key: str, score_file: Path | None) -> str:
+    """A file is done only while its score file is the very one that was written for it."""
+    if score_file is None:
+        return key
+    written_ns = score_file.stat().st_mtime_ns if score_file.exists() else None
+    return f"{key} {score_file} {written_ns}"
 
 
 def _finished(outcome: Outcome) -> Future[Outcome]:
@@ -164,6 +169,7 @@ def detect_all(
     jobs: int,
     cluster: str | None,
     resume: Path | None,
+    score_files: Mapping[str, Path],
 ) -> Iterator[Outcome]:
     """Yield each file's outcome in order, numbered as if one detector had read them all."""
     digest = digest_of(settings)
@@ -180,18 +186,26 @@ def detect_all(
 
         def start(file: str) -> _Task:
             key = journal.key_of(file) if journal else None
-            known = journal.read(key) if journal and key else None
+            score_file = score_files.get(file)
+            known = journal.read(_with_scores(key, score_file)) if journal and key else None
             if known is not None and all(event.level_dbfs is not None for event in known):
                 return _Task(file, _finished(Outcome(file, known)), journal_key=None)
             path = os.path.abspath(file) if cluster else file  # a cluster works in another folder
             if known:
                 measuring = workers.executor.submit(_measure, path, known, settings, digest)
                 return _Task(file, measuring, key)
-            return _Task(file, workers.executor.submit(_detect, path, settings, digest), key)
+            detecting = workers.executor.submit(_detect, path, score_file, settings, digest)
+            return _Task(file, detecting, key)
 
         for task in _started_ahead(map(start, files), workers.n_files_ahead):
             outcome = task.outcome.result()
             if journal and task.journal_key and not outcome.failure:
-                journal.write(task.journal_key, outcome.events)
-            events = [_with_spl(event, settings.get("spl_offset_db")) for event in outcome.events]
+                key = _with_scores(task.journal_key, score_files.get(task.file))
+                journal.write(key, outcome.events)
+            # A journal may have been written with another offset.
+            offset_db = settings.get("spl_offset_db")
+            events = [
+                replace(event, level_db_spl=as_spl(event.level_dbfs, offset_db))
+                for event in outcome.events
+            ]
             yield Outcome(task.file, numbering.renumber(task.file, events), outcome.failure)

@@ -21,7 +21,7 @@ from ..sources.files import read_blocks
 from ..sources.resample import Resampler
 from ..sources.samples import as_floats
 from .curves import Receiver, Tap
-from .levels import LevelMeter, check_spl_offset
+from .levels import LevelMeter, as_spl, check_spl_offset
 from .options import DEFAULT_OPTIONS, DetectionOptions, PerLabel, as_mapping
 from .pipeline import Pipeline, Watcher
 from .scores import ScoreTap
@@ -325,15 +325,10 @@ class Detector:
                     decided=self._seconds(decided),
                     reason=reason if is_end else None,
                     level_dbfs=level_dbfs,
-                    level_db_spl=self._as_spl(level_dbfs),
+                    level_db_spl=as_spl(level_dbfs, self._spl_offset_db),
                 )
             )
         return events
-
-    def _as_spl(self, level_dbfs: float) -> float | None:
-        if self._spl_offset_db is None:
-            return None
-        return round(level_dbfs + self._spl_offset_db, 1)
 
     def _seconds(self, frame: int) -> float:
         elapsed_s = frame / self.model.features.frame_rate_hz

@@ -29,6 +29,12 @@ def check_spl_offset(offset_db: float | None) -> None:
         )
 
 
+def as_spl(level_dbfs: float | None, offset_db: float | None) -> float | None:
+    if level_dbfs is None or offset_db is None:
+        return None
+    return round(level_dbfs + offset_db, 1)
+
+
 class LevelMeter:
     """Measures each decision after the samples that led to it, and before any more."""
 

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from math import inf
 
-from ..store.totals import LabelChange, Stretch
+from ..store.listening import LabelChange
+from ..store.totals import Stretch
 
 
 class Coverage:
@@ -47,10 +48,10 @@ def with_labels(stretches: Iterable[Stretch], changes: Sequence[LabelChange]) ->
         own = by_source[stretch.source]
         first = bisect_right(own, stretch.began_s, key=lambda change: change.time_s)
         last = bisect_right(own, stretch.ended_s, key=lambda change: change.time_s)
-        rest = stretch._replace(labels=own[first - 1].labels if first else None)
+        rest = stretch._replace(labels=frozenset(own[first - 1].labels) if first else None)
         for change in own[first:last]:
             yield rest._replace(ended_s=change.time_s)
-            rest = rest._replace(began_s=change.time_s, labels=change.labels)
+            rest = rest._replace(began_s=change.time_s, labels=frozenset(change.labels))
         yield rest
 
 

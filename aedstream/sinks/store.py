@@ -3,17 +3,19 @@
 import logging
 import sqlite3
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ..errors import AedstreamError
-from ..messages.events import Event, State, Status
+from ..messages.events import Event, Status
 from ..queued import QueuedSink
 from ..retries import Retries
 from ..store.clips import Clip
 from ..store.database import DATABASE, is_damage, is_disk_full, set_aside
+from ..store.listening import ListeningChange
 from ..store.lock import FolderLock
 from ..store.stamps import stamp_of
-from ..store.writer import Entry, EventKey, StateChange, Writer
+from ..store.writer import Entry, EventKey, Writer
+from .listening_record import ListeningRecord
 from .settings import Storage
 
 log = logging.getLogger(__name__)
@@ -28,7 +30,7 @@ _TIDY_S = 60.0
 _DAY_S = 86_400
 
 
-class Store(QueuedSink[Entry | StateChange]):
+class Store(QueuedSink[Entry | ListeningChange]):
     """position is that of the last message that has been committed. id is empty until it opens."""
 
     def __init__(self, settings: Storage) -> None:
@@ -39,7 +41,7 @@ class Store(QueuedSink[Entry | StateChange]):
         self._folder = settings.path
         self._lock = FolderLock(self._folder)
         self._writer: Writer | None = None
-        self._states: dict[str, State] = {}
+        self._record = ListeningRecord()
         self._sounding: set[EventKey] = set()
         self._may_be_damaged = False
         self._tidy_due = 0.0
@@ -64,11 +66,14 @@ class Store(QueuedSink[Entry | StateChange]):
     def _n_waiting_clips(self) -> int:
         return sum(1 for item in self._items if isinstance(item, Entry) and item.clip)
 
+    def describe(self, labels: Mapping[str, Sequence[str]]) -> None:
+        """Say what each source listens for."""
+        self._record.labels = labels
+
     def status(self, status: Status) -> None:
-        """Called with every status of every source. Only a change of state is stored."""
-        if self._states.get(status.source) != status.state:
-            self._states[status.source] = status.state
-            self._put(StateChange(status.source, status.state, status.time.timestamp()))
+        """Called with every status of every source. Only changes are stored."""
+        for change in self._record.changes_in(status):
+            self._put(change)
 
     def report(self, error: sqlite3.Error) -> None:
         """A reader may meet damage in a part of the database that the writer never reads."""
@@ -139,7 +144,7 @@ class Store(QueuedSink[Entry | StateChange]):
 
     def _work(self) -> None:
         retries = Retries(self._closing, first_s=_CHECK_S, longest_s=_LONGEST_RETRY_S)
-        batch: list[Entry | StateChange] = []
+        batch: list[Entry | ListeningChange] = []
         while batch or self._running():
             batch = batch or self._take(_CHECK_S)
             try:
@@ -163,12 +168,12 @@ class Store(QueuedSink[Entry | StateChange]):
                 log.info("the store is writing again")
                 retries.reset()
                 # A state may have been lost with the old database, or from a full queue.
-                self._states.clear()
+                self._record.begin_again()
                 self.failing = False
         self._close_writer()
         self._lock.release()
 
-    def _commit(self, writer: Writer, batch: Sequence[Entry | StateChange]) -> None:
+    def _commit(self, writer: Writer, batch: Sequence[Entry | ListeningChange]) -> None:
         n_unwritten = writer.add(batch)
         self.position = writer.position
         with self._changed:

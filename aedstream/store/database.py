@@ -13,6 +13,8 @@ FORMAT_VERSION = 3
 DATABASE = "events.sqlite"
 # How long a statement waits for another connection's lock.
 BUSY_MS = 10_000
+# Longer events have an index of their own.
+LONG_EVENT_S = 60
 # Imported events are numbered from here: above any position, and exact in JavaScript.
 FIRST_IMPORTED = 10**15
 _FORMAT_1 = """
@@ -72,6 +74,13 @@ CREATE INDEX recordings_by_source ON recordings (source, ended);
 CREATE TABLE silences (recording INTEGER, began REAL, ended REAL);
 -- Null for an event that was heard live.
 ALTER TABLE events ADD COLUMN recording INTEGER;
+CREATE INDEX long_events ON events (time) WHERE offset IS NULL OR offset - onset > {LONG_EVENT_S};
+-- What a source listened for from a time on, as a JSON list.
+CREATE TABLE label_changes (source TEXT, time REAL, labels TEXT);
+-- Audio that went missing, or was deleted, while its source's state said that it was listening.
+CREATE TABLE gaps (source TEXT, began REAL, ended REAL);
+-- Live events from before this time have been removed.
+ALTER TABLE about ADD COLUMN kept_since REAL NOT NULL DEFAULT 0;
 CREATE INDEX by_recording ON events (recording) WHERE recording IS NOT NULL;
 CREATE INDEX silences_by_recording ON silences (recording);
 ALTER TABLE about ADD COLUMN next_imported INTEGER NOT NULL DEFAULT {FIRST_IMPORTED};
@@ -89,7 +98,7 @@ _STEPS = (_FORMAT_1, _FORMAT_2, _FORMAT_3)
 _NEW_TABLES = (
     {"about", "messages", "events", "hours"},
     {"pending_clips", "sessions", "states"},
-    {"recordings", "silences", "loose_clips"},
+    {"recordings", "silences", "loose_clips", "gaps", "label_changes"},
 )
 
 
@@ -134,6 +143,28 @@ def is_outdated(folder: Path) -> bool:
     return (folder / DATABASE).exists() and 0 < _read_version(folder) < FORMAT_VERSION
 
 
+def connect_to_any_format(folder: Path) -> sqlite3.Connection:
+    """For reading. An earlier format is left as it is, and a temporary copy is migrated."""
+    if not (folder / DATABASE).is_file():
+        raise AedstreamError(f"{folder} is no store; give the folder that --store was given")
+    version = _read_version(folder)
+    with ExitStack() as opened:
+        database = opened.enter_context(closing(connect(folder)))
+        _check_tables(folder, database, version)
+        if version == FORMAT_VERSION:
+            opened.pop_all()
+            return database
+        copy = sqlite3.connect("")
+        database.backup(copy)
+    _migrate(copy, version)
+    return copy
+
+
+def _migrate(database: sqlite3.Connection, version: int) -> None:
+    steps = "".join(_STEPS[version:])
+    database.executescript(f"BEGIN; {steps} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;")
+
+
 def open_for_writing(folder: Path, *, verify: bool) -> sqlite3.Connection:
     """Make or migrate the database if need be. verify reads all of it, to look for damage."""
     path = folder / DATABASE
@@ -154,10 +185,7 @@ def open_for_writing(folder: Path, *, verify: bool) -> sqlite3.Connection:
         database.execute("PRAGMA wal_autocheckpoint = 0")  # the writer chooses when
         database.execute("PRAGMA cache_size = -256")  # KiB: the writer touches few pages
         if version < FORMAT_VERSION:
-            steps = "".join(_STEPS[version:])
-            database.executescript(
-                f"BEGIN; {steps} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"
-            )
+            _migrate(database, version)
         opened.pop_all()
     return database
 

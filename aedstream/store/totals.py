@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .database import LONG_EVENT_S, connect_to_any_format
+from .listening import LabelChange
 
 # An event that was marked wrong counts as what it was said to be, or else not at all.
 _EVENTS = """
@@ -47,12 +48,6 @@ class Stretch(NamedTuple):
     ended_s: float
     is_heard: bool
     labels: frozenset[str] | None = None
-
-
-class LabelChange(NamedTuple):
-    source: str
-    time_s: float
-    labels: frozenset[str]
 
 
 class Snapshot:
@@ -114,20 +109,17 @@ class Snapshot:
         rows = self._ask(
             f"SELECT source, time, labels FROM label_changes WHERE {_OF_SOURCE} ORDER BY time"
         )
-        return [
-            LabelChange(source, time_s, frozenset(json.loads(labels)))
-            for source, time_s, labels in rows
-        ]
+        return [LabelChange(source, json.loads(labels), time_s) for source, time_s, labels in rows]
 
     def imported_stretches(self) -> list[Stretch]:
         rows = self._ask(
-            f"SELECT source, began, ended, TRUE, labels FROM recordings WHERE {_OF_SOURCE}"
-            " UNION ALL SELECT source, silences.began, silences.ended, FALSE, labels"
+            f"SELECT source, began, ended, TRUE, settings FROM recordings WHERE {_OF_SOURCE}"
+            " UNION ALL SELECT source, silences.began, silences.ended, FALSE, settings"
             f" FROM silences JOIN recordings ON recording = number WHERE {_OF_SOURCE}"
         )
         return [
-            Stretch(source, began_s, ended_s, bool(is_heard), frozenset(json.loads(labels)))
-            for source, began_s, ended_s, is_heard, labels in rows
+            Stretch(source, began_s, ended_s, bool(is_heard), frozenset(json.loads(by_label)))
+            for source, began_s, ended_s, is_heard, by_label in rows
         ]
 
     def unrecorded_until_s(self) -> float | None:

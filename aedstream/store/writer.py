@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 from ..errors import AedstreamError
 from ..messages import wire
-from ..messages.events import Event, State
-from . import clips
+from ..messages.events import Event
+from . import clips, listening
 from .clips import Clip, WrittenClip
 from .database import BUSY_MS, DATABASE, FIRST_IMPORTED, as_storable, open_for_writing, used_bytes
+from .listening import ListeningChange
 from .stamps import stamp_of
 
 # Few enough to remove in one go that new events never wait long.
@@ -30,12 +31,6 @@ _IS_LIVE = f"number < {FIRST_IMPORTED}"
 class Entry(NamedTuple):
     event: Event
     clip: Clip | None = None
-
-
-class StateChange(NamedTuple):
-    source: str
-    state: State
-    time_s: float
 
 
 class EventKey(NamedTuple):
@@ -88,12 +83,7 @@ class Writer:
                 "INSERT OR REPLACE INTO sessions VALUES (?, ?)",
                 (self.position, time.time_ns() // 1000),
             )
-            self._database.execute(
-                "INSERT INTO states (source, state, time)"
-                " SELECT source, 'ended', max(time, (SELECT alive FROM about)) FROM states"
-                " WHERE number IN (SELECT max(number) FROM states GROUP BY source)"
-                " AND state IN ('listening', 'silent')"
-            )
+            listening.end_open_states(self._database)
             self._remove_pending_clips()
         bodies = self._database.execute(
             "SELECT body FROM events JOIN messages ON position = number WHERE end_position IS NULL"
@@ -138,13 +128,13 @@ class Writer:
         if stamp and self._stamp and stamp.inode == self._stamp.inode:
             self._stamp = stamp
 
-    def add(self, items: Sequence[Entry | StateChange]) -> int:
+    def add(self, items: Sequence[Entry | ListeningChange]) -> int:
         """Commit all of them or none, and note that the daemon is alive.
 
         Return how many clips could not be written.
         """
         entries = [item for item in items if isinstance(item, Entry)]
-        changes = [item for item in items if isinstance(item, StateChange)]
+        changes = [item for item in items if not isinstance(item, Entry)]
         # A clip is whole on disk before its event's end is committed.
         written = self._write_clips(entries)
         position = self.position
@@ -152,7 +142,7 @@ class Writer:
             for index, entry in enumerate(entries):
                 position = self._insert_event(entry.event, written.get(index))
             for change in changes:
-                self._insert_state(change)
+                listening.add(self._database, change)
             self._database.execute("UPDATE about SET alive = ?", [time.time()])
         self.position = position
         self._clip_bytes += sum(clip.n_bytes for clip in written.values())
@@ -223,17 +213,6 @@ class Writer:
             execute("DELETE FROM pending_clips WHERE name = ?", [clip.name])
         return position
 
-    def _insert_state(self, change: StateChange) -> None:
-        source = as_storable(change.source)
-        last = self._database.execute(
-            "SELECT state FROM states WHERE source = ? ORDER BY number DESC LIMIT 1", [source]
-        ).fetchone()
-        if last is None or last["state"] != change.state:
-            self._database.execute(
-                "INSERT INTO states (source, state, time) VALUES (?, ?, ?)",
-                (source, change.state, change.time_s),
-            )
-
     def n_bytes(self) -> int:
         """What the database and its clips take up, without what was imported."""
         if self._number("PRAGMA data_version") != self._data_version:
@@ -271,7 +250,7 @@ class Writer:
         return bool(events)
 
     def _remove_events(self, events: Sequence[sqlite3.Row], oldest_s: float) -> None:
-        """The states before oldest_s go too, except one in which a source was still heard then."""
+        """The record of listening before oldest_s goes too."""
         for event in events:
             clips.remove(self._folder, event)
         with self._database:
@@ -281,11 +260,7 @@ class Writer:
                 self._database.execute(
                     "DELETE FROM hours WHERE count = 0 AND hour <= ?", [oldest_s / 3600]
                 )
-            self._database.execute(
-                "DELETE FROM states WHERE time < :oldest AND (state IN ('lost', 'ended') OR number"
-                " NOT IN (SELECT max(number) FROM states WHERE time < :oldest GROUP BY source))",
-                {"oldest": oldest_s},
-            )
+            listening.remove_before(self._database, oldest_s)
         self._clip_bytes -= sum(event["clip_bytes"] or 0 for event in events)
 
     def close(self) -> None:

@@ -108,3 +108,18 @@ def test_psds_says_what_it_lacks(run_here, data, monkeypatch):
     assert_one_line_error(run_here("evaluate", data, "--psds", "--estimate", data), "--estimate")
     monkeypatch.setattr(backends, "find_spec", lambda module: None)
     assert_one_line_error(run_here("evaluate", data, "--psds"), "aedstream[psds]")
+
+
+def test_detect_writes_the_same_scores_with_jobs_and_resumes_them(run_here, scene, tmp_path):
+    for name in ("a", "b"):
+        write_audio(tmp_path / f"{name}.wav", scene)
+    detect = ["detect", "a.wav", "b.wav", "--model", TINY_MODEL]
+    assert run_here(*detect, "--scores", "plain").returncode == 0
+    resumable = [*detect, "--scores", "jobs", "--jobs", 2, "--resume", "progress"]
+    first = run_here(*resumable)
+    written_ns = (tmp_path / "jobs/a.tsv").stat().st_mtime_ns
+    (tmp_path / "jobs/b.tsv").unlink()
+    assert run_here(*resumable).stdout == first.stdout
+    assert (tmp_path / "jobs/a.tsv").stat().st_mtime_ns == written_ns
+    for name in ("a.tsv", "b.tsv"):
+        assert (tmp_path / "jobs" / name).read_text() == (tmp_path / "plain" / name).read_text()

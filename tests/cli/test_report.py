@@ -5,13 +5,23 @@ import io
 import json
 import shutil
 from contextlib import closing
-from datetime import datetime
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
 
 from aedstream.store.database import open_for_writing
-from tests.helpers import PROJECT, assert_one_line_error
+from tests.helpers import (
+    PATIENCE_S,
+    PROJECT,
+    STATUS,
+    TINY_MODEL,
+    assert_one_line_error,
+    wait_for,
+    write_audio,
+)
+from tests.sinks.stores import column, running
 
 HOUR_S = 3600
 
@@ -195,3 +205,42 @@ def test_what_is_no_store_gets_one_line(run_here, tmp_path):
     assert_one_line_error(run_here("report", tmp_path), "no store")
     (tmp_path / "events.sqlite").write_text("not a database" * 100)
     assert_one_line_error(run_here("report", tmp_path), "cannot be read")
+
+
+def test_a_daemons_store_knows_of_sleep_dropped_audio_and_labels(report, tmp_path):
+    first = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(1)
+
+    def tell(store, seconds, dropped_s=0, state="listening"):
+        for second in seconds:
+            time = first + timedelta(seconds=second)
+            store.status(replace(STATUS, time=time, dropped_seconds=dropped_s, state=state))
+
+    with running(tmp_path) as store:
+        store.describe({"hall": ("cough",)})
+        tell(store, range(100))
+        tell(store, range(100, 200), dropped_s=3)
+        store.describe({"hall": ("cough", "snore")})
+        tell(store, range(5000, 5050), dropped_s=3)
+        tell(store, [5050], dropped_s=3, state="ended")
+    assert report("--labels cough,snore", "label listened_s") == ["cough 246.0", "snore 50.0"]
+
+
+def test_time_whose_events_have_expired_does_not_read_as_quiet(put, report, tmp_path):
+    now = datetime.now(UTC)
+    put("states", source="hall", state="listening", time=(now - timedelta(10)).timestamp())
+    put("states", source="hall", state="ended", time=now.timestamp())
+    with running(tmp_path, max_days=3):
+        wait_for(lambda: column(tmp_path, "SELECT kept_since FROM about")[0])
+    listened_s = map(float, report(f"--since {now.date() - timedelta(12)}", "listened_s"))
+    assert sum(listened_s) == pytest.approx(3 * 24 * HOUR_S, abs=PATIENCE_S)
+
+
+def test_dated_recordings_become_counts_for_each_night(run_here, report, scene, tmp_path):
+    (tmp_path / "card").mkdir()
+    write_audio(tmp_path / "card/20261129_031500.WAV", scene)
+    write_audio(tmp_path / "card/20261130_230000.WAV", np.zeros_like(scene))
+    flags = ["--store", "yard", "--timezone", "UTC", "--model", TINY_MODEL]
+    assert run_here("detect", "card", *flags).returncode == 0
+    rows = report("--by night --labels siren", "period count listened_s max_level_dbfs", "yard")
+    assert rows[0].startswith("2026-11-28 1 17.0 -")
+    assert rows[1:] == ["2026-11-29 0 0.0 ", "2026-11-30 0 0.0 "]

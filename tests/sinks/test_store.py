@@ -24,7 +24,9 @@ def test_limits_remove_old_events_and_the_oldest_clips_but_no_corrections(tmp_pa
     (tmp_path / "corrections" / "1.wav").write_bytes(bytes(2_000_000))
     store = Store(Storage(path=tmp_path, max_mb=1, max_days=7))
     for number in range(6):
-        add(store, number, days_old=8 * (number == 0), n_bytes=300_000)
+        add(
+            store, number, days_old=8 * (number == 0), n_bytes=280_000
+        )  # three fit, with the tables
     wait_for(lambda: store.position == 12 and len(list((tmp_path / "clips").iterdir())) == 3)
     store.close()
     with closing(connect(tmp_path)) as database:
@@ -94,7 +96,8 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from aedstream.messages.events import Event
 from aedstream.store.clips import Clip
-from aedstream.store.writer import Entry, StateChange, Writer
+from aedstream.store.listening import StateChange
+from aedstream.store.writer import Entry, Writer
 
 writer = Writer(Path(sys.argv[1]))
 start = Event(run="r", seq=1, id=1, phase="start", source="hall", label="dog", confidence=1,
@@ -116,9 +119,9 @@ def test_what_a_kill_left_open_or_half_written_is_cleared_up(tmp_path):
     with running(tmp_path):
         assert files_in(tmp_path / "clips") == {}
     assert column(tmp_path, "SELECT reason FROM events") == ["shutdown"]
-    ended, *earlier = History(tmp_path).states(Query()).rows
-    assert (ended["source"], ended["state"], len(earlier)) == ("hall", "ended", 2)
-    assert before_s < ended["time"] < after_s
+    states = History(tmp_path).states(Query()).rows
+    assert [row["state"] for row in states] == ["ended", "ended", "lost", "listening"]
+    assert all(before_s < row["time"] < after_s for row in states[:2])
 
 
 def test_an_event_is_kept_though_its_clip_cannot_be_made(tmp_path):
