@@ -8,7 +8,15 @@ import re
 import sys
 
 HIDDEN = "<hidden address>"
-_MISTYPED_SCHEME = re.compile(r"\b(rtsp|rtmp|http|mqtt)s?(:[/\\]|;?//)", re.IGNORECASE)
+_MISTYPED_SCHEME = re.compile(
+    r"\b(rtsp|rtmp|http|mqtt|ntfy|tgram|pover|gotify|mailto)s?(:[/\\]|;?//)", re.IGNORECASE
+)
+# Any other scheme may be a notification service's, which has a token or a topic for its host.
+_SCHEME_WITH_HOST = re.compile(
+    r"((rtsp|rtmp|http|mqtt|ws|ftp)s?|tcp|udp|rtp|srt)://", re.IGNORECASE
+)
+# A URL that has lost a slash, as it does when it is taken for a path.
+_ONE_SLASH = re.compile(r"[a-z]\w+(:/|;//).", re.IGNORECASE)
 _LOCAL_SCHEMES = ("ipc://", "inproc://")
 _HOST_AND_PATH = re.compile(r"(\A|/)(\d+\.\d+\.\d+\.\d+(:\d+)?|[\w.-]+:(80|\d{3,5}))[/?].")
 _SECRET_SETTING = re.compile(r"(pass|passwd|password|pwd|token)=|\?\w+=", re.IGNORECASE)
@@ -43,7 +51,7 @@ def looks_like_address(text: str) -> bool:
     login, _, host = unknown_part.rpartition("@")
     has_login = ":" in login and not _FILE_AFTER_AT_SIGN.fullmatch(host)
     has_token = _HOST_AND_PATH.search(unknown_part) or _SECRET_SETTING.search(unknown_part)
-    return bool(has_login or has_token) and not os.path.lexists(text)
+    return bool(has_login or has_token or _ONE_SLASH.match(text)) and not os.path.lexists(text)
 
 
 def hide_secrets(text: str) -> str:
@@ -72,6 +80,8 @@ def _shorten(address: str) -> str:
     url = _CLEAR_URL.fullmatch(address)
     if not url:
         return HIDDEN
+    if not _SCHEME_WITH_HOST.fullmatch(url["scheme"]):
+        return url["scheme"]
     if not url["login"] and url["rest"] == "/":
         return address
     return url["scheme"] + url["host"]

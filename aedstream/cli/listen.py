@@ -50,6 +50,13 @@ _SOURCE_FLAGS = ("channel", "wait", "sample_rate_hz", "channels", "sample_format
 @click.option("--publish", metavar="ENDPOINT", default=DEFAULT_ENDPOINT, help="Where ZeroMQ binds.")
 @click.option("--mqtt", metavar="URL", help="A broker: mqtt[s]://[USER[:PASSWORD]@]HOST[:PORT].")
 @click.option("--webhook", "webhooks", metavar="URL", multiple=True, help="Post alerts here.")
+@click.option(
+    "--notify",
+    metavar="URL",
+    multiple=True,
+    help="Tell a phone of warnings, visitors and faults: an Apprise URL, such as ntfy://TOPIC.",
+)
+@click.option("--heartbeat", metavar="URL", help="Fetch this each minute, for an outside monitor.")
 @click.option("--store", type=options.FOLDER, help="Keep events and clips in here.")
 @click.option(
     "--clips",
@@ -60,6 +67,7 @@ _SOURCE_FLAGS = ("channel", "wait", "sample_rate_hz", "channels", "sample_format
 @click.option("--web", metavar="HOST:PORT", help="Serve the live page.")
 @options.live_format
 @options.detector
+@options.spl_offset
 def command(config: Path | None, form: str, **given: Any) -> None:
     """Listen to microphones and streams, and publish events."""
     from ..daemon.config import load_config
@@ -69,7 +77,7 @@ def command(config: Path | None, form: str, **given: Any) -> None:
     settings = load()
     with ExitStack() as opened:
         # Binding first gives waiting subscribers time to join before the first event.
-        outputs = opened.enter_context(closing(Outputs(settings)))
+        outputs = opened.enter_context(Outputs(settings))
         if settings.metrics:
             from ..daemon.metrics import MetricsServer
 
@@ -131,8 +139,10 @@ def _group_output_flags(flags: dict[str, Any]) -> None:
         flags["mqtt"] = {"url": flags["mqtt"]}
     if "web" in flags:
         flags["web"] = {"address": flags["web"]}
-    if "webhooks" in flags:
-        flags["webhooks"] = [{"url": url} for url in flags["webhooks"]]
+    if "heartbeat" in flags:
+        flags["heartbeat"] = {"url": flags["heartbeat"]}
+    for key in flags.keys() & {"webhooks", "notify"}:
+        flags[key] = [{"url": url} for url in flags[key]]
     if "store" in flags:
         flags["store"] = {"path": os.path.abspath(flags["store"])}
     if "clips" in flags:

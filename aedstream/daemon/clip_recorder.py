@@ -13,7 +13,7 @@ from ..detector.detector import Detector, finished
 from ..messages.events import Event
 from ..model.file import load_model
 from ..model.model import Model
-from ..sinks.settings import Storage, is_speech
+from ..sinks.settings import Clips, is_speech
 from ..sinks.store import Clip
 from ..sources.files import write_clip
 from .audio_history import CATCH_UP_S, AudioHistory, Block, samples_between
@@ -49,7 +49,7 @@ def _find_speech(model: Model, samples: np.ndarray, rate_hz: int) -> list[_Inter
 
 @dataclass(frozen=True)
 class _PendingClip:
-    """A clip that has yet to be encoded. That happens on the store's thread, not the source's.
+    """A clip that has yet to be encoded. That happens on an output's thread, not the source's.
 
     Times are on the source's clock. Without speech_model, only known_speech is silenced.
     """
@@ -90,30 +90,30 @@ class _PendingClip:
 class ClipRecorder:
     """Call advance after each block joins the history, and clip_for with every event."""
 
-    def __init__(self, storage: Storage, history: AudioHistory) -> None:
-        self._storage = storage
+    def __init__(self, settings: Clips, history: AudioHistory) -> None:
+        self._settings = settings
         self._history = history
-        self._keep_s = _LATEST_START_S + storage.lead_in_s
+        self._keep_s = _LATEST_START_S + settings.lead_in_s
         self._model: Model | None = None
         # By event id: the starts of open events, and the clips of those that outlasted max_clip_s.
         self._recording: dict[int, Event] = {}
-        self._full: dict[int, Clip] = {}
+        self._full: dict[int, tuple[Event, Clip]] = {}
         self._speech: deque[Event] = deque(maxlen=_SPEECH_EVENTS)
 
     def advance(self) -> float:
         """Cut the clips that are full. Return the earliest time that a clip may yet need."""
         earliest_s = self._history.blocks[-1].start_s
         for start in list(self._recording.values()):
-            if self._history.now_s > start.onset + self._storage.max_clip_s:
+            if self._history.now_s > start.onset + self._settings.max_clip_s:
                 del self._recording[start.id]
-                self._full[start.id] = self._cut(start)
+                self._full[start.id] = start, self._cut(start)
             earliest_s = min(earliest_s, start.onset)
         return earliest_s - self._keep_s
 
     def clip_for(self, event: Event, model: Model) -> Clip | None:
         """Answer an end with its clip, if that label's are kept."""
         self._model = model
-        if not self._storage.keeps_clip(event.label):
+        if not self._settings.keeps_clip(event.label):
             if is_speech(event.label):
                 self._speech.append(event)
             return None
@@ -122,14 +122,21 @@ class ClipRecorder:
             return None
         self._recording.pop(event.id, None)
         if event.id in self._full:
-            return self._full.pop(event.id)
+            _, clip = self._full.pop(event.id)
+            return clip
         return self._cut(event)
+
+    def take_full(self) -> list[tuple[Event, Clip]]:
+        """The starts whose clips are full, for a caller that cannot wait for their ends."""
+        full = list(self._full.values())
+        self._full.clear()
+        return full
 
     def _cut(self, event: Event) -> Clip:
         blocks = list(self._history.blocks)
         oldest_s = blocks[0].start_s if blocks else 0
-        first_s = max(oldest_s, event.onset - self._storage.lead_in_s)
-        last_s = min(self._history.now_s, event.onset + self._storage.max_clip_s)
+        first_s = max(oldest_s, event.onset - self._settings.lead_in_s)
+        last_s = min(self._history.now_s, event.onset + self._settings.max_clip_s)
         # An end replaces its start.
         speech_by_id = {speech.id: self._interval_of(speech) for speech in self._speech}
         pending = _PendingClip(
@@ -138,7 +145,7 @@ class ClipRecorder:
             clip=_Interval(first_s, last_s),
             event=self._interval_of(event),
             known_speech=list(speech_by_id.values()),
-            speech_model=None if self._storage.keeps_clip("speech") else self._model,
+            speech_model=None if self._settings.keeps_clip("speech") else self._model,
         )
         return Clip(first_s, pending.encode)
 

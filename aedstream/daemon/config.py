@@ -22,7 +22,7 @@ _FLAGS = "the options"
 
 
 def load_config(path: Path | None, flags: Mapping[str, Any]) -> Config:
-    """flags is shaped like the file, with absolute paths. Its sources and webhooks join the file's.
+    """flags is shaped like the file, with absolute paths. Its lists of tables join the file's.
 
     It may also hold "each_source", a table of settings for the sources, and their "names".
     """
@@ -80,9 +80,9 @@ def _override(key: str, in_file: Any, flag: Any) -> Any:
     """A flag replaces only the part of a setting that it names."""
     if key in _PER_LABEL and isinstance(flag, dict) and isinstance(in_file, int | float):
         return {"*": in_file} | flag
-    if key == "webhooks" and isinstance(in_file, list):
-        urls = [hook.get("url") for hook in in_file if isinstance(hook, dict)]
-        return in_file + [hook for hook in flag if hook["url"] not in urls]
+    if key in ("webhooks", "notify") and isinstance(in_file, list):
+        urls = [table.get("url") for table in in_file if isinstance(table, dict)]
+        return in_file + [table for table in flag if table["url"] not in urls]
     if not isinstance(flag, dict) or not isinstance(in_file, dict):
         return flag
     merged = in_file | flag

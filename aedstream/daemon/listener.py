@@ -13,7 +13,8 @@ import numpy as np
 from ..detector.detector import Detector
 from ..detector.options import PerLabel
 from ..messages.events import Event, Reason, State, Status
-from ..sinks.settings import Storage
+from ..sinks.settings import Clips, Storage
+from ..sinks.store import Clip
 from ..sources.base import Audio, Source
 from ..sources.channels import Downmixer
 from .audio_history import CATCH_UP_S, AudioHistory
@@ -39,6 +40,8 @@ _METER_S = 0.1
 _MAX_STATUS_LEVEL_S = 1.5
 # Held audio is analysed this much early, since the resampler's output is not exact to the sample.
 _RESAMPLER_LEEWAY_S = 0.002
+# Enough to tell what a sound is, and small enough for any service.
+_ATTACHED_CLIPS = Clips(max_clip_s=10)
 _STATE_MESSAGES = {
     "listening": "listening again",
     "silent": "the input is silent; check that it is not muted",
@@ -75,6 +78,8 @@ class Listener:
         self._mixer = Downmixer(channel)
         self._history = AudioHistory()
         self._recorder = ClipRecorder(storage, self._history) if storage else None
+        self._attachment_recorder: ClipRecorder | None = None
+        self._attach: Callable[[Event, Clip], None] | None = None
         self._lock = threading.Lock()
         # Blocks that the detector has not had yet, and how much more audio it can wait for.
         self._held: list[Audio] = []
@@ -136,6 +141,15 @@ class Listener:
         with self._lock:
             self.detector.set_sensitivity(sensitivity)
             self._adjusted_sensitivity = self.sensitivity
+
+    def send_attachments_to(self, attach: Callable[[Event, Clip], None] | None) -> None:
+        """attach gets a short clip of each event, once that is full or the event has ended."""
+        with self._lock:
+            self._attach = attach
+            if not attach:
+                self._attachment_recorder = None
+            elif not self._attachment_recorder:
+                self._attachment_recorder = ClipRecorder(_ATTACHED_CLIPS, self._history)
 
     def last(self, seconds: float) -> tuple[np.ndarray, int]:
         """The latest samples, and their rate."""
@@ -204,10 +218,14 @@ class Listener:
     def _add_to_history(self, mono: np.ndarray) -> None:
         start_s = self.detector.clock_s
         self._history.add(start_s, mono, self.detector.sample_rate_hz)
+        needed_s = start_s - CATCH_UP_S
         if self._recorder:
-            self._history.drop_before(self._recorder.advance())
-        else:
-            self._history.drop_before(start_s - CATCH_UP_S)
+            needed_s = self._recorder.advance()
+        if self._attach and self._attachment_recorder:
+            needed_s = min(needed_s, self._attachment_recorder.advance())
+            for start, clip in self._attachment_recorder.take_full():
+                self._attach(start, clip)
+        self._history.drop_before(needed_s)
 
     def _flush(self, reason: Reason) -> None:
         if self._is_flushed:
@@ -227,6 +245,10 @@ class Listener:
             if self._recorder:
                 clip = self._recorder.clip_for(event, self.detector.model)
             self._send(event, clip)
+            if self._attach and self._attachment_recorder:
+                attachment = self._attachment_recorder.clip_for(event, self.detector.model)
+                if attachment:
+                    self._attach(event, attachment)
 
     def _note_pause(self, pause_s: float) -> None:
         """Late audio may still be whole, so the detector waits for longer than the state does."""

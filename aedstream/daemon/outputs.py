@@ -14,13 +14,17 @@ from ..sinks.alerts import Alert, Alerts, SourceInfo
 from ..sinks.replay import Replayer
 from ..sinks.store import Clip, Store
 from ..sinks.zeromq import Publisher
+from .failed_runs import is_failure_news
 from .settings import Config
 
 if TYPE_CHECKING:
+    from ..sinks.heartbeat import HeartbeatSink
     from ..sinks.mqtt import MqttSink
+    from ..sinks.notify.notifier import Notifier
     from ..sinks.webhook import WebhookSink
 
     SensorSink = MqttSink | WebhookSink
+    RemoteSink = SensorSink | Notifier | HeartbeatSink
 
 # How long a stop waits for the last messages to be delivered.
 _SINK_CLOSE_S = 5.0
@@ -30,7 +34,9 @@ _STORE_CLOSE_S = 10.0
 class Sink(Protocol):
     name: str
     dropped: int
-    failing: bool
+
+    @property
+    def failing(self) -> bool: ...
 
     def send(self, message: Message) -> None:
         """Must not wait."""
@@ -52,6 +58,8 @@ class Outputs:
         self._replay_endpoint = None
         self._mqtt: MqttSink | None = None
         self._webhooks: list[WebhookSink] = []
+        self._notifiers: list[Notifier] = []
+        self._heartbeat: HeartbeatSink | None = None
         # What sinks that a reload replaced had dropped, by name, so that no count ever falls.
         self._earlier_drops: Counter[str] = Counter()
         with ExitStack() as opened:
@@ -67,17 +75,24 @@ class Outputs:
             self._opened = opened.pop_all()
 
     def configure(self, config: Config) -> None:
-        """Take new rules, broker and webhooks; or raise, and leave all as it was."""
+        """Take new rules and remote outputs; or raise, and leave all as it was."""
         mqtt = self._mqtt
         with ExitStack() as on_failure:
             webhooks = self._open_webhooks(config, on_failure)
+            notifiers = self._open_notifiers(config, on_failure)
+            heartbeat = self._open_heartbeat(config, on_failure)
             if config.mqtt != self._config.mqtt:
                 from ..sinks.mqtt import MqttSink
 
                 mqtt = MqttSink(config.mqtt) if config.mqtt else None
             on_failure.pop_all()
         with self._lock:
-            retired = self._switch_to(config, mqtt, webhooks)
+            before = self._remote_sinks()
+            self._move_drops_to_totals(before)  # a sink that goes on may be renumbered
+            self._switch_to(config, mqtt, webhooks)
+            self._switch_notifiers(config, notifiers)
+            self._heartbeat = heartbeat
+            retired = [sink for sink in before if sink not in self._remote_sinks()]
         _close_all(retired)
         with self._lock:
             self._move_drops_to_totals(retired)
@@ -102,12 +117,46 @@ class Outputs:
             webhooks.append(webhook)
         return webhooks
 
+    def _open_notifiers(self, config: Config, on_failure: ExitStack) -> "list[Notifier]":
+        """One whose URL has not changed goes on, and remembers what it has told."""
+        unclaimed = list(self._notifiers)
+        notifiers = []
+        for number, settings in enumerate(config.notify, 1):
+            notifier = next((old for old in unclaimed if old.url == settings.url), None)
+            if notifier:
+                unclaimed.remove(notifier)
+            else:
+                from ..sinks.notify.notifier import Notifier
+
+                notifier = Notifier(settings, f"notify {number}")
+                on_failure.callback(notifier.close)
+            notifier.check(settings)
+            notifiers.append(notifier)
+        return notifiers
+
+    def _open_heartbeat(self, config: Config, on_failure: ExitStack) -> "HeartbeatSink | None":
+        if config.heartbeat == self._config.heartbeat:
+            return self._heartbeat
+        if not config.heartbeat:
+            return None
+        from ..sinks.heartbeat import HeartbeatSink
+
+        heartbeat = HeartbeatSink(config.heartbeat)
+        on_failure.callback(heartbeat.close)
+        return heartbeat
+
+    def _switch_notifiers(self, config: Config, notifiers: "list[Notifier]") -> None:
+        self._notifiers = notifiers
+        sounding = [alert.event for alert in self._alerts.active() if alert.event.phase == "start"]
+        for index, notifier in enumerate(notifiers):
+            notifier.rename(f"notify {index + 1}")
+            notifier.describe(self.sources)
+            notifier.configure(config.notify[index], config.rules, sounding)
+
     def _switch_to(
         self, config: Config, mqtt: "MqttSink | None", webhooks: "list[WebhookSink]"
-    ) -> "list[SensorSink]":
-        """Return the sinks that are no longer used."""
+    ) -> None:
         before = self._sensor_sinks()
-        self._move_drops_to_totals(before)  # a webhook that goes on may be renumbered
         self._mqtt = mqtt
         self._webhooks = webhooks
         self._config = config
@@ -120,9 +169,8 @@ class Outputs:
         for sink in after:
             if sink not in before:
                 self._bring_up_to_date(sink)
-        return [sink for sink in before if sink not in after]
 
-    def _move_drops_to_totals(self, sinks: "Sequence[SensorSink]") -> None:
+    def _move_drops_to_totals(self, sinks: "Sequence[RemoteSink]") -> None:
         for sink in sinks:
             n_dropped = sink.dropped
             sink.dropped -= n_dropped
@@ -138,8 +186,15 @@ class Outputs:
     def _sensor_sinks(self) -> "list[SensorSink]":
         return [self._mqtt, *self._webhooks] if self._mqtt else [*self._webhooks]
 
-    def _queued_sinks(self) -> "list[SensorSink | Store]":
-        return [*self._sensor_sinks(), self.store] if self.store else [*self._sensor_sinks()]
+    def _message_sinks(self) -> list[Sink]:
+        return [*self._notifiers, *self.sinks]
+
+    def _remote_sinks(self) -> "list[RemoteSink]":
+        sinks: list[RemoteSink] = [*self._sensor_sinks(), *self._notifiers]
+        return [*sinks, self._heartbeat] if self._heartbeat else sinks
+
+    def _queued_sinks(self) -> "list[RemoteSink | Store]":
+        return [*self._remote_sinks(), self.store] if self.store else [*self._remote_sinks()]
 
     def _send_alerts(self, alerts: Sequence[Alert]) -> None:
         for alert in alerts:
@@ -160,6 +215,20 @@ class Outputs:
                     self.counts.setdefault((name, label), 0)
             if self._mqtt:
                 self._mqtt.describe(sources)
+            for notifier in self._notifiers:
+                notifier.describe(sources)
+
+    def beat(self) -> None:
+        """Say that the daemon is still supervising its sources."""
+        heartbeat = self._heartbeat
+        if heartbeat:
+            heartbeat.beat(time.monotonic())
+
+    def attach(self, event: Event, clip: Clip) -> None:
+        """Offer an event's audio to the notifications that have told of it."""
+        with self._lock:
+            for notifier in self._notifiers:
+                notifier.attach(event, clip)
 
     def drops(self) -> dict[str, int]:
         """How many messages each output has dropped since the daemon started."""
@@ -190,7 +259,7 @@ class Outputs:
             if self.store:
                 self.store.add(event, clip)
             self._send_alerts(self._alerts.note_event(event, time.monotonic()))
-            for sink in self.sinks:
+            for sink in self._message_sinks():
                 sink.send(event)
 
     def _send_status(self, status: Status) -> None:
@@ -208,21 +277,40 @@ class Outputs:
             self.statuses[status.source] = status  # now with its number
             is_file = self.sources[status.source].kind == "file"
             alerts = self._alerts.note_status(status, time.monotonic(), is_file=is_file)
-            for output in self._queued_sinks():
+            for output in self._sensor_sinks():
                 output.status(status)
+            if self.store:
+                self.store.status(status)
             self._send_alerts(alerts)
-            for sink in self.sinks:
+            for sink in self._message_sinks():
                 sink.send(status)
 
-    def close(self) -> None:
+    def __enter__(self) -> "Outputs":
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        self.close(has_failed=isinstance(error, Exception))
+
+    def close(self, *, has_failed: bool = False) -> None:
         with self._opened:
+            self._tell_of_stop(has_failed)
             with self._lock:
                 for name in self.sources:
                     self._send_alerts(self._alerts.forget(name))
-            _close_all(self._sensor_sinks())
+            _close_all(self._remote_sinks())
+
+    def _tell_of_stop(self, has_failed: bool) -> None:
+        if not self._notifiers:
+            return
+        is_news = not has_failed or is_failure_news(self._config.publish)
+        with self._lock:
+            for notifier in self._notifiers:
+                notifier.describe({})
+                if is_news:
+                    notifier.tell_of_stop(has_failed=has_failed)
 
 
-def _close_all(sinks: "Sequence[SensorSink]") -> None:
+def _close_all(sinks: "Sequence[RemoteSink]") -> None:
     """All at once, so that one that hangs takes no time from the others."""
     threads = [threading.Thread(target=sink.close, args=[_SINK_CLOSE_S]) for sink in sinks]
     for thread in threads:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ..messages.wire import DEFAULT_ENDPOINT
 from ..settings_file import Settings
-from ..sinks.settings import Curve, Mqtt, Rule, Storage, Webhook
+from ..sinks.settings import Curve, Heartbeat, Mqtt, Notify, Rule, Storage, Webhook
 
 MAX_SOURCES = 2000
 Name = Annotated[str, Meta(min_length=1, max_length=1000)]
@@ -65,16 +65,20 @@ class Config(Detection, frozen=True, kw_only=True):
     curve: Curve | None = None
     mqtt: Mqtt | None = None
     webhooks: Annotated[tuple[Webhook, ...], Meta(max_length=100)] = ()
+    notify: Annotated[tuple[Notify, ...], Meta(max_length=100)] = ()
+    heartbeat: Heartbeat | None = None
     rules: dict[str, Rule] = {}  # noqa: RUF012 (msgspec copies it)
     store: Storage | None = None
     metrics: str | None = None
     web: Web | None = None
 
     def named_labels(self) -> set[str]:
-        """Those that rules, webhooks and clips mention."""
+        """Those that rules, webhooks, notifications and clips mention."""
         labels = set(self.rules)
         for webhook in self.webhooks:
             labels.update(webhook.labels or ())
+        for notify in self.notify:
+            labels.update(notify.labels, notify.rules)
         if self.store and isinstance(self.store.clips, tuple):
             labels.update(self.store.clips)
         return labels - {"*"}

@@ -162,6 +162,10 @@ class Daemon:
         self.workers = self._carry_out(plan, config)
         self.config = config
         _warn_of_unused_labels(config, plan.detectors())
+        _warn_of_idle_notifications(config, plan.detectors())
+        wants_audio = any(notify.audio for notify in config.notify)
+        for worker in self.workers.values():
+            worker.listener.send_attachments_to(self.outputs.attach if wants_audio else None)
         self._models.keep_only([detector.model for detector in plan.detectors()])
         self.outputs.describe({name: worker.info() for name, worker in self.workers.items()})
 
@@ -289,6 +293,7 @@ class Daemon:
                 worker.listener.check(now - awake_since)
             if turn == 0:
                 systemd.notify("WATCHDOG=1")
+                self.outputs.beat()
 
     def _wait_for_message(self, deadline: float) -> str | None:
         try:
@@ -360,3 +365,14 @@ def _warn_of_unused_labels(config: Config, detectors: Sequence[Detector]) -> Non
         unused.difference_update(detector.labels)
     if unused:
         log.warning("no source listens for %s; check the spelling", ", ".join(sorted(unused)))
+
+
+def _warn_of_idle_notifications(config: Config, detectors: Sequence[Detector]) -> None:
+    labels = {label for detector in detectors for label in detector.labels}
+    for number, notify in enumerate(config.notify, 1):
+        if notify.labels and not any(map(notify.wants, labels)):
+            log.warning(
+                "notify %d tells of no sound that is listened for; "
+                "name the sounds under `labels` in a [[notify]] table",
+                number,
+            )

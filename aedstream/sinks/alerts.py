@@ -1,7 +1,7 @@
 """Turns events into sensors that do not flap: hold, cooldown, and N within T seconds."""
 
 from collections import defaultdict, deque
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from math import inf
 from typing import Literal
@@ -51,6 +51,7 @@ class _Sensor:
     """Times are monotonic. doubt is why a warning may have gone on without being heard."""
 
     event: Event
+    is_warning: bool
     state: SensorState = "off"
     armed: bool = False
     quiet_since: float = inf
@@ -98,19 +99,24 @@ class _Source:
         return trouble
 
     def _has_warning_on(self) -> bool:
-        return any(self.sensors[label].state == "on" for label in WARNINGS & self.sensors.keys())
+        return any(sensor.is_warning and sensor.state == "on" for sensor in self.sensors.values())
 
 
 class Alerts:
     """One sensor for each source and label. now is monotonic, and rules may be replaced."""
 
-    def __init__(self, rules: Mapping[str, Rule]) -> None:
+    def __init__(
+        self, rules: Mapping[str, Rule], is_warning: Callable[[str], bool] = WARNINGS.__contains__
+    ) -> None:
         self.rules = rules
+        self._is_warning = is_warning
         self._sources: defaultdict[str, _Source] = defaultdict(_Source)
 
     def note_event(self, event: Event, now: float) -> list[Alert]:
         source = self._sources[event.source]
-        sensor = source.sensors.setdefault(event.label, _Sensor(event))
+        sensor = source.sensors.setdefault(
+            event.label, _Sensor(event, self._is_warning(event.label))
+        )
         sensor.event = event
         if event.phase == "start":
             sensor.starts.append(now)
@@ -178,7 +184,7 @@ class Alerts:
 
     def _setting(self, label: str, name: str) -> float:
         keys = [label, "*"]
-        if label in WARNINGS and name in _HOLDS_BACK:
+        if self._is_warning(label) and name in _HOLDS_BACK:
             keys = [label]
         for key in keys:
             value = getattr(self.rules.get(key), name, None)
@@ -208,7 +214,7 @@ class Alerts:
 
 def _doubt(sensor: _Sensor, why: Why | None) -> None:
     """A warning that has ended, but is still held on, may have been pausing between beeps."""
-    if sensor.state == "on" and sensor.event.phase == "end" and sensor.event.label in WARNINGS:
+    if sensor.state == "on" and sensor.event.phase == "end" and sensor.is_warning:
         sensor.doubt = sensor.doubt or why
 
 

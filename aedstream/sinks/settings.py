@@ -1,16 +1,22 @@
 """How each output is configured."""
 
+import re
+from datetime import time, tzinfo
 from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta
 
+from ..errors import AedstreamError
+from ..local_time import zone_named
+from ..messages.ranks import Rank, rank_of
 from ..settings_file import Settings
 
 # The most events that a rule may wait for.
 MAX_COUNT = 1000
 # These go on for minutes while people talk, and a clip keeps the speech during its event.
 _TALKED_OVER = ("music", "running_water")
+_CLOCK = r"([01]?\d|2[0-3]|24(?=:00)):([0-5]\d)"
 Seconds = Annotated[float, Meta(ge=0, le=86_400)]
 
 
@@ -52,26 +58,72 @@ class Webhook(Settings, frozen=True, kw_only=True):
     retries: Annotated[int, Meta(ge=0, le=10)] | None = None
 
 
+class Notify(Settings, frozen=True, kw_only=True):
+    """Among the labels, "*" means the warnings and the sounds that want attention."""
+
+    url: str
+    labels: tuple[str, ...] = ("*",)
+    rules: dict[str, Rule] = {}  # noqa: RUF012 (msgspec copies it)
+    quiet_hours: str | None = None
+    timezone: str | None = None
+    faults: bool = True
+    audio: bool = False
+
+    def __post_init__(self) -> None:
+        self.quiet_times()
+        self.zone()
+
+    def wants(self, label: str) -> bool:
+        return label in self.labels or ("*" in self.labels and rank_of(label) <= Rank.ATTENTION)
+
+    def zone(self) -> tzinfo | None:
+        """None is this machine's, as astimezone takes it."""
+        try:
+            return zone_named(self.timezone) if self.timezone else None
+        except AedstreamError:
+            raise ValueError("the timezone is not known; give one such as Europe/Paris") from None
+
+    def quiet_times(self) -> tuple[time, time] | None:
+        """When the quiet hours begin and end."""
+        if self.quiet_hours is None:
+            return None
+        found = re.fullmatch(f"{_CLOCK} ?- ?{_CLOCK}", self.quiet_hours.strip())
+        if found:
+            first = time(int(found[1]) % 24, int(found[2]))
+            last = time(int(found[3]) % 24, int(found[4]))
+            if first != last:
+                return first, last
+        raise ValueError('quiet_hours must be two different times, such as "22:00-07:00"')
+
+
+class Heartbeat(Settings, frozen=True, kw_only=True):
+    url: str
+    interval_s: Annotated[float, Meta(ge=1, le=86_400)] = 60
+
+
 def is_speech(label: str) -> bool:
     return label.casefold() == "speech"
 
 
-class Storage(Settings, frozen=True, kw_only=True):
+class Clips(Settings, frozen=True, kw_only=True):
     """clips is true for all but the private labels, or a list in which "*" means the same.
 
     Speech is private, and so are the sounds that people talk over.
     """
 
-    path: Path
     clips: bool | tuple[str, ...] = True
     lead_in_s: Annotated[float, Meta(ge=0, le=10)] = 2
     max_clip_s: Annotated[float, Meta(ge=1, le=600)] = 60
-    max_mb: Annotated[float, Meta(ge=1, le=1e9)] = 1000
-    max_days: Annotated[float, Meta(gt=0, le=1e6)] = 30
-    replay: str | None = None
 
     def keeps_clip(self, label: str) -> bool:
         is_private = is_speech(label) or label in _TALKED_OVER
         if isinstance(self.clips, bool):
             return self.clips and not is_private
         return label in self.clips or ("*" in self.clips and not is_private)
+
+
+class Storage(Clips, frozen=True, kw_only=True):
+    path: Path
+    max_mb: Annotated[float, Meta(ge=1, le=1e9)] = 1000
+    max_days: Annotated[float, Meta(gt=0, le=1e6)] = 30
+    replay: str | None = None

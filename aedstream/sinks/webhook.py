@@ -1,39 +1,22 @@
 """Posts each change of a sensor, and of a source's state, to a URL."""
 
-import base64
 import json
 import logging
-import threading
 import time
-import urllib.request
-from collections.abc import Iterable
-from http import HTTPStatus
-from http.client import HTTPException, RemoteDisconnected
-from math import inf
-from typing import Literal, NamedTuple
-from urllib.error import HTTPError
-from urllib.parse import unquote
 
 from ..messages import wire
 from ..messages.events import Status
-from ..queued import ThreadedSink
 from ..retries import Retries
-from ..urls import parse_url, redact
 from .alerts import Alert
-from .backlog import Backlog, Lane, Post, Subject
+from .backlog import Lane, Post, Subject
+from .backlogged import CAPACITY, FIRST_WAIT_S, RETRY_FOR_S, BackloggedSink
+from .http import Failure, Receiver
 from .settings import Webhook
 from .state_changes import StateChanges
 
 log = logging.getLogger(__name__)
-# About 4 MB, and room for 2,000 sources to be lost and found while the receiver is down.
-CAPACITY = 5000
-# Long enough for the receiver's machine to restart.
-RETRY_FOR_S = 600.0
 # A receiver that comes back hears within the longest wait.
-FIRST_WAIT_S = 0.5
 LONGEST_WAIT_S = 2.0
-# A receiver on a slow link has answered by then.
-_TIMEOUT_S = 5.0
 # How often a receiver that takes sources' posts may crash on one before alerts go past it.
 _CRASHES_IN_ORDER = 2
 # A receiver that has never taken a source's post is spared: the post waits this share of its
@@ -41,72 +24,18 @@ _CRASHES_IN_ORDER = 2
 _ASIDE_WAIT_SHARE = 0.25
 
 
-class _Failure(NamedTuple):
-    """A refusal is final. A crash may be due to this very post. Any other failure is an outage."""
-
-    kind: Literal["refusal", "crash", "outage"]
-    text: str
-
-
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """A redirect would take the headers' secrets elsewhere, and lose the body."""
-
-    def redirect_request(self, *_: object, **__: object) -> None:
-        return None
-
-
-class _Receiver:
-    def __init__(self, settings: Webhook) -> None:
-        parts = parse_url(settings.url, "http", "https")
-        self.shown = redact(parts)
-        self._url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
-        self._headers = {"Content-Type": "application/json"} | settings.headers
-        if parts.username:
-            login = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
-            self._headers["Authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
-        self._opener = urllib.request.build_opener(_NoRedirects)
-
-    def send(self, body: bytes) -> _Failure | None:
-        request = urllib.request.Request(self._url, body, self._headers)
-        try:
-            with self._opener.open(request, timeout=_TIMEOUT_S):
-                return None
-        except HTTPError as error:
-            error.close()
-            return _failure_for(error.code)
-        except RemoteDisconnected:
-            return _Failure("crash", "it hung up without an answer")
-        except OSError as error:
-            return _Failure("outage", str(getattr(error, "reason", error)))
-        except (HTTPException, ValueError) as error:
-            return _Failure("outage", type(error).__name__)  # its text may quote the path
-
-
-def _failure_for(code: int) -> _Failure:
-    text = f"it answered {code}"
-    if code == HTTPStatus.INTERNAL_SERVER_ERROR:
-        return _Failure("crash", text)
-    is_busy = code in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
-    if is_busy or code > HTTPStatus.INTERNAL_SERVER_ERROR:
-        return _Failure("outage", text)
-    return _Failure("refusal", text)
-
-
-class WebhookSink(ThreadedSink):
+class WebhookSink(BackloggedSink[bytes]):
     """A receiver may know only "on" and "off". Its errors on other states hold no alert back."""
 
     def __init__(self, settings: Webhook, name: str) -> None:
-        super().__init__(name)
+        super().__init__(name, CAPACITY)
         self._settings = settings
-        self._receiver = _Receiver(settings)
-        self._backlog = Backlog(CAPACITY)
+        headers = {"Content-Type": "application/json"} | settings.headers
+        self._receiver = Receiver(settings.url, headers)
         self._states = StateChanges()
         # None until the receiver has answered a post about a source.
         self._takes_sources: bool | None = None
         self._has_failed_alert = False
-        self._deadline_s = inf
-        # Cuts a wait short, for a more urgent post or to close.
-        self._hurry = threading.Event()
         longest_s = LONGEST_WAIT_S if settings.retries is None else FIRST_WAIT_S
         self._retries = Retries(self._hurry, first_s=FIRST_WAIT_S, longest_s=longest_s)
         self._aside_retries = Retries(self._hurry, first_s=FIRST_WAIT_S, longest_s=longest_s)
@@ -128,41 +57,11 @@ class WebhookSink(ThreadedSink):
                 details: dict[str, object] = {"event": None, "time": wire.format_time(status.time)}
                 self._put(Subject(status.source, None), status.state, details)
 
-    def close(self, timeout_s: float = 2) -> bool:
-        """Each waiting post gets one more try. None is begun after timeout_s."""
-        with self._changed:
-            self._deadline_s = time.monotonic() + timeout_s
-            self._closing.set()
-            self._hurry.set()
-        return super().close(timeout_s)
-
     def _put(self, subject: Subject, state: str, details: dict[str, object]) -> None:
         body = {"v": wire.VERSION, "state": state, **subject._asdict(), **details}
-        with self._changed:
-            post = self._backlog.add(subject, state, json.dumps(body).encode(), time.monotonic())
-            self._drop(self._backlog.overflow())
-            if self._backlog.most_urgent() is post:
-                self._hurry.set()
-            self._changed.notify()
+        self._add(subject, state, json.dumps(body).encode())
 
-    def _drop(self, posts: Iterable[Post]) -> None:
-        with self._changed:
-            for post in posts:
-                if post in self._backlog:
-                    self._backlog.remove(post)
-                    self.dropped += 1
-
-    def _work(self) -> None:
-        while True:
-            with self._changed:
-                self._changed.wait_for(lambda: len(self._backlog) or self._closing.is_set())
-                urgent = self._backlog.most_urgent()
-                if urgent is None or time.monotonic() > self._deadline_s:
-                    return
-                posts = [*self._backlog.before(urgent), urgent]
-            self._deliver(posts)
-
-    def _deliver(self, posts: list[Post]) -> None:
+    def _deliver(self, posts: list[Post[bytes]]) -> None:
         """Send them in turn for the sake of the last, and wait if one must be tried again."""
         urgent = posts[-1]
         for post in posts:
@@ -185,7 +84,7 @@ class WebhookSink(ThreadedSink):
             self._wait_to_retry(post, failure, urgent)
             return
 
-    def _note_delivery(self, post: Post) -> None:
+    def _note_delivery(self, post: Post[bytes]) -> None:
         with self._changed:
             self._drop(self._backlog.overtaken_by(post))
             if post in self._backlog:
@@ -197,7 +96,7 @@ class WebhookSink(ThreadedSink):
         self._has_failed_alert = False
         self.failing = False
 
-    def _note_failure(self, post: Post, failure: _Failure, *, is_final: bool) -> None:
+    def _note_failure(self, post: Post[bytes], failure: Failure, *, is_final: bool) -> None:
         shown = f"webhook {self._receiver.shown}: {failure.text}"
         if post.subject.label is None and failure.kind != "outage" and not self._takes_sources:
             if is_final and self._takes_sources is None:
@@ -213,13 +112,13 @@ class WebhookSink(ThreadedSink):
         if is_final:
             self._drop([post])
 
-    def _may_be_passed(self, post: Post, failure: _Failure) -> bool:
+    def _may_be_passed(self, post: Post[bytes], failure: Failure) -> bool:
         if failure.kind != "crash" or post.state in ("on", "off"):
             return False
         is_expected = post.subject.label is None and self._takes_sources
         return not is_expected or post.n_failures > _CRASHES_IN_ORDER
 
-    def _wait_to_retry(self, post: Post, failure: _Failure, urgent: Post) -> None:
+    def _wait_to_retry(self, post: Post[bytes], failure: Failure, urgent: Post[bytes]) -> None:
         age_s = time.monotonic() - post.made_s
         with self._changed:
             if self._closing.is_set() or self._backlog.most_urgent() is not urgent:

@@ -1,0 +1,1 @@
+"""Notifications for people: what to tell and when, in which words, and through which service."""
