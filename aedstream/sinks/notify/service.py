@@ -13,7 +13,7 @@ from ...errors import AedstreamError
 from ..http import Failure, failure_for
 
 _TITLE = "aedstream"
-_AUDIO_TYPE = "audio/wav"
+_AUDIO_TYPE = "audio/x-wav"
 # Apprise's type of notification only picks an icon or a colour. Priority is an option in the URL.
 _PRIORITY_OPTIONS = ("priority", "urgency", "level")
 # A warning takes the first of these that its service knows. "emergency" comes late, because
