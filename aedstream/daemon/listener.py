@@ -247,7 +247,8 @@ class Listener:
             self._send(event, clip)
             if self._attach and self._attachment_recorder:
                 attachment = self._attachment_recorder.clip_for(event, self.detector.model)
-                if attachment:
+                # At the end of a long event, the history no longer holds its beginning.
+                if attachment and attachment.start_s < event.onset + _ATTACHED_CLIPS.max_clip_s / 2:
                     self._attach(event, attachment)
 
     def _note_pause(self, pause_s: float) -> None:
