@@ -26,6 +26,9 @@ class Ntfy:
             "listen-http": f"127.0.0.1:{self._port}",
             "base-url": self._base,
             "upstream-base-url": "",
+            # Its cache in memory answers 500 to a poll that comes while it is being written.
+            "cache-file": str(folder / "ntfy.db"),
+            "cache-startup-queries": "pragma journal_mode = WAL; pragma synchronous = off;",
             "attachment-cache-dir": str(folder / "attachments"),
             "visitor-request-limit-exempt-hosts": "127.0.0.1",
         }
