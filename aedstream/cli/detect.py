@@ -47,11 +47,7 @@ _StartOf = Callable[[str], datetime | None]
 @click.option(
     "--name", help="The source in the store.  [default: the names' prefix, or the folder]"
 )
-@click.option(
-    "--clips",
-    metavar="A,B|none",
-    help="The labels whose clips to keep.  [default: all but speech, music and running_water]",
-)
+@options.clips
 @options.spl_offset
 @options.detector
 def command(
@@ -67,7 +63,7 @@ def command(
     timezone: str | None,
     store: Path | None,
     name: str | None,
-    clips: str | None,
+    clips: list[str] | None,
     **settings: Any,
 ) -> None:
     """Find the events in audio files, or folders of them."""
@@ -132,7 +128,11 @@ def command(
 
 
 def _check_flags(
-    start: str | None, pattern: str | None, store: Path | None, name: str | None, clips: str | None
+    start: str | None,
+    pattern: str | None,
+    store: Path | None,
+    name: str | None,
+    clips: list[str] | None,
 ) -> None:
     if start is not None and pattern is not None:
         raise click.UsageError("give --start or --time-pattern, not both.")
@@ -140,8 +140,6 @@ def _check_flags(
         raise click.UsageError("--name and --clips are for a store; add --store FOLDER.")
     if name is not None and not name.strip():
         raise click.UsageError("--name is empty; give one, such as garden.")
-    if clips is not None and not options.split_at_commas(clips):
-        raise click.UsageError("--clips names no label; give labels, or none.")
 
 
 def _check_fit_for_many(form: str, plot: Path | None, start: str | None) -> None:
@@ -152,18 +150,17 @@ def _check_fit_for_many(form: str, plot: Path | None, start: str | None) -> None
         raise AedstreamError("--start dates one recording; give one file, or use --time-pattern")
 
 
-def _storage(store: Path, clips: str | None, detector: "Detector") -> "Storage":
+def _storage(store: Path, clips: list[str] | None, detector: "Detector") -> "Storage":
     from ..sinks.settings import Storage
 
     if clips is None:
         return Storage(path=store)
-    labels = tuple(label for label in options.split_at_commas(clips) if label != "none")
-    unknown = set(labels) - {"*", "speech", *detector.model.all_labels}
+    unknown = set(clips) - {"*", "speech", *detector.model.all_labels}
     if unknown:
         raise AedstreamError(
             f"--clips names {min(unknown)!r}, which the model lacks; `aedstream info` lists labels"
         )
-    return Storage(path=store, clips=labels)
+    return Storage(path=store, clips=tuple(clips))
 
 
 def _start_or_warning(dating: "Dating", file: str) -> datetime | None:

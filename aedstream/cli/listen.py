@@ -58,11 +58,7 @@ _SOURCE_FLAGS = ("channel", "wait", "sample_rate_hz", "channels", "sample_format
 )
 @click.option("--heartbeat", metavar="URL", help="Fetch this each minute, for an outside monitor.")
 @click.option("--store", type=options.FOLDER, help="Keep events and clips in here.")
-@click.option(
-    "--clips",
-    metavar="A,B|none",
-    help="The labels whose clips to keep.  [default: all but speech, music and running_water]",
-)
+@options.clips
 @click.option("--metrics", metavar="HOST:PORT", help="Serve /metrics and /health.")
 @click.option("--web", metavar="HOST:PORT", help="Serve the live page.")
 @options.live_format
@@ -146,8 +142,4 @@ def _group_output_flags(flags: dict[str, Any]) -> None:
     if "store" in flags:
         flags["store"] = {"path": os.path.abspath(flags["store"])}
     if "clips" in flags:
-        labels = options.split_at_commas(flags.pop("clips"))
-        if not labels:
-            raise click.UsageError("--clips names no label; give labels, or none.")
-        store = flags.setdefault("store", {})
-        store["clips"] = [label for label in labels if label != "none"]
+        flags.setdefault("store", {})["clips"] = flags.pop("clips")

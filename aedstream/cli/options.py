@@ -63,6 +63,15 @@ def _split_labels(_context: Any, _option: Any, values: tuple[str, ...]) -> list[
     return labels or None
 
 
+def _split_clips(_context: Any, _option: Any, value: str | None) -> list[str] | None:
+    if value is None:
+        return None
+    labels = split_at_commas(value)
+    if not labels:
+        raise click.UsageError("--clips names no label; give labels, or none.")
+    return [label for label in labels if label != "none"]
+
+
 def _split_per_label(_context: Any, _option: Any, values: tuple[str, ...]) -> dict[str, float]:
     settings = {}
     items = [item for value in values for item in value.split(",")]
@@ -88,6 +97,12 @@ live_format = click.option(
     type=click.Choice(list(FORMATS)),
     default=lambda: "table" if sys.stdout.isatty() else "jsonl",
     show_default="table in a terminal, else jsonl",
+)
+clips = click.option(
+    "--clips",
+    metavar="A,B|none",
+    callback=_split_clips,
+    help="The labels whose clips to keep.  [default: all but speech, music and running_water]",
 )
 spl_offset = click.option(
     "--spl-offset",

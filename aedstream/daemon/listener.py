@@ -17,6 +17,7 @@ from ..sinks.settings import Clips, Storage
 from ..sinks.store import Clip
 from ..sources.base import Audio, Source
 from ..sources.channels import Downmixer
+from ..sources.silences import SILENT_AFTER_S, SILENT_DBFS
 from .audio_history import CATCH_UP_S, AudioHistory
 from .clip_recorder import ClipRecorder
 
@@ -29,9 +30,6 @@ _PAUSE_PER_BURST = 1.5
 _MAX_BURST_S = 12.0
 # Audio counts as a burst as far as it comes faster than this many times real time.
 _BURST_SPEED = 2.0
-# A source is silent once it has been below this level for this long.
-_SILENT_DBFS = -100.0
-_SILENT_AFTER_S = 2.0
 # The lowest level that is reported. Digital silence would be minus infinity.
 _FLOOR_DBFS = -120.0
 # The meter's level is that of this much audio.
@@ -263,9 +261,9 @@ class Listener:
                 self._flush("lost")
 
     def _is_silent(self) -> bool:
-        samples = self._history.last(_SILENT_AFTER_S)
-        is_enough = samples.size > 0.99 * _SILENT_AFTER_S * self._history.rate_hz
-        return (is_enough or self.state == "silent") and _dbfs(samples) < _SILENT_DBFS
+        samples = self._history.last(SILENT_AFTER_S)
+        is_enough = samples.size > 0.99 * SILENT_AFTER_S * self._history.rate_hz
+        return (is_enough or self.state == "silent") and _dbfs(samples) < SILENT_DBFS
 
     def _level_over(self, seconds: float) -> float:
         if self.state in ("lost", "ended"):
@@ -285,7 +283,7 @@ class Listener:
         self._last_status_s = self.detector.clock_s
         assert self.state
         if self.state in ("listening", "silent"):
-            is_silent = level_dbfs < _SILENT_DBFS and self._is_silent()
+            is_silent = level_dbfs < SILENT_DBFS and self._is_silent()
             self._set_state("silent" if is_silent else "listening")
         status = Status(
             run=self.detector.run.name,

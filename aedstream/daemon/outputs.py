@@ -215,6 +215,8 @@ class Outputs:
                     self.counts.setdefault((name, label), 0)
             if self._mqtt:
                 self._mqtt.describe(sources)
+            if self.store:
+                self.store.describe({name: info.labels for name, info in sources.items()})
             for notifier in self._notifiers:
                 notifier.describe(sources)
 
