@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from aedstream import load_model
+from aedstream.daemon.near_misses import MARGIN_S
 from aedstream.detector.sensitivity import EAGER_SENSITIVITY
 from aedstream.labels.dataset import DENIAL, read_dataset
 from aedstream.model.model import Model
@@ -18,7 +19,6 @@ from aedstream.text_tables import print_markdown
 from aedstream.training.data.scenes import Mixer, SceneSpec
 from aedstream.training.presets import train
 from aedstream.training.settings import Teach
-from aedstream.web.corrections import MARGIN_S
 from train.corpus import LABELS, Clip, read_clips, split
 from train.library import SPEC
 from train.peer import RATE_HZ

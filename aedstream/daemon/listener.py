@@ -20,6 +20,7 @@ from ..sources.channels import Downmixer
 from ..sources.silences import SILENT_AFTER_S, SILENT_DBFS
 from .audio_history import CATCH_UP_S, AudioHistory
 from .clip_recorder import ClipRecorder
+from .near_misses import NearMiss, cut_near_misses
 
 log = logging.getLogger(__name__)
 # A source that gives no audio for this long is lost, unless it delivers in bursts.
@@ -154,6 +155,11 @@ class Listener:
         with self._lock:
             return self._history.last(seconds), self._history.rate_hz
 
+    def near_misses(self) -> list[NearMiss]:
+        """Those since the last call."""
+        with self._lock:
+            return cut_near_misses(self.detector, self._history, self._unix_time_at(0))
+
     def close(self, reason: Reason) -> None:
         """End the open events, and send a status. A source that has failed stays lost."""
         with self._lock:
@@ -236,9 +242,9 @@ class Listener:
 
     def _send_events(self, events: Iterable[Event]) -> None:
         for event in events:
-            # Both clocks are read afresh, so that a step in the wall clock is followed.
-            timestamp = time.time() - time.monotonic() + self._clock_zero_at + event.onset
-            event = replace(event, time=datetime.fromtimestamp(timestamp, UTC))
+            event = replace(
+                event, time=datetime.fromtimestamp(self._unix_time_at(event.onset), UTC)
+            )
             clip = None
             if self._recorder:
                 clip = self._recorder.clip_for(event, self.detector.model)
@@ -248,6 +254,10 @@ class Listener:
                 # At the end of a long event, the history no longer holds its beginning.
                 if attachment and attachment.start_s < event.onset + _ATTACHED_CLIPS.max_clip_s / 2:
                     self._attach(event, attachment)
+
+    def _unix_time_at(self, clock_s: float) -> float:
+        # Both clocks are read afresh, so that a step in the wall clock is followed.
+        return time.time() - time.monotonic() + self._clock_zero_at + clock_s
 
     def _note_pause(self, pause_s: float) -> None:
         """Late audio may still be whole, so the detector waits for longer than the state does."""

@@ -238,10 +238,6 @@ class Outputs:
             sinks = [*self.sinks, *self._queued_sinks()]
             return {sink.name: self._earlier_drops[sink.name] + sink.dropped for sink in sinks}
 
-    def warnings_in_doubt(self) -> list[Alert]:
-        with self._lock:
-            return self._alerts.in_doubt()
-
     def failing(self) -> list[str]:
         """The outputs that cannot deliver just now."""
         return [sink.name for sink in (*self.sinks, *self._queued_sinks()) if sink.failing]

@@ -24,6 +24,7 @@ from . import systemd
 from .inputs import open_source
 from .listener import Listener, warm_up
 from .models import ModelCache, make_detector
+from .near_misses import NearMisses
 from .outputs import Outputs
 from .settings import Config, SourceSettings
 
@@ -108,6 +109,8 @@ class Daemon:
         self.outputs = outputs
         self.workers: dict[str, Worker] = {}
         self.stuck = False
+        # Whoever wants them sets this.
+        self.near_misses: NearMisses | None = None
         self._load = load or (lambda: config)
         self._opener = opener
         self._run = Run()
@@ -291,6 +294,8 @@ class Daemon:
             turn = (turn + 1) % n_turns
             for worker in workers[turn::n_turns]:
                 worker.listener.check(now - awake_since)
+                if self.near_misses:
+                    self.near_misses.add(worker.listener.near_misses())
             if turn == 0:
                 systemd.notify("WATCHDOG=1")
                 self.outputs.beat()

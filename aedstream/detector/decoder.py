@@ -27,6 +27,9 @@ _TRACK = np.dtype(
         ("voted_at", np.int64),
         ("started_at", np.int64),
         ("frames_over_threshold", np.int64),  # how long a start has waited
+        ("near_evidence", np.float64),  # the highest that started no event, until it is read
+        ("near_onset", np.int64),  # the onset then
+        ("near_at", np.int64),
     ]
 )
 SpecType = TypeVar("SpecType", bound=DecoderSpec)

@@ -22,6 +22,7 @@ from ..sources.resample import Resampler
 from ..sources.samples import as_floats
 from .curves import Receiver, Tap
 from .levels import LevelMeter, as_spl, check_spl_offset
+from .near_misses import EXTRA_SENSITIVITY, take_misses
 from .options import DEFAULT_OPTIONS, DetectionOptions, PerLabel, as_mapping
 from .pipeline import Pipeline, Watcher
 from .scores import ScoreTap
@@ -95,6 +96,7 @@ class Detector:
         check_spl_offset(spl_offset_db)
         self._spl_offset_db = spl_offset_db
         self._meter = LevelMeter(self.model.features, detected.gap_frames(self.model).max())
+        self._lenient_thresholds: np.ndarray | None = None
         self._mixer = Downmixer()
         self._open: dict[str, OpenEvent] = {}
         # Events that began under an earlier model, perhaps longer ago than this one has heard.
@@ -137,6 +139,7 @@ class Detector:
         options = replace(self._options, sensitivity=sensitivity)
         self._pipeline.decoder.thresholds[:] = options.thresholds(self.model)
         self._options = options
+        self._lenient_thresholds = None
 
     def thresholds(self) -> np.ndarray:
         """For each of the model's classes, the evidence at which an event starts."""
@@ -146,6 +149,22 @@ class Detector:
         """For each of the model's classes, from 0 to 1, as of the latest step."""
         tracks = self._pipeline.decoder.tracks[0]
         return np.where(tracks["is_awake"] | tracks["is_open"], tracks["evidence"], 0)
+
+    def near_misses(self) -> list[tuple[str, float, float]]:
+        """The label, onset and offset of each near miss since the last call."""
+        if self._lenient_thresholds is None:
+            raised = {
+                label: min(1, sensitivity + EXTRA_SENSITIVITY)
+                for label, sensitivity in self.sensitivity.items()
+            }
+            self._lenient_thresholds = DetectionOptions(sensitivity=raised).thresholds(self.model)
+        frame_rate_hz = self.model.features.frame_rate_hz
+        misses = take_misses(self._pipeline.decoder, self._lenient_thresholds, frame_rate_hz)
+        return [
+            (self.model.labels[c], self._seconds(onset), self._seconds(offset))
+            for c, onset, offset in misses
+            if self.model.labels[c] in self.labels
+        ]
 
     def watch(self, watcher: Watcher | None) -> None:
         """Have each block of samples, at the model's rate, shown to watcher with its scores."""

@@ -115,6 +115,7 @@ def _try_to_start(track: Any, earlier_onset: int, step_frames: int, now: int) ->
     track.is_open = True
     track.started_at = now
     track.best_evidence = track.evidence
+    track.near_evidence = 0.0
     return True
 
 
@@ -153,6 +154,10 @@ def _take_step(
         return _try_to_end(track, state.gap_frames[c], now)
     if track.evidence >= state.thresholds[c]:
         return _try_to_start(track, earlier_onset, state.step_frames, now)
+    if track.evidence > track.near_evidence:
+        track.near_evidence = track.evidence
+        track.near_onset = track.onset
+        track.near_at = now
     track.frames_over_threshold = 0
     track.is_awake = weight > 0 or track.evidence > _SLEEP_SHARE * state.floors[c]
     return False

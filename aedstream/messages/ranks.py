@@ -1,4 +1,4 @@
-"""How much each label matters to a household. Notifications and the page share this ranking."""
+"""How much each label matters to a household, and what it is called, on a phone or the page."""
 
 import re
 from enum import IntEnum
@@ -17,6 +17,18 @@ class Rank(IntEnum):
 _ATTENTION = frozenset({"baby_cry", "glass_break", "low_battery", "phone_ring", "siren"})
 # These words also rank taught labels, such as front_bell.
 _VISITOR_WORDS = frozenset({"bell", "buzzer", "doorbell", "intercom", "knock"})
+# Each of these says more about an alarm than those before it, and raises the first too.
+_VAGUE_TO_EXACT = ("alarm", "smoke_alarm", "co_alarm")
+_NAMES = {
+    "baby_cry": "Crying baby",
+    "cat_meow": "Meowing cat",
+    "co_alarm": "Carbon monoxide alarm",
+    "dog_bark": "Barking dog",
+    "glass_break": "Breaking glass",
+    "low_battery": "Low-battery chirp",
+    "phone_ring": "Ringing phone",
+    "sound": "Unnamed sound",
+}
 
 
 def rank_of(label: str) -> Rank:
@@ -28,3 +40,22 @@ def rank_of(label: str) -> Rank:
     if key in _ATTENTION or not _VISITOR_WORDS.isdisjoint(words):
         return Rank.ATTENTION
     return Rank.EVERYDAY
+
+
+def is_warning(label: str) -> bool:
+    return rank_of(label) is Rank.WARNING
+
+
+def family_of(label: str) -> str:
+    """The labels that one alarm may raise have one family."""
+    return _VAGUE_TO_EXACT[0] if label in _VAGUE_TO_EXACT else label
+
+
+def exactness(label: str) -> int:
+    return _VAGUE_TO_EXACT.index(label) if label in _VAGUE_TO_EXACT else 0
+
+
+def name_of(label: str) -> str:
+    """In words, as a sentence would begin."""
+    name = _NAMES.get(label) or label.replace("_", " ")
+    return name[:1].upper() + name[1:]

@@ -173,11 +173,6 @@ class Alerts:
         """The sensors that are not off."""
         return [sensor.alert() for sensor in self._all_sensors() if sensor.state != "off"]
 
-    def in_doubt(self) -> list[Alert]:
-        """The warnings that may be going on unheard, even while their sensors are held on."""
-        doubted = [sensor for sensor in self._all_sensors() if sensor.doubt]
-        return [Alert("unknown", sensor.event, sensor.doubt) for sensor in doubted]
-
     def _all_sensors(self) -> Iterator[_Sensor]:
         for source in self._sources.values():
             yield from source.sensors.values()

@@ -38,6 +38,7 @@ class Store(QueuedSink[Entry | ListeningChange]):
         self.settings = settings
         self.id = ""
         self.position = 0
+        self.n_outside_changes = 0
         self._folder = settings.path
         self._lock = FolderLock(self._folder)
         self._writer: Writer | None = None
@@ -152,6 +153,8 @@ class Store(QueuedSink[Entry | ListeningChange]):
                 if batch:
                     self._commit(writer, batch)
                     batch = []
+                if writer.catch_up():
+                    self.n_outside_changes += 1
                 self._tidy(writer)
                 writer.checkpoint()
             except (AedstreamError, OSError, sqlite3.Error) as error:

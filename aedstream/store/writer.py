@@ -213,10 +213,15 @@ class Writer:
             execute("DELETE FROM pending_clips WHERE name = ?", [clip.name])
         return position
 
+    def catch_up(self) -> bool:
+        """Return whether another connection has changed the store since the last call."""
+        if self._number("PRAGMA data_version") == self._data_version:
+            return False
+        self._count_bytes()
+        return True
+
     def n_bytes(self) -> int:
         """What the database and its clips take up, without what was imported."""
-        if self._number("PRAGMA data_version") != self._data_version:
-            self._count_bytes()
         return used_bytes(self._database) - self._imported_bytes + self._clip_bytes
 
     def remove_expired(self, oldest_s: float) -> bool:

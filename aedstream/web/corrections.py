@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import safe_files
+from ..daemon.near_misses import MARGIN_S
 from ..errors import AedstreamError
 from ..labels.dataset import DENIAL, folder_for
 from ..labels.spans import label_key
@@ -16,8 +17,6 @@ from ..sources.files import find_audio, probe, read_audio, write_clip
 from ..store import clips
 from ..store.lock import make_folder
 
-# Kept on each side of an event, so that training can tell it from the room.
-MARGIN_S = 0.6
 _SHORTEST_EXAMPLE_S = 0.25
 
 

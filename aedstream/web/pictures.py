@@ -2,6 +2,7 @@
 
 import base64
 from collections import deque
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,11 +49,15 @@ class PictureMaker:
             return None
         levels = self._levels(np.concatenate([block.samples for block in blocks], axis=1))
         scores = self._scores(np.max([block.evidence for block in blocks], axis=0))
+        by_label = dict(zip(self.detector.model.labels, scores.round(2).tolist(), strict=True))
+        # Rules and templates find these, and give no score until they do.
+        for label in self.detector.model.template_labels:
+            by_label.pop(label, None)
         return {
             "clock": self.detector.clock_s,
             "column_s": self._column_frames / self._spec.frame_rate_hz,
             "spectra": base64.b64encode(levels.tobytes()).decode(),
-            "scores": dict(zip(self.detector.model.labels, scores.round(2).tolist(), strict=True)),
+            "scores": [[label, by_label.get(label)] for label in self.detector.labels],
         }
 
     def _levels(self, samples: np.ndarray) -> np.ndarray:
@@ -71,3 +76,25 @@ class PictureMaker:
         heights = logit(evidence) - _LOWEST_LOG_ODDS
         threshold_heights = logit(self.detector.thresholds()) - _LOWEST_LOG_ODDS
         return (heights / threshold_heights).clip(0)
+
+
+class Studio:
+    """Draws only the sources that are watched, because watching slows a detector."""
+
+    def __init__(self) -> None:
+        self._makers: dict[str, PictureMaker] = {}
+
+    def watch(self, detectors: Mapping[str, Detector]) -> None:
+        """By their sources' names. Any others are no longer watched."""
+        for name, maker in list(self._makers.items()):
+            if detectors.get(name) is not maker.detector:
+                maker.detector.watch(None)
+                del self._makers[name]
+        for name, detector in detectors.items():
+            if name not in self._makers:
+                self._makers[name] = PictureMaker(detector)
+                detector.watch(self._makers[name])
+
+    def pictures(self) -> dict[str, dict[str, Any]]:
+        drained = {name: maker.drain() for name, maker in self._makers.items()}
+        return {name: picture for name, picture in drained.items() if picture}

@@ -2,19 +2,31 @@
 
 import asyncio
 import logging
+import sqlite3
 import threading
 from pathlib import Path
 
 from aiohttp import web
+from aiohttp.typedefs import Middleware
+from msgspec.structs import replace
 
+from ..daemon.near_misses import NearMisses
+from ..daemon.page_folder import page_folder
 from ..daemon.settings import Web
 from ..daemon.supervisor import Daemon
 from ..errors import AedstreamError
+from ..sinks.store import Store
 from ..urls import split_address
-from .guard import Guard, add_headers
+from .corrections import Corrections
+from .deleting_api import DeletingApi
+from .guard import Guard, Handler, add_headers, refuse
+from .history_api import HistoryApi
+from .home_api import HomeApi
 from .live import LiveFeed
-from .sources_api import SourcesApi
-from .store_api import StoreApi
+from .now_api import NowApi
+from .retrainer import Retrainer
+from .settings_api import SettingsApi
+from .teach_api import TeachApi
 
 log = logging.getLogger(__name__)
 _STATIC = Path(__file__).with_name("static")
@@ -26,21 +38,33 @@ async def _index(_request: web.Request) -> web.FileResponse:
     return web.FileResponse(_STATIC / "index.html")
 
 
+def _reporting_errors_to(store: Store) -> Middleware:
+    @web.middleware
+    async def report_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            return await handler(request)
+        except sqlite3.Error as error:
+            store.report(error)
+            return refuse(503, f"the store cannot be read ({error}); try again in a moment")
+
+    return report_errors
+
+
 def _make_app(daemon: Daemon, guard: Guard, feed: LiveFeed) -> web.Application:
     app = web.Application(middlewares=[guard.check], client_max_size=_MAX_REQUEST_BYTES)
-    app.add_routes(
-        [
-            web.get("/", _index),
-            web.static("/static", _STATIC),
-            web.post("/login", guard.log_in),
-            web.get("/api/live", feed.serve),
-        ]
-    )
-    app.add_routes(SourcesApi(daemon, feed).routes())
-    if daemon.config.store:
-        store_api = StoreApi(daemon, daemon.config.store.path, feed)
-        app.add_routes(store_api.routes())
-        app.middlewares.append(store_api.report_errors)
+    app.add_routes([web.get("/", _index), web.static("/static", _STATIC)])
+    app.add_routes([web.post("/login", guard.log_in)])
+    app.add_routes(NowApi(daemon, feed).routes())
+    app.add_routes(SettingsApi(daemon, feed).routes())
+    if daemon.outputs.store:
+        folder = daemon.outputs.store.settings.path
+        retrainer = Retrainer(daemon, folder, Corrections(folder).folder)
+        app.add_routes(HistoryApi(daemon, folder, feed).routes())
+        app.add_routes(TeachApi(daemon, folder, feed, retrainer).routes())
+        app.add_routes(HomeApi(daemon, folder, feed).routes())
+        app.add_routes(DeletingApi(daemon, folder, feed, retrainer).routes())
+        app.middlewares.append(_reporting_errors_to(daemon.outputs.store))
+    app.on_startup.append(feed.start)
     app.on_response_prepare.append(add_headers)
     app.on_shutdown.append(feed.close)
     return app
@@ -51,7 +75,9 @@ class WebServer:
         host, port = split_address(settings.address)
         guard = Guard(settings)
         self._loop = asyncio.new_event_loop()
-        feed = LiveFeed(daemon, self._loop)
+        folder = page_folder(replace(daemon.config, web=settings))
+        assert folder
+        feed = LiveFeed(daemon, folder, self._loop)
         app = _make_app(daemon, guard, feed)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
         self._loop.run_until_complete(self._runner.setup())
@@ -65,7 +91,9 @@ class WebServer:
             host = f"[{host}]"
         self.url = f"http://{host}:{self._runner.addresses[0][1]}/"
         threading.Thread(target=self._loop.run_forever, name="web", daemon=True).start()
-        daemon.outputs.sinks.append(feed)
+        daemon.outputs.sinks += [feed.board, feed]
+        if daemon.config.store:
+            daemon.near_misses = NearMisses()
         log.info("the page is at %s", self.url)
 
     def close(self) -> None:

@@ -7,23 +7,14 @@ from itertools import count
 from math import inf
 
 from ...messages.events import Event
+from ...messages.ranks import exactness, family_of
 from ..alerts import Alert
 from .notice import Kind, Notice
 
 REPEAT_S = 60.0
 # An alarm that sounds again within this time is the same one, so it is not over before then.
 OVER_AFTER_S = 60.0
-# Each of these says more about an alarm than those before it, and raises them too.
-_VAGUE_TO_EXACT = ("alarm", "smoke_alarm", "co_alarm")
 _numbers = count()
-
-
-def family_of(label: str) -> str:
-    return _VAGUE_TO_EXACT[0] if label in _VAGUE_TO_EXACT else label
-
-
-def _exactness(label: str) -> int:
-    return _VAGUE_TO_EXACT.index(label) if label in _VAGUE_TO_EXACT else 0
 
 
 @dataclass
@@ -92,7 +83,7 @@ class Episodes:
         notices = []
         for family, episode in list(self._by_family.items()):
             if episode.sounding and now_s - episode.last_told_s >= REPEAT_S:
-                label = max(episode.sounding, key=_exactness)
+                label = max(episode.sounding, key=exactness)
                 notices += episode.tell("still", label, time, now_s)
             elif episode.has_lapsed(now_s) and not episode.in_doubt:
                 del self._by_family[family]
@@ -112,7 +103,7 @@ class Episodes:
             if not is_wanted(episode.label):
                 remaining = episode.sounding | episode.in_doubt
                 if remaining:
-                    episode.label = max(remaining, key=_exactness)
+                    episode.label = max(remaining, key=exactness)
                 else:
                     del self._by_family[family]
 
@@ -124,7 +115,7 @@ class Episodes:
             self._by_family[family] = episode
         episode.sounding.add(event.label)
         episode.in_doubt.discard(event.label)
-        if episode.last_told and _exactness(event.label) <= _exactness(episode.label):
+        if episode.last_told and exactness(event.label) <= exactness(episode.label):
             return []
         episode.label = event.label
         return episode.tell("heard", event.label, onset, now_s, event)

@@ -6,7 +6,7 @@ from datetime import datetime, tzinfo
 from typing import Literal
 
 from ...messages.events import Event
-from ...messages.ranks import Rank, rank_of
+from ...messages.ranks import name_of
 
 Kind = Literal[
     "heard", "still", "cut_short", "over", "audio",
@@ -30,21 +30,8 @@ _SENTENCES: dict[Kind, str] = {
     "missed": "Notifications from between {since} and {time} could not be delivered.",
     "test": "This is a test from aedstream, sent at {time}.",
 }
-_SOUND_NAMES = {
-    "baby_cry": "Crying baby",
-    "cat_meow": "Meowing cat",
-    "co_alarm": "Carbon monoxide alarm",
-    "dog_bark": "Barking dog",
-    "glass_break": "Breaking glass",
-    "low_battery": "Low-battery chirp",
-    "phone_ring": "Ringing phone",
-}
 # Some services cut a long message off, and the time comes last.
 _MAX_NAME_CHARS = 80
-
-
-def is_warning(label: str) -> bool:
-    return rank_of(label) is Rank.WARNING
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,16 +60,11 @@ class Notice:
         since = (self.since or self.time).astimezone(zone)
         day = "" if since.date() == time.date() else f" on {since.day} {since:%b}"
         return _SENTENCES[self.kind].format(
-            sound=_sound_name(self.label or ""),
+            sound=_on_one_line(name_of(self.label or "")),
             source=_on_one_line(self.source),
             time=f"{time:%H:%M}",
             since=f"{since:%H:%M}{day}",
         )
-
-
-def _sound_name(label: str) -> str:
-    name = _SOUND_NAMES.get(label) or _on_one_line(label.replace("_", " "))
-    return name[:1].upper() + name[1:]
 
 
 def _on_one_line(name: str) -> str:

@@ -8,12 +8,13 @@ from datetime import datetime
 from msgspec.structs import asdict, replace
 
 from ...messages.events import Event, Status
+from ...messages.ranks import is_warning
 from ..alerts import Alert, Alerts, SourceInfo
 from ..settings import Notify, Rule
 from .allowance import Allowance
 from .episodes import Episodes
 from .faults import FaultWatch
-from .notice import Notice, is_warning
+from .notice import Notice
 
 # A visitor who knocks twice is one visitor.
 _DEFAULT_RULES = {"*": Rule(cooldown_s=60)}

@@ -19,7 +19,7 @@ def find_listener(daemon: Daemon, name: str) -> Listener:
     return worker.listener
 
 
-class SourcesApi:
+class SettingsApi:
     def __init__(self, daemon: Daemon, feed: LiveFeed) -> None:
         self._daemon = daemon
         self._feed = feed
@@ -53,5 +53,5 @@ class SourcesApi:
         if body.label != "*":  # which would replace every label's
             sensitivity = listener.sensitivity | sensitivity
         await asyncio.to_thread(listener.set_sensitivity, sensitivity)
-        self._feed.broadcast({"changed": True})
+        self._feed.announce("settings")
         return web.json_response({})

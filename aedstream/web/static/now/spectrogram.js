@@ -1,5 +1,4 @@
 // A source's last seconds as a scrolling spectrogram, with its events marked on it.
-import { element } from "./common.js";
 
 export const SHOWN_S = 15;
 const BANDS = 64;
@@ -46,7 +45,7 @@ function claimLane(laneEnds, left, right) {
 export class Spectrogram {
   #canvas;
   // A pixel for each column and band. It is stretched over the canvas.
-  #strip = element("canvas", { height: BANDS });
+  #strip = Object.assign(document.createElement("canvas"), { height: BANDS });
   // The source's clock at the right edge.
   #clockS = 0;
   #loudest = LEVEL_RANGE;

@@ -1,4 +1,4 @@
-"""The API that needs a store: the history, clips, corrections and retraining."""
+"""The API behind the History view: events, clips and verdicts."""
 
 import asyncio
 import sqlite3
@@ -11,28 +11,22 @@ from ..errors import AedstreamError
 from ..store import clips
 from ..store.history import History
 from . import history
-from .bodies import ExampleBody, VerdictBody, read_body
+from .bodies import VerdictBody, read_body
 from .corrections import Corrections
-from .guard import Handler, refuse
 from .live import LiveFeed
-from .retrainer import Retrainer
-from .sources_api import find_listener
 
 # SQLite's integers hold any number of 18 digits.
 _EVENT = r"/api/events/{number:\d{1,18}}"
 
 
-class StoreApi:
+class HistoryApi:
     def __init__(self, daemon: Daemon, folder: Path, feed: LiveFeed) -> None:
         self._daemon = daemon
-        self._store = daemon.outputs.store
         self._folder = folder
         self._feed = feed
         self._history = History(folder)
         self._corrections = Corrections(folder)
-        self._retrainer = Retrainer(daemon, folder, self._corrections.folder)
         self._verdict_lock = asyncio.Lock()
-        self._retraining: asyncio.Task[None] | None = None
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -42,20 +36,7 @@ class StoreApi:
             web.get("/api/states", self._states),
             web.get(f"{_EVENT}/clip", self._clip),
             web.post(f"{_EVENT}/verdict", self._set_verdict),
-            web.post("/api/examples", self._add_example),
-            web.get("/api/training", self._training),
-            web.post("/api/training", self._retrain),
-            web.post("/api/training/undo", self._undo),
         ]
-
-    @web.middleware
-    async def report_errors(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        try:
-            return await handler(request)
-        except sqlite3.Error as error:
-            if self._store:
-                self._store.report(error)
-            return refuse(503, f"the store cannot be read ({error}); try again in a moment")
 
     async def _events(self, request: web.Request) -> web.Response:
         query = history.parse_query(request.query)
@@ -105,32 +86,5 @@ class StoreApi:
         async with self._verdict_lock:
             await asyncio.to_thread(self._corrections.set_verdict, event, body.verdict, label)
             await asyncio.to_thread(self._history.set_verdict, event["number"], verdict)
-        self._feed.broadcast({"training": True})
+        self._feed.announce("history", "training")
         return web.json_response({"verdict": verdict})
-
-    async def _add_example(self, request: web.Request) -> web.Response:
-        body = await read_body(request, ExampleBody)
-        listener = find_listener(self._daemon, body.source)
-        samples, rate_hz = await asyncio.to_thread(listener.last, body.seconds)
-        await asyncio.to_thread(self._corrections.add_example, body.label, samples, rate_hz)
-        self._feed.broadcast({"training": True})
-        return web.json_response({})
-
-    async def _training(self, _request: web.Request) -> web.Response:
-        folders = await asyncio.to_thread(self._corrections.counts)
-        training = await asyncio.to_thread(self._retrainer.describe)
-        return web.json_response(training | {"corrections": folders})
-
-    async def _retrain(self, request: web.Request) -> web.Response:
-        if not self._corrections.counts():
-            raise AedstreamError("mark some events, or save an example, first")
-        if not self._retrainer.running:
-            self._retrainer.running = True
-            self._retraining = asyncio.create_task(self._retrainer.retrain())
-            self._retraining.add_done_callback(lambda _: self._feed.broadcast({"training": True}))
-        return await self._training(request)
-
-    async def _undo(self, request: web.Request) -> web.Response:
-        await self._retrainer.undo()
-        self._feed.broadcast({"training": True})
-        return await self._training(request)

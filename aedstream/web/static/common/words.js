@@ -1,0 +1,42 @@
+// Numbers and times as people say them. Times are Unix seconds, shown in the browser's own zone.
+
+export const TIME_ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
+const CLOCK = new Intl.DateTimeFormat([], { timeStyle: "short" });
+const EXACT_CLOCK = new Intl.DateTimeFormat([], { timeStyle: "medium" });
+const DAY = new Intl.DateTimeFormat([], { weekday: "short", day: "numeric", month: "short" });
+
+export function clock(timeS, { seconds = false } = {}) {
+  return (seconds ? EXACT_CLOCK : CLOCK).format(1000 * timeS);
+}
+
+export function day(timeS) {
+  return DAY.format(1000 * timeS);
+}
+
+// The clock, with the day unless that is today.
+export function when(timeS, options) {
+  const isToday = new Date(1000 * timeS).toDateString() === new Date().toDateString();
+  return isToday ? clock(timeS, options) : `${day(timeS)}, ${clock(timeS, options)}`;
+}
+
+export function duration(seconds) {
+  if (seconds < 10) return `${seconds.toFixed(1)} s`;
+  if (seconds < 59.5) return `${Math.round(seconds)} s`;
+  const minutes = Math.round(seconds / 60);
+  if (minutes < 60) return `${minutes} min`;
+  return `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+}
+
+export function percent(share) {
+  return `${Math.round(100 * share)}%`;
+}
+
+// For nouns whose plural ends in s.
+export function counted(count, noun) {
+  return `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+export function asSentence(text) {
+  const sentence = text.charAt(0).toUpperCase() + text.slice(1);
+  return /[.?]$/.test(sentence) ? sentence : `${sentence}.`;
+}

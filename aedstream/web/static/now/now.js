@@ -1,0 +1,47 @@
+// The Now view: is anything wrong, and what did I miss?
+import { request } from "../common/api.js";
+import { renderSteadily } from "../common/buttons.js";
+import { connection, onUpdate } from "../common/connection.js";
+import { html, nothing } from "../common/html.js";
+import { loadLabels } from "../common/labels.js";
+import { containerOf, keepFresh } from "../common/router.js";
+import { alertSettings } from "./alerts.js";
+import { nearMissList } from "./near_misses.js";
+import { recentList, soundList, warningList } from "./sounds.js";
+import { sourceList } from "./sources.js";
+
+const DAY_S = 24 * 3600;
+let recent = null;
+
+// The list is read again only when something is heard, so it is aged here.
+function lastDayOf(sounds) {
+  const oldestS = Date.now() / 1000 - DAY_S;
+  const aged = sounds.map((sound) => ({ ...sound, times: sound.times.filter((t) => t > oldestS) }));
+  return aged.filter(({ times }) => times.length);
+}
+
+function draw() {
+  const { now } = connection;
+  if (!now) return;
+  const view = html`
+    <h1 class="unseen">Now</h1>
+    <div class="stack">
+      ${warningList(now.warnings)}
+      ${soundList(now)}
+      ${recentList(recent && lastDayOf(recent), now.has_store)}
+    </div>
+    <div class="stack">
+      ${sourceList(now.sources)}
+      ${now.has_store ? nearMissList(now.near_misses) : nothing}
+      ${alertSettings}
+    </div>
+  `;
+  renderSteadily(view, containerOf("now"));
+}
+
+onUpdate("now", draw);
+keepFresh("now", ["settings"], loadLabels);
+keepFresh("now", ["history"], async () => {
+  ({ recent } = await request("api/recent"));
+  draw();
+});
