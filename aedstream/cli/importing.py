@@ -5,7 +5,7 @@ import json
 import logging
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ from ..daemon.file_clips import cut_clips
 from ..detector.archive import digest_of
 from ..detector.detector import Detector, Outcome, finished
 from ..errors import AedstreamError
+from ..messages.events import Event
 from ..sinks.settings import Storage
 from ..sources.dated_names import recorder_of
 from ..sources.dates import Dating
@@ -55,6 +56,12 @@ def _digest_of_file(file: str) -> str:
 def _digest_of_silence(digest: str, file: str) -> str:
     """A dead microphone's files may all have the same bytes, so their names tell them apart."""
     return f"{digest} {as_storable(Path(file).name)}"
+
+
+def _repeats(earlier: Collection[tuple[str, float]], ends: Sequence[Event]) -> bool:
+    """Whether most of those labels and onsets are found again, as in the same audio they are."""
+    found = {(as_storable(end.label), end.onset) for end in ends}
+    return 2 * len(found.intersection(earlier)) >= len(earlier)
 
 
 class Importer:
@@ -170,7 +177,7 @@ class Importer:
             if imports.find(recording.digest):
                 self._count(_KNOWN, recording)
                 return
-            recording = recording._replace(number=self._shorter_version(imports, recording))
+            recording = recording._replace(number=self._shorter_version(imports, recording, ends))
             what = _GROWN if recording.number else _NEW
         imports.save(recording, labels, ends, written, silences)
         self._count(what, recording)
@@ -189,13 +196,15 @@ class Importer:
             if outcome.failure:
                 raise AedstreamError(outcome.failure)  # the detector heard less than there is
 
-    def _shorter_version(self, imports: Imports, new: Recording) -> int | None:
+    def _shorter_version(
+        self, imports: Imports, new: Recording, ends: Sequence[Event]
+    ) -> int | None:
         """The number of the same file, if it was imported while it was still being recorded."""
         other = imports.overlapping(new)
         if other is None:
             return None
         is_same_file = (other.name, other.began) == (as_storable(new.name), new.began)
-        if is_same_file and other.ended < new.ended:
+        if is_same_file and other.ended < new.ended and _repeats(imports.onsets(other), ends):
             return other.number
         if not self._has_warned_of_overlap:
             log.warning(

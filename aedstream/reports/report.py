@@ -1,6 +1,7 @@
 """Sums a store's events for each period and label."""
 
 import sqlite3
+import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
@@ -32,7 +33,10 @@ _NOTHING = Total()
 
 @dataclass(frozen=True)
 class Question:
-    """since_s and until_s are Unix times. Without them, it covers all that the store holds."""
+    """since_s and until_s are Unix times. Without them, it covers all that the store holds.
+
+    With since_s alone, it runs until now.
+    """
 
     zone: tzinfo
     by: By = "day"
@@ -125,6 +129,8 @@ def _periods(question: Question, snapshot: Snapshot, stretches: Sequence[Stretch
     known_times_s = snapshot.event_times()
     for stretch in stretches:
         known_times_s += [stretch.began_s, stretch.ended_s - 1e-3]
+    if question.since_s is not None:
+        known_times_s.append(time.time())
     first_s = min(known_times_s, default=None) if question.since_s is None else question.since_s
     last_s = max(known_times_s, default=None) if question.until_s is None else question.until_s
     if first_s is None or last_s is None:

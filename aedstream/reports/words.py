@@ -5,8 +5,8 @@ from functools import lru_cache
 from .report import Report, Row
 
 BOUTS = (
-    "A count is of bouts, not of single sounds: twenty barks 0.4 s apart are one event. Seconds"
-    " say how long they lasted."
+    "A count is of bouts, not of single sounds: twenty barks that come every 0.4 s are one event."
+    " A pause of more than 0.3 s, by default, begins another. Seconds say how long they lasted."
 )
 # With a little more missing, a share is no longer rounded up to all of it.
 _WHOLE_SHARE = 0.999
@@ -50,7 +50,7 @@ def listened_share(listened_s: float | None, length_s: float) -> str:
         return "not listened"
     share = listened_s / length_s
     percent = 100 if share >= _WHOLE_SHARE else min(99, round(100 * share))
-    return f"{duration(listened_s)} ({percent}%)"
+    return f"{duration(listened_s)} ({percent or '<1'}%)"
 
 
 def _loudest(level_dbfs: float | None, level_db_spl: float | None) -> str:

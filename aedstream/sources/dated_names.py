@@ -15,9 +15,12 @@ from .files import is_audio
 
 # As in 20270102_093000, 2027-01-02 09.30 or 2027-01-02T09:30:00+01:00.
 _DATE_AND_TIME = re.compile(
-    r"(?<!\d)(?P<year>20\d\d)(?P<dash>[-_.]?)(?P<month>\d\d)(?P=dash)(?P<day>\d\d)(?:[-_ T$]| at )?"
+    r"(?<!\d)(?P<year>20\d\d)(?P<dash>[-_.]?)(?P<month>\d\d)(?P=dash)(?P<day>\d\d)"
+    r"(?:(?P<iso>T)|[-_ $]| at )?"
     r"(?P<hour>\d\d)(?P<colon>[-_.:h]?)(?P<minute>\d\d)(?:(?:(?P=colon)|m)(?P<second>\d\d))?(?!\d)"
-    r"(?:(?P<offset>Z(?![a-z])|\+\d\d:?\d\d|-\d\d:\d\d)|(?P<store>-[0-9a-f]{12}$)"
+    # Except in ISO 8601, -0700 may be a count of takes or the time of the end.
+    r"(?:(?P<offset>Z(?![a-z])|\+\d\d:?\d\d|-\d\d:\d\d|(?(iso)-[01]\d[03]0(?![0-9a-f])|(?!)))"
+    r"|(?P<utc>-[0-9a-f]{12}$|[-_ ]?UTC(?![-+A-Za-z]))"
     r"|[ _\u202f]?(?P<half>[AaPp])[Mm](?![A-Za-z]))?"
 )
 _FIELDS = ("year", "month", "day", "hour", "minute", "second")
@@ -55,7 +58,7 @@ def time_in_name(stem: str) -> datetime | None:
     if found["half"] and hour <= 12:
         hour = hour % 12 + (12 if found["half"] in "Pp" else 0)
     try:
-        zone = UTC if found["store"] else None
+        zone = UTC if found["utc"] else None
         if found["offset"]:
             zone = datetime.strptime(found["offset"], "%z").tzinfo  # type: ignore[assignment]
         return datetime(year, month, day, hour, minute, second, tzinfo=zone)

@@ -61,6 +61,11 @@ class Imports:
         ).fetchone()
         return _as_recording(row)
 
+    def onsets(self, recording: Recording) -> list[tuple[str, float]]:
+        """The label and the onset of each of its events."""
+        query = "SELECT label, onset FROM events WHERE recording = ?"
+        return [(label, onset) for label, onset in self._execute(query, [recording.number])]
+
     def n_bytes(self) -> int:
         """What the whole store takes up, with what was heard live."""
         query = "SELECT total(clip_bytes) FROM events WHERE clip_bytes IS NOT NULL"

@@ -182,6 +182,14 @@ def test_a_file_that_has_grown_takes_its_own_place(detect, store, tmp_path, scen
     assert "overlaps" in detect("SM4_20201129_061503.wav", "--store", store).stderr
 
 
+def test_another_recording_under_the_same_name_deletes_nothing(detect, store, tmp_path):
+    detect(NAME, "--store", store)
+    numbers = column(store, "SELECT number FROM events")
+    write_audio(tmp_path / NAME, 0.01 * noise(20))
+    assert "overlaps" in detect(NAME, "--store", store).stderr
+    assert set() < set(numbers) <= set(column(store, "SELECT number FROM events"))
+
+
 def test_what_was_not_heard_is_recorded(detect, store, tmp_path):
     folder = tmp_path / "yard"
     folder.mkdir()

@@ -148,6 +148,12 @@ def test_a_label_counts_as_listened_for_only_while_it_was_on(put, states, report
     assert report("", "label count listened_s") == [" 0 36000.0"]
 
 
+def test_since_alone_shows_the_unheard_days_until_today(hear, report):
+    today = datetime.now(UTC).date()
+    hear(f"{today - timedelta(5)}T05:00Z")
+    assert report(f"--since {today - timedelta(2)}", "listened_s")[:3] == ["0.0"] * 3
+
+
 def test_corrections_are_followed(hear, report):
     for verdict in (None, "right", "wrong", "wrong: =door"):
         hear("2026-05-01T05:00Z", verdict=verdict)

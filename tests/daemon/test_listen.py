@@ -27,7 +27,7 @@ def test_a_signal_ends_open_events_and_exits_cleanly(listen, siren_file, number)
     began = datetime.now(UTC)
     daemon, subscriber = listen("--input", siren_file, stdout=subprocess.PIPE)
     start = subscriber.until(phase="start", label="siren")
-    keys = "v run seq id phase source label confidence onset offset decided time"
+    keys = "v run seq id phase source label confidence onset offset decided time level_dbfs"
     assert " ".join(start) == keys
     assert began < datetime.fromisoformat(start["time"]) < datetime.now(UTC)
     status = subscriber.until(state="listening")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from aedstream.errors import AedstreamError
-from aedstream.sources.dated_names import recorder_of
+from aedstream.sources.dated_names import recorder_of, time_in_name
 from aedstream.sources.dates import Dating
 from aedstream.sources.silences import SilenceFinder
 from tests.helpers import RATE_HZ, write_audio
@@ -175,3 +175,16 @@ def test_silence_must_last_two_seconds_but_any_hole_counts(cuts):
     finder.push(noise(0.25))
     assert finder.flush() == [(3, 6), (10, 10.5)]
     assert finder.clock_s == 10.75
+
+
+@pytest.mark.parametrize(
+    ("stem", "offset"),
+    [
+        ("20261116T230000-0700", "-0700"),
+        ("20261116_230000_UTC", "+0000"),
+        ("20261116_230000-0700", ""),
+        ("20261116T230000-0001", ""),
+    ],
+)
+def test_a_name_has_a_zone_only_if_it_can_mean_nothing_else(stem, offset):
+    assert f"{time_in_name(stem):%H:%M%z}" == f"23:00{offset}"
