@@ -256,6 +256,7 @@ def test_a_running_store_neither_minds_an_import_nor_deletes_it(detect, store, c
     before = writer.n_bytes()
     with visit(store) as guest, guest.transaction():
         guest.delete_events(events_of(store)[-1:])
+    assert writer.catch_up()
     assert writer.n_bytes() == before - 100
     assert before < sum(event["clip_bytes"] for event in imported)
     while writer.remove_expired(4e9) or writer.remove_oldest():
