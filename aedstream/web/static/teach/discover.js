@@ -1,0 +1,2 @@
+// The sounds that keep coming, to be named or ignored.
+export const discoverSection = document.createElement("section");

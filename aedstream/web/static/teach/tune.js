@@ -1,0 +1,2 @@
+// Fits a source to its room.
+export const tuneSection = document.createElement("section");
