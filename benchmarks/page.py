@@ -1,5 +1,6 @@
 """What the page costs and how soon it shows an event, and history at a million events."""
 
+import os
 import shutil
 import time
 from collections.abc import Iterator, Sequence
@@ -13,6 +14,7 @@ import numpy as np
 from playwright.sync_api import Page, Playwright, sync_playwright
 
 from aedstream import Event, Status, subscribe
+from aedstream.messages.ranks import name_of
 from aedstream.sinks.settings import Storage
 from aedstream.sinks.store import Store
 from aedstream.sources.files import write_clip
@@ -20,22 +22,25 @@ from aedstream.sources.synthesis import RATE_HZ, demo_scene
 from aedstream.store.database import connect
 from aedstream.text_tables import print_markdown
 
-from .processes import CpuMeter, running
+from .processes import CpuMeter, family, running
 
 _ADDRESS = "127.0.0.1:18765"
 _N_EVENTS = 1_000_000
-# Long enough for the demo's scene.
-_WATCH_S = 17
-# Notes the time of the frame after each change to a score's state.
+# Twice the demo's scene.
+_WATCH_S = 34
+# A browser is busy for a while after it has opened a page.
+_SETTLE_S = 5
+# Notes the time of the frame in which each sound first appears.
 _WATCH = """() => {
   window.shown = [];
-  const lit = new Set();
-  new MutationObserver((changes) => changes.forEach(({ target }) => {
-    const on = target.classList.contains("on");
-    const note = () => shown.push([target.textContent, Date.now()]);
-    if (on && !lit.has(target)) requestAnimationFrame(note);
-    on ? lit.add(target) : lit.delete(target);
-  })).observe(document.querySelector(".scores"), { subtree: true, attributeFilter: ["class"] });
+  let before = new Set();
+  new MutationObserver(() => {
+    const names = new Set([...document.querySelectorAll("#sounds h2")].map((h) => h.textContent));
+    for (const name of names) {
+      if (!before.has(name)) requestAnimationFrame(() => shown.push([name, Date.now()]));
+    }
+    before = names;
+  }).observe(document.querySelector("#view-now"), { subtree: true, childList: true });
 }"""
 
 
@@ -117,28 +122,38 @@ def watch(pid: int, endpoint: str) -> Watched:
 
 
 def describe_lags(page: Page, received: Sequence[Start]) -> str:
-    """Each start is paired with the nearest moment at which its label lit up."""
-    shown = [Start(*entry) for entry in page.evaluate("shown")]
+    """Each sound that appeared is paired with the nearest start of its label."""
     lags_ms = []
-    for start in received:
-        gaps_ms = [
-            lit.wall_time_ms - start.wall_time_ms for lit in shown if lit.label == start.label
-        ]
-        lags_ms.append(min(gaps_ms, key=abs))
+    for name, shown_ms in page.evaluate("shown"):
+        gaps_ms = [shown_ms - s.wall_time_ms for s in received if name_of(s.label) == name]
+        lags_ms += sorted(gaps_ms, key=abs)[:1]
     return f"{np.median(lags_ms):.0f} and {max(lags_ms):.0f}, of {len(lags_ms)}"
+
+
+def _browser_pid() -> int:
+    """Playwright's driver, whose family is the browser."""
+    children = family(os.getpid())[1:]
+    return next(pid for pid in children if "node" in Path(f"/proc/{pid}/cmdline").read_text())
 
 
 def watch_with_pages(playwright: Playwright, pid: int, endpoint: str) -> list[list[object]]:
     browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
     rows = []
-    for n_pages in (1, 10):
-        while len(browser.contexts) < n_pages:
+    for name, n_pages in (("Now", 1), ("Now, with a spectrogram", 1), ("Now, ten times", 10)):
+        for context in browser.contexts:
+            context.close()
+        for _ in range(n_pages):
             page = browser.new_page(viewport={"width": 400, "height": 700})
             page.goto(f"http://{_ADDRESS}")
-            page.wait_for_selector(".scores li")
+            page.wait_for_selector("#recent li")
+        if "spectrogram" in name:
+            page.click("#sources summary")
+        time.sleep(_SETTLE_S)
         page.evaluate(_WATCH)
+        browser_meter = CpuMeter(_browser_pid())
         watched = watch(pid, endpoint)
-        rows.append([f"{n_pages} open", *watched.costs(), describe_lags(page, watched.starts)])
+        browser_share = f"{browser_meter.share():.1%}"
+        rows.append([name, *watched.costs(), browser_share, describe_lags(page, watched.starts)])
     browser.close()
     return rows
 
@@ -152,12 +167,12 @@ def main() -> None:
         endpoint = f"ipc://{scratch}/events"
         options = ["--input", audio, "--publish", endpoint, "--store", store]
         with running("aedstream", "listen", *options) as daemon:
-            rows = [["No --web", *watch(daemon.pid, endpoint).costs(), None]]
+            rows = [["No --web", *watch(daemon.pid, endpoint).costs(), None, None]]
         with running("aedstream", "listen", *options, "--web", _ADDRESS) as daemon:
-            rows.append(["No page open", *watch(daemon.pid, endpoint).costs(), None])
+            rows.append(["No page open", *watch(daemon.pid, endpoint).costs(), None, None])
             print_markdown("History", ["Query", "Median, ms", "Worst of 10"], time_history())
             rows += watch_with_pages(playwright, daemon.pid, endpoint)
-    headings = ["Pages", "Daemon's CPU", "Dropped, s", "Message to screen, median and worst, ms"]
+    headings = ["Pages", "Daemon's CPU", "Dropped, s", "Browser's CPU", "To the screen, ms"]
     print_markdown("The page", headings, rows)
 
 

@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +17,7 @@ import av
 import numpy as np
 import pytest
 import zmq
+from msgspec import structs
 
 from aedstream import Detector, Event, Status
 from aedstream.evaluation.metrics import Scorer
@@ -237,3 +239,12 @@ class FedDaemon:
 
     def sent(self):
         return np.concatenate(self._sent) / np.float32(32768)
+
+
+def nearly_deaf_to_knocks(model):
+    """It reports them at a sensitivity of 0.8, and not by default."""
+    thresholds = list(model.decoder.thresholds)
+    usual = thresholds[model.labels.index("knock")]
+    thresholds[model.labels.index("knock")] = 0.99999
+    decoder = structs.replace(model.decoder, thresholds=tuple(thresholds), eager_threshold=usual)
+    return replace(model, decoder=decoder)

@@ -1,12 +1,13 @@
 """Keeps open pages up to date, over a WebSocket each. An update is an object with one of:
 
 now      what the Now view shows; it comes at each change, and at least every second
-changed  a topic whose API has new answers: history, training or settings
+changed  a topic whose API has new answers: history, listening, training or settings
 picture  the newest audio of the source that this page has asked to watch
 """
 
 import asyncio
 import json
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -20,9 +21,11 @@ from ..messages import wire
 from .board import Board, describe_label
 from .pictures import Studio
 
-Topic = Literal["history", "training", "settings"]
+Topic = Literal["history", "listening", "training", "settings"]
 _TICK_S = 1.0
 _REDRAW_S = 0.1
+# The store notes this often that the daemon is still listening.
+_LISTENING_S = 60
 _MAX_PAGES = 50
 # A page that falls this far behind loses its oldest updates.
 _QUEUE_UPDATES = 300
@@ -143,6 +146,7 @@ class LiveFeed:
         versions: dict[Topic, object] = {"settings": detectors}
         if store:
             versions["history"] = store.id, store.position, store.n_outside_changes
+            versions["listening"] = store.id, time.monotonic() // _LISTENING_S
             versions["training"] = store.id, store.n_outside_changes
         else:
             versions["history"] = self._daemon.outputs.counts.total()

@@ -2,8 +2,6 @@
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
-from typing import Any
 
 from aiohttp import web
 
@@ -15,12 +13,7 @@ from .board import TIMES_KEPT, describe_label
 from .bodies import read_body
 from .corrections import Corrections
 from .live import LiveFeed
-
-_RECENT_S = 24 * 3600
-# Sounds of one kind that are closer than this are one time in the list.
-_SAME_TIME_S = 120
-_TIMES_SHOWN = 4
-_MAX_RECENT = 50
+from .recent import RECENT_S, describe_sounds, unheard_times
 
 
 class _DismissBody(Settings, frozen=True, kw_only=True):
@@ -29,23 +22,6 @@ class _DismissBody(Settings, frozen=True, kw_only=True):
 
 class _NearMissBody(Settings, frozen=True, kw_only=True):
     id: str
-
-
-def _describe_recent(onsets_s: Mapping[tuple[str, str], Sequence[float]]) -> list[dict[str, Any]]:
-    """By rank, and then the latest first. Each has its last onset, and then a few earlier ones."""
-    oldest_s = time.time() - _RECENT_S
-    recent: list[dict[str, Any]] = []
-    for (source, label), newest_first in onsets_s.items():
-        times_s: list[float] = []
-        for onset_s in newest_first:
-            if onset_s > oldest_s and (not times_s or times_s[-1] - onset_s > _SAME_TIME_S):
-                times_s.append(onset_s)
-        if times_s:
-            recent.append(
-                describe_label(label) | {"source": source, "times": times_s[:_TIMES_SHOWN]}
-            )
-    recent.sort(key=lambda sound: (sound["rank"], -sound["times"][0]))
-    return recent[:_MAX_RECENT]
 
 
 class NowApi:
@@ -60,6 +36,7 @@ class NowApi:
             web.get("/api/ping", self._ping),
             web.get("/api/labels", self._labels),
             web.get("/api/recent", self._recent),
+            web.get("/api/unheard", self._unheard),
             web.post("/api/warnings/dismiss", self._dismiss),
             web.post("/api/near-misses/confirm", self._confirm_near_miss),
         ]
@@ -79,11 +56,15 @@ class NowApi:
 
     async def _recent(self, _request: web.Request) -> web.Response:
         if self._store:
-            since_s = time.time() - _RECENT_S
+            since_s = time.time() - RECENT_S
             onsets_s = await asyncio.to_thread(latest_onsets, self._store, since_s, TIMES_KEPT)
         else:
             onsets_s = self._feed.board.onsets_s()
-        return web.json_response({"recent": _describe_recent(onsets_s)})
+        return web.json_response({"recent": describe_sounds(onsets_s)})
+
+    async def _unheard(self, _request: web.Request) -> web.Response:
+        times = await asyncio.to_thread(unheard_times, self._store) if self._store else []
+        return web.json_response({"unheard": times})
 
     async def _dismiss(self, request: web.Request) -> web.Response:
         body = await read_body(request, _DismissBody)

@@ -5,7 +5,7 @@ const RETRY_MS = 1000;
 // An update comes every second. After this long without one, the connection counts as dead.
 const SILENCE_MS = 3500;
 const CHECK_MS = 500;
-const TOPICS = ["history", "training", "settings"];
+const TOPICS = ["history", "listening", "training", "settings"];
 
 // now is the daemon's last word, and null before its first. It is stale unless isConnected.
 export const connection = { isConnected: false, hasFailed: false, now: null };

@@ -12,23 +12,28 @@ import { sourceList } from "./sources.js";
 
 const DAY_S = 24 * 3600;
 let recent = null;
+let unheard = [];
 
-// The list is read again only when something is heard, so it is aged here.
+// The lists are read again only when something happens, so they are aged here.
+function isRecent(timeS) {
+  return timeS > Date.now() / 1000 - DAY_S;
+}
+
 function lastDayOf(sounds) {
-  const oldestS = Date.now() / 1000 - DAY_S;
-  const aged = sounds.map((sound) => ({ ...sound, times: sound.times.filter((t) => t > oldestS) }));
+  const aged = sounds.map((sound) => ({ ...sound, times: sound.times.filter(isRecent) }));
   return aged.filter(({ times }) => times.length);
 }
 
 function draw() {
   const { now } = connection;
   if (!now) return;
+  const lastUnheard = unheard.filter(([, to]) => isRecent(to));
   const view = html`
     <h1 class="unseen">Now</h1>
     <div class="stack">
       ${warningList(now.warnings)}
       ${soundList(now)}
-      ${recentList(recent && lastDayOf(recent), now.has_store)}
+      ${recentList(recent && lastDayOf(recent), lastUnheard, now.has_store)}
     </div>
     <div class="stack">
       ${sourceList(now.sources)}
@@ -41,6 +46,10 @@ function draw() {
 
 onUpdate("now", draw);
 keepFresh("now", ["settings"], loadLabels);
+keepFresh("now", ["listening"], async () => {
+  ({ unheard } = await request("api/unheard"));
+  draw();
+});
 keepFresh("now", ["history"], async () => {
   ({ recent } = await request("api/recent"));
   draw();

@@ -5,8 +5,10 @@ import { connection } from "../common/connection.js";
 import { html, nothing, repeat } from "../common/html.js";
 import { icon, soundIcon } from "../common/icons.js";
 import { rankClass } from "../common/labels.js";
-import { clock, when } from "../common/words.js";
+import { clock, counted, when } from "../common/words.js";
 import { deafSources } from "./status.js";
+
+const MAX_SPANS = 3;
 
 function dismiss(warnings) {
   return request("api/warnings/dismiss", { ids: warnings.map(({ id }) => id) });
@@ -95,12 +97,21 @@ function recentRow(sound) {
   `;
 }
 
+function unheardNote(unheard) {
+  if (!unheard.length) return nothing;
+  const spans = unheard.slice(0, MAX_SPANS).map(([from, to]) => `${when(from)} to ${clock(to)}`);
+  const nMore = unheard.length - spans.length;
+  if (nMore) spans.push(`and ${counted(nMore, "other time")}`);
+  return html`<p class="trouble">Sounds may have been missed: ${spans.join("; ")}.</p>`;
+}
+
 // recent is null until it has been read.
-export function recentList(recent, hasStore) {
+export function recentList(recent, unheard, hasStore) {
   const none = hasStore ? "No sound has been recorded." : "No sound since aedstream started.";
   return html`
     <section id="recent" class="card" aria-labelledby="recent-title">
       <h2 id="recent-title">The last 24 hours</h2>
+      ${unheardNote(unheard)}
       ${recent?.length === 0 ? html`<p class="quiet">${none}</p>` : nothing}
       <ul class="rows">${recent?.map(recentRow)}</ul>
     </section>
