@@ -90,17 +90,11 @@ class Listener:
         self._clock_zero_at = self._last_audio_at
         self._dropped_s = 0.0
         self._last_status_s = 0.0
-        # What set_sensitivity chose, which a reload keeps unless the settings change it too.
-        self._adjusted_sensitivity: dict[str, float] | None = None
 
     @property
     def level_dbfs(self) -> float:
         with self._lock:
             return self._level_over(_METER_S)
-
-    @property
-    def sensitivity(self) -> dict[str, float]:
-        return self.detector.sensitivity
 
     def run(self) -> None:
         """Return when the source ends or is stopped."""
@@ -118,16 +112,9 @@ class Listener:
             if self.state:
                 self._send_status()
 
-    def swap(self, detector: Detector, *, keep_sensitivity: bool) -> None:
+    def swap(self, detector: Detector) -> None:
         """Go on with another detector, between one block and the next."""
         with self._lock:
-            if self._adjusted_sensitivity and keep_sensitivity:
-                known = ("*", *detector.model.labels)
-                adjusted = self._adjusted_sensitivity.items()
-                kept = {label: value for label, value in adjusted if label in known}
-                detector.set_sensitivity(kept)
-            else:
-                self._adjusted_sensitivity = None
             if not self.closed:
                 self._analyse_held()
                 self._wanted_s = 0.0
@@ -139,7 +126,6 @@ class Listener:
     def set_sensitivity(self, sensitivity: PerLabel) -> None:
         with self._lock:
             self.detector.set_sensitivity(sensitivity)
-            self._adjusted_sensitivity = self.sensitivity
 
     def send_attachments_to(self, attach: Callable[[Event, Clip], None] | None) -> None:
         """attach gets a short clip of each event, once that is full or the event has ended."""

@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..detector.detector import Detector, Run
-from ..detector.options import DetectionOptions
+from ..detector.options import DetectionOptions, PerLabel
 from ..detector.sensitivity import DEFAULT_SENSITIVITY
 from ..model.file import BUILT_IN, load_model
 from ..model.model import Model
 from ..store.models import RetrainedModels, taught_labels
 from ..store.stamps import Stamp, stamp_of
+from .choices import Selection
 from .settings import Config, SourceSettings
 
 log = logging.getLogger(__name__)
@@ -49,16 +50,21 @@ class ModelCache:
         }
 
 
-def make_detector(config: Config, settings: SourceSettings, model: Model, run: Run) -> Detector:
-    sensitivity = DEFAULT_SENSITIVITY if settings.sensitivity is None else settings.sensitivity
-    labels = settings.labels
-    if labels:
-        # What was taught on the page is wanted, though no list of labels could have foreseen it.
-        labels += taught_labels(model)
-    elif labels is None:
-        # An optional label is wanted if a rule, a webhook or the list of clips names it.
-        named = config.named_labels().intersection(model.optional_labels)
-        labels = (*DetectionOptions(sensitivity=sensitivity).chosen_labels(model), *named)
+def make_detector(
+    config: Config,
+    settings: SourceSettings,
+    model: Model,
+    run: Run,
+    chosen: Selection | None = None,
+) -> Detector:
+    """chosen replaces the labels and the sensitivity in the settings."""
+    sensitivity: PerLabel
+    if chosen:
+        labels = chosen.labels
+        sensitivity = chosen.sensitivity
+    else:
+        sensitivity = DEFAULT_SENSITIVITY if settings.sensitivity is None else settings.sensitivity
+        labels = _configured_labels(config, settings, model, sensitivity)
     return Detector(
         model,
         labels=labels,
@@ -69,3 +75,20 @@ def make_detector(config: Config, settings: SourceSettings, model: Model, run: R
         forests=config.forests,
         run=run,
     )
+
+
+def _configured_labels(
+    config: Config, settings: SourceSettings, model: Model, sensitivity: PerLabel
+) -> tuple[str, ...]:
+    if settings.labels is None:
+        # An optional label is wanted if a rule, a webhook or the list of clips names it.
+        named = config.named_labels().intersection(model.optional_labels)
+        return (*DetectionOptions(sensitivity=sensitivity).chosen_labels(model), *named)
+    if not settings.labels:
+        return ()  # which Detector refuses
+    # What was taught on the page is wanted, though no list of labels could have foreseen it.
+    return settings.labels + taught_labels(model)
+
+
+def selection_of(detector: Detector) -> Selection:
+    return Selection(detector.model, detector.labels, detector.sensitivity)

@@ -4,29 +4,27 @@ import gc
 import logging
 import threading
 import time
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 from math import ceil
-from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from ..detector.detector import Detector, Run
 from ..errors import AedstreamError
-from ..model.model import Model
-from ..sinks.alerts import SourceInfo
-from ..sources.base import Source
-from ..sources.microphone import Microphone
 from ..sources.playback import Playback
-from ..urls import is_url
 from . import systemd
+from .choices import Change, Selection
 from .inputs import open_source
-from .listener import Listener, warm_up
-from .models import ModelCache, make_detector
+from .listener import Listener
+from .models import ModelCache, make_detector, selection_of
 from .near_misses import NearMisses
 from .outputs import Outputs
+from .page_folder import page_folder
+from .plan import Opener, Plan, make_plan
+from .saved_choices import SavedChoices
 from .settings import Config, SourceSettings
+from .worker import Worker
 
 log = logging.getLogger(__name__)
 # Each source sends its status this often.
@@ -40,59 +38,6 @@ _STAGGER_S = 0.0025
 # The first log line counts any more sources than this, instead of naming them.
 _MAX_NAMED_SOURCES = 8
 _NEEDS_RESTART = ("publish", "curve", "store", "metrics", "web")
-# Takes what open_source does.
-Opener = Callable[[SourceSettings, int, int], Source]
-
-
-@dataclass
-class Worker:
-    """One source's listener, and the thread that runs it."""
-
-    settings: SourceSettings
-    listener: Listener
-    thread: threading.Thread
-
-    def serves(self, settings: SourceSettings) -> bool:
-        """Whether it can go on under these settings. One that has failed is opened afresh."""
-        failed = self.listener.closed and self.listener.state == "lost"
-        return not failed and self.settings.audio_part() == settings.audio_part()
-
-    def info(self) -> SourceInfo:
-        labels = self.listener.detector.labels
-        address = self.settings.input
-        is_named = bool(self.settings.name)
-        if not address:
-            return SourceInfo(labels, "device", self.listener.source.name, is_named)
-        if address == "-":
-            return SourceInfo(labels, "stdin", address, is_named)
-        return SourceInfo(labels, "stream" if is_url(address) else "file", address, is_named)
-
-    def stop(self) -> None:
-        self.listener.close("shutdown")
-        self.listener.source.stop()
-
-
-class _KeptSource(NamedTuple):
-    worker: Worker
-    settings: SourceSettings
-    detector: Detector
-
-
-class _NewSource(NamedTuple):
-    source: Source
-    settings: SourceSettings
-    detector: Detector
-
-
-class _Plan(NamedTuple):
-    """What new settings mean for the sources."""
-
-    kept: list[_KeptSource]
-    new: list[_NewSource]
-    removed: list[Worker]
-
-    def detectors(self) -> list[Detector]:
-        return [kept.detector for kept in self.kept] + [new.detector for new in self.new]
 
 
 class Daemon:
@@ -111,6 +56,7 @@ class Daemon:
         self.stuck = False
         # Whoever wants them sets this.
         self.near_misses: NearMisses | None = None
+        self.choices = SavedChoices(page_folder(config))
         self._load = load or (lambda: config)
         self._opener = opener
         self._run = Run()
@@ -125,6 +71,12 @@ class Daemon:
 
     def levels(self) -> dict[str, float]:
         return {name: worker.listener.level_dbfs for name, worker in self.workers.items()}
+
+    def worker_named(self, name: str) -> Worker:
+        worker = self.workers.get(name)
+        if not worker:
+            raise AedstreamError(f"no source is called {name!r}")
+        return worker
 
     def stop(self) -> None:
         """Make run return. Any thread or signal handler may call this."""
@@ -152,84 +104,99 @@ class Daemon:
         except AedstreamError as error:
             log.error("going on as before, because the reload failed: %s", error)
 
+    def choose(self, name: str, change: Change) -> None:
+        """Change a source's labels and sensitivities, to last; or raise, and change nothing."""
+        with self._changing:
+            worker = self.worker_named(name)
+            choices = self.choices.of(name).after(change, worker.configured)
+            chosen = choices.applied_to(worker.configured)
+            current = worker.listener.detector
+            detector = self._detector_for(chosen, worker.settings, self.config, or_else=current)
+            self.choices.change(name, choices)
+            if detector is current:
+                worker.listener.set_sensitivity(chosen.sensitivity)
+            else:
+                detector.source = name
+                worker.listener.swap(detector)
+                self._describe_sources()
+
+    def _detector_for(
+        self, chosen: Selection, settings: SourceSettings, config: Config, *, or_else: Detector
+    ) -> Detector:
+        """A new one, unless or_else has the labels already. Its sensitivity is left as it is."""
+        if or_else.labels == chosen.labels:
+            return or_else
+        return make_detector(config, settings, chosen.model, self._run, chosen).warm_up()
+
     def _apply(self, config: Config) -> None:
         """Everything that can fail comes before anything is changed."""
         with ExitStack() as on_failure:
-            plan = self._plan(config, on_failure)
-            _load_kernels(plan.detectors())
-            for new in plan.new:
-                _open_if_microphone(new)
+            plan = make_plan(
+                config, self.workers, self._models, self._run, self._opener, on_failure
+            )
             self.outputs.configure(config)
             on_failure.pop_all()
 
         self.workers = self._carry_out(plan, config)
         self.config = config
-        _warn_of_unused_labels(config, plan.detectors())
-        _warn_of_idle_notifications(config, plan.detectors())
+        planned = list(plan.detectors().values())
+        in_use = [worker.listener.detector for worker in self.workers.values()]
+        # A label that was turned off on the page is no misspelling.
+        _warn_of_unused_labels(config, planned + in_use)
+        _warn_of_idle_notifications(config, in_use)
         wants_audio = any(notify.audio for notify in config.notify)
         for worker in self.workers.values():
             worker.listener.send_attachments_to(self.outputs.attach if wants_audio else None)
-        self._models.keep_only([detector.model for detector in plan.detectors()])
+        self._models.keep_only([detector.model for detector in planned])
+        self._describe_sources()
+
+    def _describe_sources(self) -> None:
         self.outputs.describe({name: worker.info() for name, worker in self.workers.items()})
 
-    def _plan(self, config: Config, on_failure: ExitStack) -> _Plan:
-        """Make a detector for each source, and open those that no worker serves already."""
-        unclaimed = dict(self.workers)
-        kept = []
-        new = []
-        # Finding a model's latest retraining searches the store, so do it once for each model.
-        models: dict[Path | None, Model] = {}
-        for settings in config.sources:
-            if settings.model not in models:
-                models[settings.model] = self._models.get(config, settings.model)
-            model = models[settings.model]
-            detector = make_detector(config, settings, model, self._run)
-            worker = _claim_worker(unclaimed, settings)
-            if worker:
-                kept.append(_KeptSource(worker, settings, detector))
-            else:
-                source = self._opener(settings, model.features.sample_rate_hz, model.step_samples)
-                on_failure.callback(source.stop)
-                new.append(_NewSource(source, settings, detector))
-        return _Plan(kept, new, removed=list(unclaimed.values()))
-
-    def _carry_out(self, plan: _Plan, config: Config) -> dict[str, Worker]:
+    def _carry_out(self, plan: Plan, config: Config) -> dict[str, Worker]:
         """Return the workers by name. The new ones have not been started."""
+        configured = {name: selection_of(each) for name, each in plan.detectors().items()}
+        self.choices.refresh(configured)
         for worker in plan.removed:
             worker.stop()
         workers = {}
-        for kept in plan.kept:
-            self._update_worker(kept, config)
-            workers[kept.worker.listener.name] = kept.worker
-        reserved = {settings.name for settings in config.sources}
-        for new in plan.new:
-            name = _choose_name(new, workers, reserved)
-            workers[name] = self._make_worker(name, new)
+        for name, (worker, settings, planned) in plan.kept.items():
+            detector = self._with_choices(name, planned, settings, config)
+            if self._must_swap(worker, detector, settings, config):
+                worker.listener.swap(detector)
+            else:
+                worker.listener.set_sensitivity(detector.sensitivity)
+            worker.settings = settings
+            worker.configured = configured[name]
+            workers[name] = worker
+        for name, (source, settings, planned) in plan.new.items():
+            detector = self._with_choices(name, planned, settings, config)
+            # A file's channel is picked as it is read.
+            channel = None if isinstance(source, Playback) else settings.channel
+            listener = Listener(source, detector, self.outputs.send, self.config.store, channel)
+            thread = threading.Thread(target=self._listen, args=(listener,), name=name, daemon=True)
+            workers[name] = Worker(settings, configured[name], listener, thread)
         return workers
 
-    def _update_worker(self, kept: _KeptSource, config: Config) -> None:
-        worker, settings, detector = kept
-        is_unchanged = (
-            detector.model is worker.listener.detector.model
-            and detector.labels == worker.listener.detector.labels
-            and settings == worker.settings
-            and config.compute == self.config.compute
-            and config.forests == self.config.forests
-        )
-        if not is_unchanged:
-            detector.source = worker.listener.name
-            is_same_sensitivity = settings.sensitivity == worker.settings.sensitivity
-            worker.listener.swap(detector, keep_sensitivity=is_same_sensitivity)
-        worker.settings = settings
-
-    def _make_worker(self, name: str, new: _NewSource) -> Worker:
-        source, settings, detector = new
+    def _with_choices(
+        self, name: str, planned: Detector, settings: SourceSettings, config: Config
+    ) -> Detector:
+        chosen = self.choices.of(name).applied_to(selection_of(planned))
+        detector = self._detector_for(chosen, settings, config, or_else=planned)
+        detector.set_sensitivity(chosen.sensitivity)
         detector.source = name
-        # A file's channel is picked as it is read.
-        channel = None if isinstance(source, Playback) else settings.channel
-        listener = Listener(source, detector, self.outputs.send, self.config.store, channel)
-        thread = threading.Thread(target=self._listen, args=(listener,), name=name, daemon=True)
-        return Worker(settings, listener, thread)
+        return detector
+
+    def _must_swap(
+        self, worker: Worker, detector: Detector, settings: SourceSettings, config: Config
+    ) -> bool:
+        return (
+            detector.model is not worker.listener.detector.model
+            or detector.labels != worker.listener.detector.labels
+            or settings != worker.settings
+            or config.compute != self.config.compute
+            or config.forests != self.config.forests
+        )
 
     def _start_workers(self) -> None:
         for worker in self.workers.values():
@@ -327,41 +294,6 @@ class Daemon:
         worker = self.workers.get(listener.name)
         if worker and worker.listener is listener:  # or else a reload has removed it
             self._inbox.put("ended")
-
-
-def _claim_worker(unclaimed: dict[str, Worker], settings: SourceSettings) -> Worker | None:
-    """Remove and return the first worker that can go on under these settings."""
-    for name, worker in unclaimed.items():
-        if worker.serves(settings):
-            return unclaimed.pop(name)
-    return None
-
-
-def _load_kernels(detectors: Iterable[Detector]) -> None:
-    one_for_each_model = {id(detector.model): detector for detector in detectors}
-    for detector in one_for_each_model.values():
-        detector.warm_up()
-    warm_up()
-
-
-def _open_if_microphone(new: _NewSource) -> None:
-    if not isinstance(new.source, Microphone):
-        return
-    try:
-        new.source.open()
-    except AedstreamError:
-        if not new.settings.wait:
-            raise
-
-
-def _choose_name(new: _NewSource, taken: Container[str], reserved: Container[str | None]) -> str:
-    """A source that the settings do not name keeps clear of the reserved names, which they give."""
-    name = new.settings.name or new.source.name
-    number = 1
-    while name in taken or (name in reserved and not new.settings.name):
-        number += 1
-        name = f"{new.source.name} #{number}"
-    return name
 
 
 def _warn_of_unused_labels(config: Config, detectors: Sequence[Detector]) -> None:

@@ -6,17 +6,11 @@ import msgspec
 from aiohttp import web
 
 from ..errors import AedstreamError
-from ..settings_file import Settings, Share
+from ..settings_file import Settings
 
 # A daemon with a store always has this much audio in memory.
 _MAX_EXAMPLE_S = 10.0
 Body = TypeVar("Body", bound=Settings)
-
-
-class SensitivityBody(Settings, frozen=True, kw_only=True):
-    source: str
-    label: str = "*"
-    value: Share
 
 
 class VerdictBody(Settings, frozen=True, kw_only=True):

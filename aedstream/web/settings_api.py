@@ -1,22 +1,41 @@
-"""The API for the sources: what they are, and their sensitivity."""
+"""The API behind the Settings view: what each source listens for, and how eagerly."""
 
 import asyncio
+from typing import Any
 
 from aiohttp import web
 
+from ..daemon.choices import ALL_OTHERS, Change, Selection, has_sensitivity
 from ..daemon.listener import Listener
 from ..daemon.supervisor import Daemon
-from ..errors import AedstreamError
 from ..messages import wire
-from .bodies import SensitivityBody, read_body
+from ..messages.ranks import is_warning
+from .board import describe_label
+from .bodies import read_body
+from .guard import refuse
 from .live import LiveFeed
 
 
+class _ChangeBody(Change, frozen=True, kw_only=True):
+    source: str
+
+
 def find_listener(daemon: Daemon, name: str) -> Listener:
-    worker = daemon.workers.get(name)
-    if not worker:
-        raise AedstreamError(f"no source is called {name!r}")
-    return worker.listener
+    return daemon.worker_named(name).listener
+
+
+def warnings_off(selection: Selection) -> list[str]:
+    """The warnings that its model knows, and that are not listened for."""
+    unheard = (label for label in selection.model.all_labels if label not in selection.labels)
+    return list(filter(is_warning, unheard))
+
+
+def _describe_sensitivity(label: str, chosen: Selection, configured: Selection) -> dict[str, Any]:
+    """A label without a sensitivity of its own has None, and follows all the others."""
+    return {
+        "sensitivity": chosen.sensitivity.get(label),
+        "configured_sensitivity": configured.sensitivity.get(label),
+    }
 
 
 class SettingsApi:
@@ -27,31 +46,58 @@ class SettingsApi:
     def routes(self) -> list[web.RouteDef]:
         return [
             web.get("/api/sources", self._sources),
-            web.post("/api/sensitivity", self._set_sensitivity),
+            web.get("/api/settings", self._settings),
+            web.post("/api/settings", self._change),
         ]
 
     async def _sources(self, _request: web.Request) -> web.Response:
         sources = []
         for name, worker in self._daemon.workers.items():
-            detector = worker.listener.detector
+            chosen = self._daemon.choices.of(name).applied_to(worker.configured)
             status = self._daemon.outputs.statuses.get(name)
             sources.append(
                 {
                     "name": name,
-                    "labels": detector.labels,
-                    "patterns": detector.model.pattern_labels,
-                    "sensitivity": worker.listener.sensitivity,
+                    "labels": chosen.labels,
+                    "patterns": chosen.model.pattern_labels,
+                    "sensitivity": chosen.sensitivity,
                     "status": wire.as_plain(status) if status else None,
+                    "warnings_off": [describe_label(label) for label in warnings_off(chosen)],
+                    "has_warnings": any(map(is_warning, chosen.labels)),
                 }
             )
         return web.json_response({"sources": sources, "store": bool(self._daemon.config.store)})
 
-    async def _set_sensitivity(self, request: web.Request) -> web.Response:
-        body = await read_body(request, SensitivityBody)
-        listener = find_listener(self._daemon, body.source)
-        sensitivity = {body.label: body.value}
-        if body.label != "*":  # which would replace every label's
-            sensitivity = listener.sensitivity | sensitivity
-        await asyncio.to_thread(listener.set_sensitivity, sensitivity)
+    async def _settings(self, request: web.Request) -> web.Response:
+        return web.json_response(self._describe(request.query.get("source", "")))
+
+    async def _change(self, request: web.Request) -> web.Response:
+        body = await read_body(request, _ChangeBody)
+        try:
+            await asyncio.to_thread(self._daemon.choose, body.source, body)
+        except OSError as error:
+            return refuse(507, f"nothing was changed, because it cannot be saved: {error.strerror}")
         self._feed.announce("settings")
-        return web.json_response({})
+        return web.json_response(self._describe(body.source))
+
+    def _describe(self, name: str) -> dict[str, Any]:
+        """Each value is given as it is now, and as the settings alone have it."""
+        configured = self._daemon.worker_named(name).configured
+        chosen = self._daemon.choices.of(name).applied_to(configured)
+        labels = [
+            describe_label(label)
+            | _describe_sensitivity(label, chosen, configured)
+            | {
+                "is_on": label in chosen.labels,
+                "is_configured_on": label in configured.labels,
+                "has_sensitivity": has_sensitivity(chosen.model, label),
+            }
+            for label in chosen.model.all_labels
+        ]
+        labels.sort(key=lambda each: (each["rank"], each["name"]))
+        return {
+            "source": name,
+            "labels": labels,
+            "others": _describe_sensitivity(ALL_OTHERS, chosen, configured),
+            "are_choices_unreadable": self._daemon.choices.is_unreadable,
+        }

@@ -77,8 +77,6 @@ def test_bad_requests_get_a_reason_and_a_label_stays_inside_its_folder(served, t
     hall = served()
     hall.start_siren()
     for path, body in (
-        ("sensitivity", {"source": "hall", "value": 2}),
-        ("sensitivity", {"source": "hall", "label": "smoke_alarm", "value": 1}),
         ("examples", {"source": "attic", "label": "a"}),
         ("examples", {"source": "hall", "label": "\n"}),
         ("training/undo", {"a": 1}),
