@@ -14,6 +14,7 @@ from ..sinks.terminal import printable
 from . import (
     bench,
     compile,
+    delete,
     demo,
     detect,
     devices,
@@ -34,6 +35,7 @@ log = logging.getLogger("aedstream")
 _COMMANDS = (
     bench,
     compile,
+    delete,
     demo,
     detect,
     devices,

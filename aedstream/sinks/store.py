@@ -2,6 +2,7 @@
 
 import logging
 import sqlite3
+import threading
 import time
 from collections.abc import Mapping, Sequence
 
@@ -9,6 +10,7 @@ from ..errors import AedstreamError
 from ..messages.events import Event, Status
 from ..queued import QueuedSink
 from ..retries import Retries
+from ..store import deleted_labels
 from ..store.clips import Clip
 from ..store.database import DATABASE, is_damage, is_disk_full, set_aside
 from ..store.listening import ListeningChange
@@ -39,7 +41,10 @@ class Store(QueuedSink[Entry | ListeningChange]):
         self.id = ""
         self.position = 0
         self.n_outside_changes = 0
+        # Set when a taught label has been taken out of the models. Whoever reloads them clears it.
+        self.has_lost_label = threading.Event()
         self._folder = settings.path
+        self._deleted_labels_stamp = deleted_labels.stamp(self._folder)
         self._lock = FolderLock(self._folder)
         self._writer: Writer | None = None
         self._record = ListeningRecord()
@@ -148,6 +153,7 @@ class Store(QueuedSink[Entry | ListeningChange]):
         batch: list[Entry | ListeningChange] = []
         while batch or self._running():
             batch = batch or self._take(_CHECK_S)
+            self._watch_deleted_labels()
             try:
                 writer = self._working_writer()
                 if batch:
@@ -175,6 +181,12 @@ class Store(QueuedSink[Entry | ListeningChange]):
                 self.failing = False
         self._close_writer()
         self._lock.release()
+
+    def _watch_deleted_labels(self) -> None:
+        stamp = deleted_labels.stamp(self._folder)
+        if stamp and stamp != self._deleted_labels_stamp:
+            self._deleted_labels_stamp = stamp
+            self.has_lost_label.set()
 
     def _commit(self, writer: Writer, batch: Sequence[Entry | ListeningChange]) -> None:
         n_unwritten = writer.add(batch)

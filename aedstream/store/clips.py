@@ -3,6 +3,7 @@
 import os
 import secrets
 import sqlite3
+import wave
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -48,9 +49,29 @@ def attach(database: sqlite3.Connection, event_number: int, clip: WrittenClip) -
     )
 
 
+def detach(database: sqlite3.Connection, event_number: int) -> None:
+    database.execute(
+        "UPDATE events SET clip_bytes = NULL, clip_name = NULL WHERE number = ?", [event_number]
+    )
+
+
+def is_plain_name(name: str) -> bool:
+    """Whether it names something directly inside a folder."""
+    return name not in ("", "..") and Path(name).name == name and "\0" not in name
+
+
+def length_s(path: Path) -> float:
+    """Of a WAV file that the store wrote. One that is damaged has none."""
+    try:
+        with wave.open(str(path)) as audio:
+            return audio.getnframes() / audio.getframerate()
+    except (EOFError, FileNotFoundError, wave.Error):
+        return 0.0
+
+
 def find(folder: Path, event: sqlite3.Row) -> Path | None:
     """The event's clip, if the file with its name is still the size that the store wrote."""
-    if not event["clip_bytes"]:
+    if not event["clip_bytes"] or not is_plain_name(event["clip_name"]):
         return None
     path = folder / CLIPS / event["clip_name"]
     try:
@@ -66,5 +87,5 @@ def remove(folder: Path, event: sqlite3.Row) -> None:
 
 
 def remove_pending(folder: Path, name: str) -> None:
-    if (folder / CLIPS / name).exists():
+    if is_plain_name(name) and (folder / CLIPS / name).exists():
         (folder / CLIPS / name).unlink()

@@ -1,7 +1,7 @@
 """The store's SQLite file: its schema, its migration, and setting it aside when it is damaged."""
 
 import sqlite3
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from datetime import UTC, datetime
 from errno import EDQUOT, ENOSPC
 from pathlib import Path
@@ -9,7 +9,7 @@ from pathlib import Path
 from .. import safe_files
 from ..errors import AedstreamError
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 DATABASE = "events.sqlite"
 # How long a statement waits for another connection's lock.
 BUSY_MS = 10_000
@@ -93,12 +93,24 @@ CREATE TRIGGER count_moved AFTER UPDATE OF time, source ON events BEGIN
     ON CONFLICT (hour, source, label) DO UPDATE SET count = count + 1;
 END;
 """
-_STEPS = (_FORMAT_1, _FORMAT_2, _FORMAT_3)
+_FORMAT_4 = """
+-- What a user deleted, and must not come back. recording is null for what was heard live.
+CREATE TABLE deletions (recording INTEGER, kind TEXT, began REAL, ended REAL);
+CREATE INDEX deletions_by_kind ON deletions (kind, ended);
+ALTER TABLE silences ADD COLUMN is_deleted INTEGER NOT NULL DEFAULT 0;
+-- Events that are gone, while the examples that were cut from them may not be.
+CREATE TABLE past_events (run TEXT, id INTEGER, source TEXT, label TEXT, time REAL);
+CREATE TRIGGER remember_judged AFTER DELETE ON events WHEN old.verdict IS NOT NULL BEGIN
+    INSERT INTO past_events VALUES (old.run, old.id, old.source, old.label, old.time);
+END;
+"""
+_STEPS = (_FORMAT_1, _FORMAT_2, _FORMAT_3, _FORMAT_4)
 # Those that each format added.
 _NEW_TABLES = (
     {"about", "messages", "events", "hours"},
     {"pending_clips", "sessions", "states"},
     {"recordings", "silences", "loose_clips", "gaps", "label_changes"},
+    {"deletions", "past_events"},
 )
 
 
@@ -122,6 +134,8 @@ def connect(folder: Path) -> sqlite3.Connection:
     uri = f"{(folder / DATABASE).absolute().as_uri()}?mode=rw"
     database = sqlite3.connect(uri, uri=True, timeout=BUSY_MS / 1000, check_same_thread=False)
     database.row_factory = sqlite3.Row
+    database.execute("PRAGMA secure_delete = ON")  # even an update would leave the old row behind
+    database.execute("PRAGMA wal_autocheckpoint = 0")  # the daemon's writer chooses when
     return database
 
 
@@ -143,10 +157,14 @@ def is_outdated(folder: Path) -> bool:
     return (folder / DATABASE).exists() and 0 < _read_version(folder) < FORMAT_VERSION
 
 
-def connect_to_any_format(folder: Path) -> sqlite3.Connection:
-    """For reading. An earlier format is left as it is, and a temporary copy is migrated."""
+def require_store(folder: Path) -> None:
     if not (folder / DATABASE).is_file():
         raise AedstreamError(f"{folder} is no store; give the folder that --store was given")
+
+
+def connect_to_any_format(folder: Path) -> sqlite3.Connection:
+    """For reading. An earlier format is left as it is, and a temporary copy is migrated."""
+    require_store(folder)
     version = _read_version(folder)
     with ExitStack() as opened:
         database = opened.enter_context(closing(connect(folder)))
@@ -156,6 +174,7 @@ def connect_to_any_format(folder: Path) -> sqlite3.Connection:
             return database
         copy = sqlite3.connect("")
         database.backup(copy)
+    copy.row_factory = sqlite3.Row
     _migrate(copy, version)
     return copy
 
@@ -182,10 +201,13 @@ def open_for_writing(folder: Path, *, verify: bool) -> sqlite3.Connection:
             raise DamagedError("it fails SQLite's integrity check")
         database.execute("PRAGMA journal_mode = WAL")
         database.execute("PRAGMA synchronous = FULL")
-        database.execute("PRAGMA wal_autocheckpoint = 0")  # the writer chooses when
         database.execute("PRAGMA cache_size = -256")  # KiB: the writer touches few pages
         if version < FORMAT_VERSION:
             _migrate(database, version)
+        if 0 < version < FORMAT_VERSION:
+            # Earlier formats left deleted rows in free pages. A full disk must not stop a start.
+            with suppress(sqlite3.OperationalError):
+                database.execute("VACUUM")
         opened.pop_all()
     return database
 

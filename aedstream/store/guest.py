@@ -20,6 +20,10 @@ log = logging.getLogger(__name__)
 _LOCK_FILE = "guest.lock"
 
 
+class UnwritableError(AedstreamError):
+    """Its message holds the store's path."""
+
+
 class Guest:
     """A guest adds no messages, since their positions are the daemon's to give.
 
@@ -50,9 +54,18 @@ class Guest:
     def delete_events(self, events: Iterable[sqlite3.Row]) -> None:
         """Call it in a transaction. Their clips go too."""
         for event in events:
-            if clips.find(self.folder, event):
-                self._loosen([event["clip_name"]])
+            self._loosen_clip_of(event)
             self.database.execute("DELETE FROM events WHERE number = ?", [event["number"]])
+
+    def delete_clips(self, events: Iterable[sqlite3.Row]) -> None:
+        """Call it in a transaction. The events stay."""
+        for event in events:
+            self._loosen_clip_of(event)
+            clips.detach(self.database, event["number"])
+
+    def _loosen_clip_of(self, event: sqlite3.Row) -> None:
+        if clips.find(self.folder, event):
+            self._loosen([event["clip_name"]])
 
     def _loosen(self, names: Iterable[str]) -> None:
         self.database.executemany("INSERT INTO loose_clips VALUES (?)", ([name] for name in names))
@@ -79,7 +92,7 @@ def visit(folder: Path) -> Iterator[Guest]:
             finally:
                 guest.remove_loose_clips()
     except (OSError, sqlite3.Error) as error:
-        raise AedstreamError(
+        raise UnwritableError(
             f"cannot write to the store in {folder} ({error}); mend that, or choose another store"
         ) from None
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from ..messages.events import Event
-from . import clips
+from . import clips, deletions
 from .clips import Clip, WrittenClip
 from .database import as_storable, used_bytes
 from .guest import Guest
@@ -98,11 +98,12 @@ class Imports:
                 " WHERE number = :number",
                 values,
             )
-            self._execute(
-                "UPDATE silences SET began = began + :shift, ended = ended + :shift"
-                " WHERE recording = :number",
-                values,
-            )
+            for table in ("silences", "deletions"):
+                self._execute(
+                    f"UPDATE {table} SET began = began + :shift, ended = ended + :shift"
+                    " WHERE recording = :number",
+                    values,
+                )
             self._execute(
                 "UPDATE events SET source = :source, time = round(:began + onset, 6)"
                 " WHERE recording = :number",
@@ -117,10 +118,11 @@ class Imports:
         ends: Sequence[Event],
         written: Mapping[int, WrittenClip],
         silences: Iterable[tuple[float, float]],
-    ) -> None:
+    ) -> int:
         """If the recording has a number, ends take the place of its events with those labels.
 
-        silences are in seconds from its start.
+        silences are in seconds from its start. Return how many events were added, which leaves
+        out those that a user has deleted.
         """
         with self._guest.transaction() as database:
             bytes_before = used_bytes(database)
@@ -128,8 +130,10 @@ class Imports:
             earlier = self._execute("SELECT * FROM events WHERE recording = ?", [number]).fetchall()
             replaced = set(map(as_storable, labels))
             self._guest.delete_events(row for row in earlier if row["label"] in replaced)
-            self._insert_events(recording._replace(number=number), ends, written)
-            self._execute("DELETE FROM silences WHERE recording = ?", [number])
+            recording = recording._replace(number=number)
+            ends = [end for end in ends if not self._was_deleted(recording, end)]
+            self._insert_events(recording, ends, self._without_deleted_time(recording, written))
+            self._execute("DELETE FROM silences WHERE recording = ? AND NOT is_deleted", [number])
             for first_s, last_s in silences:
                 self._execute(
                     "INSERT INTO silences (recording, began, ended) VALUES (?, ?, ?)",
@@ -139,6 +143,24 @@ class Imports:
                 "UPDATE recordings SET n_bytes = n_bytes + ? WHERE number = ?",
                 (used_bytes(database) - bytes_before, number),
             )
+        return len(ends)
+
+    def _was_deleted(self, recording: Recording, end: Event) -> bool:
+        label = as_storable(end.label)
+        onset_s = recording.began + end.onset
+        return deletions.has_onset(self._guest.database, None, label, onset_s, recording.number)
+
+    def _without_deleted_time(
+        self, recording: Recording, written: Mapping[int, WrittenClip]
+    ) -> dict[int, WrittenClip]:
+        database, folder = self._guest.database, self._guest.folder
+        kept = {}
+        for event_id, clip in written.items():
+            if not deletions.has_audio(
+                database, folder, clip, None, recording.began, recording.number
+            ):
+                kept[event_id] = clip
+        return kept
 
     def _save_row(self, recording: Recording) -> int:
         number = (

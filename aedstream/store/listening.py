@@ -74,8 +74,8 @@ def remove_before(database: sqlite3.Connection, oldest_s: float) -> None:
         values,
     )
     database.execute(
-        "DELETE FROM label_changes WHERE time < :oldest AND rowid"
-        " NOT IN (SELECT max(rowid) FROM label_changes WHERE time < :oldest GROUP BY source)",
+        "DELETE FROM label_changes WHERE time < :oldest AND (source, time) NOT IN"
+        " (SELECT source, max(time) FROM label_changes WHERE time < :oldest GROUP BY source)",
         values,
     )
     database.execute("DELETE FROM gaps WHERE ended < :oldest", values)

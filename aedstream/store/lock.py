@@ -12,6 +12,16 @@ def make_folder(folder: Path) -> None:
     folder.mkdir(0o700, parents=True, exist_ok=True)
 
 
+def has_daemon(folder: Path) -> bool:
+    lock = FolderLock(folder)
+    try:
+        lock.claim()
+    except AedstreamError:
+        return True
+    lock.release()
+    return False
+
+
 class FolderLock:
     def __init__(self, folder: Path) -> None:
         self._folder = folder

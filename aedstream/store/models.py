@@ -19,7 +19,7 @@ from msgspec.structs import astuple, fields
 
 from .. import safe_files
 from ..errors import AedstreamError
-from ..model.file import BUILT_IN, load_model
+from ..model.file import BUILT_IN, load_model, save_model
 from ..model.model import Model
 from ..model.patterns import PatternSpec
 from .lock import make_folder
@@ -32,6 +32,11 @@ _KEPT_MODELS = 10
 _UNDONE = "undone-"
 _NAME = re.compile(r"\d{6}-[0-9a-f]{16}\.aed")
 _FORMAT_1_NAME = re.compile(r"\d{6}\.aed")
+# Training happens in a folder that matches this. A file there says that its examples are gone.
+_TRAINING = ".training-*"
+_OUTDATED_MARK = "outdated"
+# Beside a model that a deleted label helped to shape. It is not kept once there is a newer one.
+_TRACES_SUFFIX = ".traces"
 _BUILT_IN_MARK = "from-the-built-in-model"
 # Stores left no mark up to 0.3.0. These are format 1's folder, and that version's fingerprint.
 _UNMARKED_BUILT_IN_FOLDERS = ("built-in", "8e4d105647135dbb")
@@ -129,6 +134,57 @@ def _named(folder: Path, name: re.Pattern[str], *, depth: str = "*") -> list[Pat
     return sorted(path for path in folder.glob(depth) if name.fullmatch(path.name))
 
 
+def _make_latest(trained: Path, folder: Path) -> Path:
+    numbers = [int(path.name.partition("-")[0]) for path in _named(folder, _NAME)]
+    number = max(numbers, default=0) + 1
+    path = folder / f"{number:06}-{_digest_of(trained)}.aed"
+    safe_files.move(trained, path)
+    return path
+
+
+def families(store: Path) -> list[list[Path]]:
+    """Every model that the store wrote, by folder. Undone ones come first, and the latest last."""
+    found = []
+    for folder in sorted((store / "models").glob("[!.]*/")):
+        paths = [*folder.glob(f"{_UNDONE}*"), *_named(folder, _NAME)]
+        paths = [*filter(_is_as_written, paths), *_named(folder, _FORMAT_1_NAME)]
+        if not folder.is_symlink():
+            found.append([path for path in paths if not path.is_symlink()])
+    return found
+
+
+def is_undone(path: Path) -> bool:
+    return path.name.startswith(_UNDONE)
+
+
+def supersede(path: Path, model: Model, *, has_traces: bool) -> None:
+    """Make model the latest of path's folder, and only then delete path."""
+    if _FORMAT_1_NAME.fullmatch(path.name):
+        save_model(model, path)
+        return
+    draft = path.with_name(".draft.aed")
+    save_model(model, draft)
+    latest = _make_latest(draft, path.parent)
+    if has_traces or path.with_suffix(_TRACES_SUFFIX).exists():
+        latest.with_suffix(_TRACES_SUFFIX).touch()
+    remove(path)
+
+
+def remove(path: Path) -> None:
+    path.unlink(missing_ok=True)
+    path.with_suffix(_TRACES_SUFFIX).unlink(missing_ok=True)
+
+
+def outdate_trainings(store: Path) -> None:
+    """Keep those under way from being used, and delete what killed ones left."""
+    for folder in (store / "models").glob(f"{_TRAINING}/"):
+        if not folder.is_symlink():
+            with suppress(FileNotFoundError):  # it has just finished
+                (folder / _OUTDATED_MARK).touch()
+                for path in folder.glob("*.aed"):
+                    path.unlink(missing_ok=True)
+
+
 class RetrainedModels:
     """Those made from one base: a model's file, or None for the built-in one."""
 
@@ -202,15 +258,13 @@ class RetrainedModels:
 
     def add(self, trained: Path) -> Path:
         """Make a model's file the latest, by moving it. Return its new path."""
+        if trained.with_name(_OUTDATED_MARK).exists():
+            raise AedstreamError("a sound was deleted during the training; train again")
         folder = self.folder()
         folder.mkdir(exist_ok=True)
         if self._is_built_in:
             (folder / _BUILT_IN_MARK).touch()
-        numbers = [int(path.name.partition("-")[0]) for path in _named(folder, _NAME)]
-        number = max(numbers, default=0) + 1
-        path = folder / f"{number:06}-{_digest_of(trained)}.aed"
-        safe_files.move(trained, path)
-        return path
+        return _make_latest(trained, folder)
 
     def withdraw(self, path: Path) -> Path:
         """Take a model out of use. Return its new path, from which it can be moved back."""
@@ -224,6 +278,8 @@ class RetrainedModels:
     def prune(self, *, keep_undone: Path | None = None) -> None:
         """Delete all but the latest few, and the undone ones. Other bases' models all stay."""
         folder = self.folder()
-        for path in [*_named(folder, _NAME)[:-_KEPT_MODELS], *folder.glob(f"{_UNDONE}*")]:
+        made = _named(folder, _NAME)
+        with_traces = [path for path in made[:-1] if path.with_suffix(_TRACES_SUFFIX).exists()]
+        for path in [*made[:-_KEPT_MODELS], *with_traces, *folder.glob(f"{_UNDONE}*")]:
             if path != keep_undone and _is_as_written(path):
-                path.unlink()
+                remove(path)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ..errors import AedstreamError
 from ..messages import wire
 from ..messages.events import Event
-from . import clips, listening
+from . import clips, deletions, listening
 from .clips import Clip, WrittenClip
 from .database import BUSY_MS, DATABASE, FIRST_IMPORTED, as_storable, open_for_writing, used_bytes
 from .listening import ListeningChange
@@ -138,14 +138,23 @@ class Writer:
         # A clip is whole on disk before its event's end is committed.
         written = self._write_clips(entries)
         position = self.position
+        kept = dict(written)
         with self._database:
-            for index, entry in enumerate(entries):
-                position = self._insert_event(entry.event, written.get(index))
+            self._database.execute("BEGIN IMMEDIATE")  # so that nothing is deleted meanwhile
+            for index, (event, _) in enumerate(entries):
+                if self._was_deleted(event):
+                    kept.pop(index, None)
+                    continue
+                if index in kept and self._holds_deleted_time(event, kept[index]):
+                    del kept[index]
+                position = self._insert_event(event, kept.get(index))
+            if len(kept) < len(written):
+                self._remove_pending_clips()
             for change in changes:
                 listening.add(self._database, change)
             self._database.execute("UPDATE about SET alive = ?", [time.time()])
         self.position = position
-        self._clip_bytes += sum(clip.n_bytes for clip in written.values())
+        self._clip_bytes += sum(clip.n_bytes for clip in kept.values())
         return sum(1 for entry in entries if entry.clip) - len(written)
 
     def _write_clips(self, entries: Sequence[Entry]) -> dict[int, WrittenClip]:
@@ -176,16 +185,39 @@ class Writer:
             clips.remove_pending(self._folder, row["name"])
         self._database.execute("DELETE FROM pending_clips")
 
+    def _number_of_open(self, event: Event) -> int | None:
+        row = self._database.execute(
+            "SELECT number FROM events WHERE (run, id) = (?, ?) AND end_position IS NULL",
+            (event.run, event.id),
+        ).fetchone()
+        return row["number"] if row else None
+
+    def _was_deleted(self, event: Event) -> bool:
+        """Whether a user deleted it while it was open, or deleted its time before it came here."""
+        if self._number_of_open(event):
+            return False
+        if deletions.has_open_event(self._database, event.run, event.id):
+            return True
+        source, label = as_storable(event.source), as_storable(event.label)
+        if not deletions.has_onset(self._database, source, label, _time_of(event)):
+            return False
+        if event.phase == "start":
+            deletions.add_open_event(self._database, event.run, event.id)
+        return True
+
+    def _holds_deleted_time(self, event: Event, clip: WrittenClip) -> bool:
+        clock_zero_s = _time_of(event) - event.onset
+        return deletions.has_audio(
+            self._database, self._folder, clip, as_storable(event.source), clock_zero_s
+        )
+
     def _insert_event(self, event: Event, clip: WrittenClip | None) -> int:
         """Return the message's position."""
         execute = self._database.execute
         position = execute("INSERT INTO messages (body) VALUES (?)", [wire.encode(event)]).lastrowid
         assert position
-        started = execute(
-            "SELECT number FROM events WHERE (run, id) = (?, ?) AND end_position IS NULL",
-            (event.run, event.id),
-        ).fetchone()
-        number = started["number"] if started else position
+        started = self._number_of_open(event)
+        number = started or position
         if not started:
             execute(
                 "INSERT INTO events (number, run, id, source, label, time, onset, confidence)"
@@ -242,10 +274,7 @@ class Writer:
             # The file goes first: after a crash, a row without its file harms nothing.
             clips.remove(self._folder, with_clip)
             with self._database:
-                self._database.execute(
-                    "UPDATE events SET clip_bytes = NULL, clip_name = NULL WHERE number = ?",
-                    [with_clip["number"]],
-                )
+                clips.detach(self._database, with_clip["number"])
             self._clip_bytes -= with_clip["clip_bytes"]
             return True
         events = self._database.execute(
@@ -266,6 +295,7 @@ class Writer:
                     "DELETE FROM hours WHERE count = 0 AND hour <= ?", [oldest_s / 3600]
                 )
             listening.remove_before(self._database, oldest_s)
+            deletions.remove_before(self._database, oldest_s)
         self._clip_bytes -= sum(event["clip_bytes"] or 0 for event in events)
 
     def close(self) -> None:
