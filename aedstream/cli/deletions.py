@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from datetime import datetime, tzinfo
 from functools import partial
+from gettext import ngettext
 from itertools import islice
 from math import inf
 from pathlib import Path
@@ -139,7 +140,7 @@ def summary(outcome: Outcome, subject: str) -> str:
         "example": len(outcome.examples),
         "retrained model": outcome.n_models,
     }
-    parts = [counted(number, noun) for noun, number in counts.items() if number]
+    parts = [f"{n} {ngettext(noun, noun + 's', n)}" for noun, n in counts.items() if n]
     return f"{', '.join(parts) or 'no events or examples'} {subject}".strip()
 
 
