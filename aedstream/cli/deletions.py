@@ -82,6 +82,7 @@ def of_range(
         known = snapshot.labels().union(*(change.labels for change in snapshot.label_changes()))
     if source is not None:
         source = _spelled(source, sources, "source")
+    known |= known_labels(store) if labels else set()  # events may be relabelled as these
     chosen = tuple(_spelled(label, known, "label") for label in labels or ())
 
     subject = f"until {_as_text(until_s, zone)}"
@@ -122,10 +123,10 @@ def _as_text(time_s: float, zone: tzinfo) -> str:
 def list_contents(store: Path, deletion: Deletion, zone: tzinfo, most: int | None) -> None:
     if deletion.selection and deletion.preview.n_events:
         with closing(connect_to_any_format(store)) as database:
-            rows = [
-                (str(each["number"]), _as_text(each["time"], zone), each["source"], each["label"])
-                for each in islice(list_events(database, deletion.selection), most)
-            ]
+            rows = []
+            for event in islice(list_events(database, deletion.selection), most):
+                began = _as_text(event["time"], zone)
+                rows.append((str(event["number"]), began, event["source"], event["counted_label"]))
         print_table(["number", "time", "source", "label"], rows, align="><<<")
     for path in deletion.preview.examples[:most]:
         print(printable(str(path)))

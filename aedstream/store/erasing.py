@@ -65,11 +65,8 @@ def _shrink_recordings(database: sqlite3.Connection, events: Sequence[sqlite3.Ro
 
 
 def erase_name(guest: Guest, label: str) -> None:
-    """Take a label that no longer exists out of verdicts, and out of the record of listening."""
+    """Take a label that no longer exists out of the record of listening."""
     with guest.transaction() as database:
-        database.execute(
-            "UPDATE events SET verdict = 'wrong' WHERE verdict = ?", [f"wrong: {label}"]
-        )
         deleted_time.remove_label_everywhere(database, label)
 
 

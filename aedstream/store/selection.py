@@ -9,13 +9,17 @@ from typing import Any
 
 from . import clips
 
+COUNTED_LABEL = "iif(verdict GLOB 'wrong: *', substr(verdict, 8), label)"
 # A clip has two bytes a sample, at 1000 Hz or more, so its size bounds its length.
 _LEAST_BYTES_PER_S = 2000
 
 
 @dataclass(frozen=True)
 class Selection:
-    """The events with these numbers, or else those that began in a range of Unix time."""
+    """The events with these numbers, or else those that began in a range of Unix time.
+
+    As in a report, an event that was relabelled goes by its new label.
+    """
 
     numbers: tuple[int, ...] = ()
     since_s: float = -inf
@@ -33,7 +37,7 @@ class Selection:
             condition += " AND source = ?"
             values.append(self.source)
         if self.labels:
-            condition += f" AND label IN ({_marks(self.labels)})"
+            condition += f" AND {COUNTED_LABEL} IN ({_marks(self.labels)})"
             values += self.labels
         return condition, values
 
@@ -53,7 +57,10 @@ def count_events(database: sqlite3.Connection, selection: Selection) -> int:
 def list_events(database: sqlite3.Connection, selection: Selection) -> Iterator[sqlite3.Row]:
     """Oldest first."""
     condition, values = selection.where()
-    return database.execute(f"SELECT * FROM events WHERE {condition} ORDER BY time", values)
+    query = (
+        f"SELECT *, {COUNTED_LABEL} AS counted_label FROM events WHERE {condition} ORDER BY time"
+    )
+    return database.execute(query, values)
 
 
 def count_own_clips(database: sqlite3.Connection, folder: Path, selection: Selection) -> int:
@@ -87,6 +94,8 @@ def events_with_ids(database: sqlite3.Connection, ids: Collection[int]) -> Itera
     """Their run, id, source, label and time. It includes judged events that have since gone."""
     if not ids:
         return iter(())
-    select = "SELECT run, id, source, label, time FROM"
     condition = f"WHERE id IN ({', '.join(map(str, ids))})"
-    return database.execute(f"{select} events {condition} UNION {select} past_events {condition}")
+    return database.execute(
+        f"SELECT run, id, source, {COUNTED_LABEL} AS label, time FROM events {condition}"
+        f" UNION SELECT run, id, source, {COUNTED_LABEL}, time FROM past_events {condition}"
+    )

@@ -123,12 +123,11 @@ class DeletingApi:
         except UnwritableError as error:
             log.error("%s", error)
             return refuse(503, _UNWRITABLE)
-        return web.json_response(
-            {
-                "events": outcome.n_events,
-                "clips": outcome.n_clips,
-                "examples": len(outcome.examples),
-                "models": outcome.n_models,
-                "notes": outcome.notes,
-            }
-        )
+        answer: dict[str, object] = {
+            "events": outcome.n_events,
+            "clips": outcome.n_clips,
+            "examples": len(outcome.examples),
+        }
+        if outcome.notes:
+            answer["notes"] = outcome.notes
+        return web.json_response(answer)
