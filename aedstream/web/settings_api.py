@@ -13,6 +13,7 @@ from ..messages.ranks import is_warning
 from .board import describe_label
 from .bodies import read_body
 from .guard import refuse
+from .kept_api import KeptApi
 from .live import LiveFeed
 
 
@@ -48,6 +49,7 @@ class SettingsApi:
             web.get("/api/sources", self._sources),
             web.get("/api/settings", self._settings),
             web.post("/api/settings", self._change),
+            *KeptApi(self._daemon).routes(),
         ]
 
     async def _sources(self, _request: web.Request) -> web.Response:
