@@ -76,7 +76,7 @@ class Choices(Settings, frozen=True, kw_only=True, omit_defaults=True):
             for label, chosen in self.sensitivity.items()
             if has_sensitivity(model, label)
         }
-        if not self._labels_from(configured):
+        if not self.labels_from(configured):
             labels = {}
         return Choices(labels=labels, sensitivity=sensitivity)
 
@@ -85,7 +85,7 @@ class Choices(Settings, frozen=True, kw_only=True, omit_defaults=True):
         sensitivity = dict(configured.sensitivity)
         for label, chosen in in_force.sensitivity.items():
             sensitivity[label] = chosen.value
-        return Selection(configured.model, in_force._labels_from(configured), sensitivity)
+        return Selection(configured.model, in_force.labels_from(configured), sensitivity)
 
     def after(self, change: Change, configured: Selection) -> "Choices":
         """Or raise, if the change cannot be made."""
@@ -93,7 +93,7 @@ class Choices(Settings, frozen=True, kw_only=True, omit_defaults=True):
         choices = replace(self, sensitivity=self._sensitivity_after(change, configured))
         if change.labels:
             choices = replace(choices, labels=self._labels_after(change, configured))
-            if not choices._labels_from(configured):
+            if not choices.labels_from(configured):
                 raise AedstreamError("a source must listen for something; turn another sound on")
         return choices
 
@@ -121,7 +121,8 @@ class Choices(Settings, frozen=True, kw_only=True, omit_defaults=True):
                 sensitivity[label] = ChosenSensitivity(value=value, instead_of=in_settings)
         return sensitivity
 
-    def _labels_from(self, configured: Selection) -> tuple[str, ...]:
+    def labels_from(self, configured: Selection) -> tuple[str, ...]:
+        """There may be none."""
         known = configured.model.all_labels
         return tuple(label for label in known if self.labels.get(label, label in configured.labels))
 

@@ -54,13 +54,16 @@ class SavedChoices:
                 self._write(current)
             except OSError as error:
                 log.warning("%s cannot be brought up to date: %s", self._path, error.strerror)
+        self._log_those_in_force(configured)
+
+    def _log_those_in_force(self, configured: Mapping[str, Selection]) -> None:
+        for name, each in configured.items():
+            if not self.of(name).labels_from(each):
+                log.warning("%s follows the settings, as the page's choices leave no label", name)
         n_in_force = sum(len(self.of(name).in_force(each)) for name, each in configured.items())
         if n_in_force:
-            log.info(
-                "choices made on the page are in force (%d); Reset there, or remove %s, to go back",
-                n_in_force,
-                self._path or "them",
-            )
+            place = self._path or "memory"
+            log.info("choices made on the page are in force (%d), from %s", n_in_force, place)
 
     def _read(self) -> dict[str, Choices]:
         """If the file is unreadable, those that are in use stay so."""

@@ -3,7 +3,7 @@ import { confirmed } from "../common/dialogs.js";
 import { WARNING } from "../common/labels.js";
 import { say } from "../common/toast.js";
 import { counted } from "../common/words.js";
-import { ALL_OTHERS, change, loaded, sounds } from "./choices.js";
+import { ALL_OTHERS, allOthers, change, loaded, sounds } from "./choices.js";
 
 export function namesOf(list) {
   return new Intl.ListFormat("en-GB").format(list.map(({ name }) => name));
@@ -51,7 +51,12 @@ export async function reset(sound) {
   if (!isTurnedOffByReset(sound) || (await mayTurnOff(sound))) takeBack([sound]);
 }
 
-export async function resetAll(changed) {
+export async function resetAll() {
+  const changed = [allOthers(), ...sounds()].filter(({ isChanged }) => isChanged);
+  if (!changed.length) {
+    say("Nothing has been changed here.");
+    return;
+  }
   const warnings = warningsAmong(changed.filter(isTurnedOffByReset));
   const sentences = [
     `This takes back ${counted(changed.length, "change")} to ${loaded.settings.source}.`,

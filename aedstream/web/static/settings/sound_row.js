@@ -51,12 +51,16 @@ function slider(sound, sensitivity, redraw) {
   `;
 }
 
-// What Reset goes back to.
-function configuredInWords({ label, has_sensitivity, is_configured_on, configured_sensitivity }) {
+function originInWords(sound) {
+  const { label, has_sensitivity, is_configured_on, configured_sensitivity } = sound;
+  if (!sound.isChanged) {
+    const isFollowing = has_sensitivity && configured_sensitivity === null;
+    return isFollowing ? "It follows all other sounds." : "Not changed here.";
+  }
   const words = label === ALL_OTHERS ? [] : [is_configured_on ? "on" : "off"];
   if (configured_sensitivity !== null) words.push(inWords(configured_sensitivity).toLowerCase());
   else if (has_sensitivity) words.push("as all other sounds");
-  return `Settings file: ${words.join(", ")}`;
+  return `Was: ${words.join(", ")}.`;
 }
 
 function panel(sound, sensitivity, redraw) {
@@ -72,7 +76,7 @@ function panel(sound, sensitivity, redraw) {
       ${sound.has_sensitivity ? slider(sound, sensitivity, redraw) : rule}
       ${note ? html`<p class="quiet">${note}</p>` : nothing}
       <div class="row">
-        <span class="grow quiet">${configuredInWords(sound)}</span>
+        <span class="grow quiet">${originInWords(sound)}</span>
         <button class=${sound.isChanged ? "" : "spare"} aria-label="Reset ${sound.name}"
           @click=${onReset}>${icon("undo-2")}Reset</button>
       </div>

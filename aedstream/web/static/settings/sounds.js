@@ -65,7 +65,7 @@ function otherWarningsLine() {
   const others = loaded.sources.filter((each) => each.name !== source && lacksWarnings(each));
   const named = others.slice(0, MAX_OTHERS_NAMED);
   if (others.length > named.length) named.push({ name: `${others.length - named.length} more` });
-  return others.length ? `Warnings are off in ${namesOf(named)}.` : null;
+  return others.length ? `Some warnings are off in ${namesOf(named)}.` : null;
 }
 
 // It is there even when all is well, so that the list below it seldom moves.
@@ -76,20 +76,6 @@ function warningState(warnings) {
     <p id="warning-state" class=${lines.length ? "trouble" : "good"} role="status">
       ${icon(lines.length ? "triangle-alert" : "circle-check")}${words}
     </p>
-  `;
-}
-
-function rule(changed) {
-  return html`
-    <div class="rule row">
-      <p class="grow quiet">
-        A change here is saved at once, and outlasts a restart. It holds until that same value is
-        changed in the settings file or flags. Reset goes back to theirs.
-      </p>
-      <button ?disabled=${!changed.length} @click=${once(() => resetAll(changed))}>
-        Reset all
-      </button>
-    </div>
   `;
 }
 
@@ -129,15 +115,18 @@ function content() {
     return html`<h2>Sounds</h2>${loaded.failure ? troubles() : waiting}`;
   }
   const { source } = loaded.settings;
-  const others = allOthers();
   const all = sounds();
   return html`
     <h2>What ${loaded.sources.length === 1 ? source : "each source"} listens for</h2>
+    <p class="rule quiet">
+      Changes are saved at once. Each holds, through restarts, until you reset it or change that
+      same value in the settings file or flags.
+    </p>
     ${troubles()}
     ${sourcePicker()}
     ${warningState(all.filter(({ rank }) => rank === WARNING))}
-    ${keyed(source, lists(others, all))}
-    ${rule([others, ...all].filter(({ isChanged }) => isChanged))}
+    ${keyed(source, lists(allOthers(), all))}
+    <p><button @click=${once(resetAll)}>${icon("undo-2")}Reset all</button></p>
   `;
 }
 
