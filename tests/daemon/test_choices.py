@@ -12,6 +12,8 @@ from aedstream import Detector
 from aedstream.daemon.choices import Change, Choices, Selection
 from aedstream.daemon.config import load_config
 from aedstream.daemon.outputs import Outputs
+from aedstream.daemon.page_folder import page_folder
+from aedstream.daemon.settings import Config, Web
 from aedstream.daemon.supervisor import Daemon
 from aedstream.model.file import save_model
 from aedstream.store.models import TAUGHT_ON_THE_PAGE
@@ -44,7 +46,7 @@ def test_the_last_change_to_each_sensitivity_wins(model, steps):
 
 @pytest.fixture
 def start(tmp_path, scene_file):
-    """Make a daemon from a source's settings, in place of the one before. It does not run."""
+    """Make a daemon from a source's settings, in place of the one before. It never runs or serves."""
     shutil.copy(TINY_MODEL, tmp_path / "m.aed")
     with ExitStack() as opened:
 
@@ -52,7 +54,7 @@ def start(tmp_path, scene_file):
             opened.close()
             path = tmp_path / "a.toml"
             source = f'[[sources]]\ninput = "{scene_file}"\n{settings}'
-            path.write_text(f'model = "m.aed"\nstore.path = "store"\n{source}')
+            path.write_text(f'model = "m.aed"\nweb.address = "localhost:1"\n{source}')
             config = load_config(path, {"publish": free_endpoint()})
             return Daemon(config, opened.enter_context(Outputs(config)))
 
@@ -119,9 +121,9 @@ def test_a_label_that_the_file_comes_to_agree_on_is_the_files_again(start):
     "content",
     [b"", b"\xff\xfe", b'{"version": 2, "sources": {}}', b'{"version": 1, "sources": {"hall": 1}}'],
 )
-def test_an_unreadable_file_stops_nothing_and_is_kept(start, model, tmp_path, caplog, content):
-    (tmp_path / "store").mkdir()
-    path = tmp_path / "store" / "choices.json"
+def test_an_unreadable_file_stops_nothing_and_is_kept(start, model, caplog, content):
+    path = page_folder(Config(web=Web(address="localhost:1"))) / "choices.json"
+    path.parent.mkdir(parents=True)
     path.write_bytes(content)
     daemon = start()
     assert detector_of(daemon).labels == model.all_labels

@@ -97,9 +97,9 @@ def test_it_says_which_sources_lack_warnings_and_what_is_kept(
     hall = served("--config", tmp_path / "a.toml")
     page = open_page(f"{hall.url}/#settings")
 
-    page.get_by_label("Source").select_option("hall")
+    page.get_by_role("combobox", name="Source").select_option("hall")
     expect(page.locator("#warning-state")).to_have_text(f"Some warnings are off in {name}.")
-    page.get_by_label("Source").select_option(name)
+    page.get_by_role("combobox", name="Source").select_option(name)
     page.reload()
     expect(page.locator("#warning-state")).to_contain_text("listens for no warning at all")
     page.get_by_role("checkbox", name="Knock").click()
