@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ..errors import AedstreamError
-from ..messages.ranks import name_of
+from ..messages.ranks import is_warning, name_of
 from ..model.model import Model
 from ..settings_file import Settings, Share
 
@@ -23,6 +23,11 @@ class Selection(NamedTuple):
     model: Model
     labels: tuple[str, ...]
     sensitivity: Mapping[str, float]
+
+    def warnings_off(self) -> list[str]:
+        """The warnings that the model knows, and that are not listened for."""
+        unheard = [label for label in self.model.all_labels if label not in self.labels]
+        return [label for label in unheard if is_warning(label)]
 
 
 class Change(Settings, frozen=True, kw_only=True):

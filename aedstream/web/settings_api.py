@@ -25,12 +25,6 @@ def find_listener(daemon: Daemon, name: str) -> Listener:
     return daemon.worker_named(name).listener
 
 
-def warnings_off(selection: Selection) -> list[str]:
-    """The warnings that its model knows, and that are not listened for."""
-    unheard = (label for label in selection.model.all_labels if label not in selection.labels)
-    return list(filter(is_warning, unheard))
-
-
 def _describe_sensitivity(label: str, chosen: Selection, configured: Selection) -> dict[str, Any]:
     """A label without a sensitivity of its own has None, and follows all the others."""
     return {
@@ -64,7 +58,7 @@ class SettingsApi:
                     "patterns": chosen.model.pattern_labels,
                     "sensitivity": chosen.sensitivity,
                     "status": wire.as_plain(status) if status else None,
-                    "warnings_off": [describe_label(label) for label in warnings_off(chosen)],
+                    "warnings_off": [describe_label(label) for label in chosen.warnings_off()],
                     "has_warnings": any(map(is_warning, chosen.labels)),
                 }
             )

@@ -46,7 +46,7 @@ def test_the_last_change_to_each_sensitivity_wins(model, steps):
 
 @pytest.fixture
 def start(tmp_path, scene_file):
-    """Make a daemon from a source's settings, in place of the one before. It never runs or serves."""
+    """Make a daemon from a source's settings, in place of the last. It never runs or serves."""
     shutil.copy(TINY_MODEL, tmp_path / "m.aed")
     with ExitStack() as opened:
 

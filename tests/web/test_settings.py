@@ -1,5 +1,7 @@
 import resource
 import shutil
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 from playwright.sync_api import expect
 
@@ -120,6 +122,9 @@ def test_it_says_which_sources_lack_warnings_and_what_is_kept(
     expect(number_of("Clips heard live")).to_have_text(str(len(clips)))
     expect(number_of("Examples")).to_have_text(str(n_examples))
     expect(number_of("Retrained")).to_have_text(str(len(list(store.glob("models/*/*.aed")))))
+    oldest = datetime.fromisoformat(hall.ask("/api/events")[1]["events"][-1]["time"])
+    oldest = oldest.astimezone(ZoneInfo("Asia/Kolkata"))
+    expect(page.get_by_text(f"oldest event is from {oldest.day} {oldest:%B %Y}")).to_be_visible()
     assert_usable(page)
 
     page.get_by_role("button", name="Delete all history").click()

@@ -11,7 +11,7 @@ import { counted } from "../common/words.js";
 
 // Every event changes the history, and measuring a large store takes a moment.
 const REST_MS = 1000;
-// Deleting rewrites the whole database.
+// Deleting from a large store can take minutes.
 const DELETING_PATIENCE_MS = 600_000;
 const DATE = new Intl.DateTimeFormat([], { dateStyle: "long" });
 
@@ -45,7 +45,7 @@ function amounts(store) {
         ${row("Imported clips", store.imported_clips)}
         ${row("Examples for teaching", store.examples)}
         ${row("Retrained models", store.models)}
-        ${row("Events, without audio", store.events)}
+        ${row("Database of events", store.events)}
         ${store.other_files.count ? row("Other files among the clips", store.other_files) : nothing}
       </tbody>
     </table>
@@ -103,6 +103,11 @@ function countsInWords({ events, clips, examples }) {
   return `${counted(events, "event")}, ${others}`;
 }
 
+// What a deletion leaves behind.
+function notesOf({ notes = [] }) {
+  return notes.join(" ");
+}
+
 // The range is by the daemon's clock, and ends now, so nothing goes that the question left out.
 async function deleteAll() {
   const { store, now_s } = await request("api/kept");
@@ -113,10 +118,10 @@ async function deleteAll() {
   const counts = await request("api/delete", { ...range, dry_run: true }, DELETING_PATIENCE_MS);
   const explanation = `This deletes ${countsInWords(counts)}, from every source, with what was
     imported. The examples for teaching from that time go too, so the next training will not have
-    them. It cannot be undone.`;
+    them. It cannot be undone. ${notesOf(counts)}`;
   if (!(await confirmed("Delete all history?", explanation, "Delete"))) return;
   const deleted = await request("api/delete", range, DELETING_PATIENCE_MS);
-  say(`Deleted ${countsInWords(deleted)}.`);
+  say(`Deleted ${countsInWords(deleted)}. ${notesOf(deleted)}`);
 }
 
 function content() {
@@ -126,7 +131,7 @@ function content() {
     return html`
       <p><strong>No audio is saved, and no history.</strong></p>
       <dl class="stack">${otherFacts(kept)}</dl>
-      ${needsStore("to keep them")}
+      ${needsStore("to keep clips and a history")}
     `;
   }
   return html`

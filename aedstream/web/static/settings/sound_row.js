@@ -31,12 +31,20 @@ function inWords(sensitivity) {
   return `${level(sensitivity)} (${Math.round(100 * sensitivity) / 10} of 10)`;
 }
 
-function slider(sound, sensitivity, redraw) {
-  const grab = (event) => (held = { label: sound.label, input: event.target });
-  const release = () => {
+// The finger may be lifted anywhere.
+function hold(label, input, redraw) {
+  held = { label, input };
+  const listening = new AbortController();
+  function release() {
+    listening.abort();
     held = null;
     redraw();
-  };
+  }
+  addEventListener("pointerup", release, { signal: listening.signal });
+  addEventListener("pointercancel", release, { signal: listening.signal });
+}
+
+function slider(sound, sensitivity, redraw) {
   const move = (event) => change({ sensitivity: { [sound.label]: event.target.valueAsNumber } });
   const position = held?.label === sound.label ? held.input.value : String(sensitivity);
   return html`
@@ -44,8 +52,7 @@ function slider(sound, sensitivity, redraw) {
       <p>Sensitivity: <strong>${inWords(sensitivity)}</strong></p>
       <input type="range" min="0" max="1" step="0.05" .value=${live(position)}
         aria-label="Sensitivity of ${sound.name}" aria-valuetext=${inWords(sensitivity)}
-        @input=${move} @pointerdown=${grab} @pointerup=${release} @pointercancel=${release}
-        @blur=${release}>
+        @input=${move} @pointerdown=${(event) => hold(sound.label, event.target, redraw)}>
       <p class="ends quiet"><span>Fewer false alarms</span><span>Misses less</span></p>
     </div>
   `;
