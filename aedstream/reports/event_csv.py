@@ -24,11 +24,12 @@ class EventRow(NamedTuple):
     offset: float | None
 
 
-def write_header(out: TextIO, *, with_spl: bool) -> None:
+def write_header(out: TextIO, *, with_spl: bool, more: Iterable[str] = ()) -> None:
+    """more names the columns that the caller adds to each row."""
     levels = ["level_dbfs", "level_db_spl"] if with_spl else ["level_dbfs"]
     out.write(_BYTE_ORDER_MARK)
     names = ["time", "date", "clock", "duration_s", "label", "confidence", *levels]
-    csv.writer(out).writerow([*names, "filename", "onset", "offset"])
+    csv.writer(out).writerow([*names, "filename", "onset", "offset", *more])
 
 
 def write_rows(

@@ -7,7 +7,8 @@ from functools import cache
 from math import inf
 
 from ..store.listening import LabelChange
-from ..store.totals import Stretch
+from ..store.totals import Snapshot, Stretch
+from .periods import Period
 
 
 class Coverage:
@@ -68,3 +69,29 @@ def coverage_by_label(stretches: Sequence[Stretch], labels: Iterable[str]) -> di
         wanted = [each for each in label_sets if not label or each is None or label in each]
         coverages[label] = coverage_of(frozenset(wanted))
     return coverages
+
+
+class Listening:
+    """A store's record of when it listened, live and in imported recordings."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        live = with_labels(snapshot.live_stretches(), snapshot.label_changes())
+        self.stretches = [*live, *snapshot.imported_stretches()]
+        self._unrecorded_until_s = snapshot.unrecorded_until_s()
+
+    def seconds(
+        self, labels: Iterable[str], periods: Sequence[Period]
+    ) -> dict[str, list[float | None]]:
+        """For each label, in each period. None where the store did not record it."""
+        coverages = coverage_by_label(self.stretches, labels)
+        seconds = {
+            coverage: [self._seconds_in(period, coverage) for period in periods]
+            for coverage in set(coverages.values())
+        }
+        return {label: seconds[coverage] for label, coverage in coverages.items()}
+
+    def _seconds_in(self, period: Period, coverage: Coverage) -> float | None:
+        listened_s = coverage.seconds(period.began_s, period.ended_s)
+        until_s = self._unrecorded_until_s
+        is_unrecorded = until_s is not None and period.began_s <= until_s
+        return None if is_unrecorded and not listened_s else listened_s

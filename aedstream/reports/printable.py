@@ -34,7 +34,7 @@ class Section(NamedTuple):
     table_rows: str
 
 
-def _grid_counts(most: int) -> list[int]:
+def round_counts(most: int) -> list[int]:
     """Round numbers from zero up to at least most."""
     scale = 1
     while True:
@@ -46,7 +46,7 @@ def _grid_counts(most: int) -> list[int]:
 
 
 def _chart(rows: Sequence[Row]) -> Chart:
-    grid_counts = _grid_counts(max(row.total.count for row in rows))
+    grid_counts = round_counts(max(row.total.count for row in rows))
     bars = []
     unheard = []
     for index, row in enumerate(rows):

@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import AedstreamError
-from ..labels.spans import label_key
 from ..messages.ranks import rank_of
 from ..store.totals import Snapshot, Stretch, Total, snapshot_of
-from .listened import coverage_by_label, with_labels
+from .listened import Listening
 from .periods import (
     DEFAULT_NIGHT,
     WHOLE_DAY,
@@ -24,6 +23,7 @@ from .periods import (
     hours_from,
     parse_night,
 )
+from .spelling import respelled
 
 # Eleven years of hours, and fewer rows than a spreadsheet holds.
 MAX_PERIODS = 100_000
@@ -82,29 +82,21 @@ def read_report(store: Path, question: Question) -> Report:
     """A failure of the database is left to the caller, as sqlite3.Error."""
     with snapshot_of(store, question.source) as snapshot:
         _check_source(snapshot, question.source)
-        live = with_labels(snapshot.live_stretches(), snapshot.label_changes())
-        stretches = [*live, *snapshot.imported_stretches()]
+        listening = Listening(snapshot)
+        stretches = listening.stretches
         periods = _periods(question, snapshot, stretches)
         totals = [snapshot.totals(period.began_s, period.ended_s) for period in periods]
         labels = _labels(question, set().union(*totals), snapshot, stretches)
-        unrecorded_until_s = snapshot.unrecorded_until_s()
         sources = [question.source] if question.source else snapshot.sources()
     if len(periods) * len(labels) > MAX_ROWS:
         raise AedstreamError(f"that is over {MAX_ROWS:,} rows; choose fewer labels, or less time")
 
-    coverages = coverage_by_label(stretches, labels)
+    listened_s = listening.seconds(labels, periods)
     rows = []
-    for period, by_label in zip(periods, totals, strict=True):
-        is_unrecorded = unrecorded_until_s is not None and period.began_s <= unrecorded_until_s
-        seconds = {
-            coverage: coverage.seconds(period.began_s, period.ended_s)
-            for coverage in set(coverages.values())
-        }
+    for index, period in enumerate(periods):
         for label in labels:
-            listened_s: float | None = seconds[coverages[label]]
-            if is_unrecorded and not listened_s:
-                listened_s = None
-            rows.append(Row(period, label, by_label.get(label, _NOTHING), listened_s))
+            total = totals[index].get(label, _NOTHING)
+            rows.append(Row(period, label, total, listened_s[label][index]))
     return Report(question, sources, labels, periods, rows)
 
 
@@ -125,7 +117,6 @@ def _check_source(snapshot: Snapshot, source: str | None) -> None:
 
 
 def _periods(question: Question, snapshot: Snapshot, stretches: Sequence[Stretch]) -> list[Period]:
-    """Whole ones, unless the question's own times cut the first or the last."""
     known_times_s = snapshot.event_times()
     for stretch in stretches:
         known_times_s += [stretch.began_s, stretch.ended_s - 1e-3]
@@ -135,7 +126,11 @@ def _periods(question: Question, snapshot: Snapshot, stretches: Sequence[Stretch
     last_s = max(known_times_s, default=None) if question.until_s is None else question.until_s
     if first_s is None or last_s is None:
         return []
+    return periods_between(question, first_s, last_s)
 
+
+def periods_between(question: Question, first_s: float, last_s: float) -> list[Period]:
+    """Whole ones, unless the question's own times cut the first or the last."""
     if question.by == "hour":
         endless = hours_from(first_s, question.zone)
     else:
@@ -163,10 +158,9 @@ def _labels(
     label_sets = {stretch.labels for stretch in stretches}
     for label_set in label_sets:
         known |= label_set or set()
-    spellings = {label_key(label): label for label in known}
     labels = []
     for given in question.labels:
-        label = given if given in known else spellings.get(label_key(given))
+        label = respelled(given, known)
         if label is None:
             choices = ", ".join(sorted(known)) or "none yet"
             raise AedstreamError(f"the store has no record of {given!r}; it has {choices}")

@@ -37,7 +37,7 @@ def duration(seconds: float) -> str:
 
 def figures(row: Row) -> list[str]:
     """The count, the seconds, the loudest level and the time listened."""
-    count, seconds, level_dbfs, level_db_spl = row.total
+    count, seconds, level_dbfs, level_db_spl, _ = row.total
     listened = listened_share(row.listened_s, row.period.length_s)
     return [str(count), f"{seconds:.1f}", _loudest(level_dbfs, level_db_spl), listened]
 

@@ -47,6 +47,14 @@ class Replay(NamedTuple):
     events: list[dict[str, Any]]
 
 
+def page_of(rows: list[sqlite3.Row], limit: int) -> Page:
+    """A row beyond the limit shows that there is a next page."""
+    if len(rows) <= limit:
+        return Page(rows, None)
+    last = rows[limit - 1]
+    return Page(rows[:limit], Place(last["time"], last["number"]))
+
+
 def _conditions(query: Query, time_column: str) -> str:
     """They name the query's fields as parameters."""
     conditions = {
@@ -99,10 +107,7 @@ class History:
             f"SELECT * FROM {table} WHERE {where} ORDER BY time DESC, number DESC LIMIT :limit + 1",
             values,
         )
-        if len(rows) <= query.limit:
-            return Page(rows, None)
-        last = rows[query.limit - 1]
-        return Page(rows[: query.limit], Place(last["time"], last["number"]))
+        return page_of(rows, query.limit)
 
     def hours(self, query: Query, most: int) -> list[sqlite3.Row]:
         """The latest whole hours that have matching events, as hour and total, oldest first."""

@@ -7,20 +7,20 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from .counted import COUNTED_LABEL, EVERYTHING, IS_COUNTED, IS_SEEN, OF_SOURCE, Seen
 from .database import LONG_EVENT_S, connect_to_any_format
 from .listening import LabelChange
 
-# An event that was marked wrong counts as what it was said to be, or else not at all.
-_EVENTS = """
-    SELECT iif(verdict GLOB 'wrong: *', substr(verdict, 8), label) AS name, time,
+_EVENTS = f"""
+    SELECT {COUNTED_LABEL} AS name, time,
         time + coalesce(offset - onset, max(0, :alive - time)) AS ended, level_dbfs, level_db_spl
-    FROM events WHERE verdict IS NOT 'wrong' AND (:source IS NULL OR source = :source)
+    FROM events WHERE {IS_COUNTED} AND {OF_SOURCE} AND {IS_SEEN}
 """
 # Few events are long, and they have an index of their own, so a period need not look far back.
 _IS_LONG = f"(offset IS NULL OR offset - onset > {LONG_EVENT_S})"
 _TOTALS = f"""
     SELECT name, sum(time >= :began), sum(min(ended, :ended) - max(time, :began)),
-        max(level_dbfs), max(level_db_spl)
+        max(level_dbfs), max(level_db_spl), max(time)
     FROM (
         {_EVENTS} AND time >= :began - {LONG_EVENT_S} AND time < :ended
         UNION ALL
@@ -28,7 +28,6 @@ _TOTALS = f"""
     )
     WHERE time >= :began OR ended > :began GROUP BY name
 """
-_OF_SOURCE = "(:source IS NULL OR source = :source)"
 
 
 class Total(NamedTuple):
@@ -38,6 +37,7 @@ class Total(NamedTuple):
     seconds: float = 0.0
     max_level_dbfs: float | None = None
     max_level_db_spl: float | None = None
+    last_onset_s: float | None = None
 
 
 class Stretch(NamedTuple):
@@ -53,9 +53,9 @@ class Stretch(NamedTuple):
 class Snapshot:
     """A store as it was at one moment, whatever a daemon adds meanwhile. Times are Unix seconds."""
 
-    def __init__(self, database: sqlite3.Connection, source: str | None) -> None:
+    def __init__(self, database: sqlite3.Connection, source: str | None, seen: Seen) -> None:
         self._database = database
-        self._values: dict[str, object] = {"source": source}
+        self._values: dict[str, object] = {"source": source, **seen._asdict()}
         [(self.alive_s, self.kept_since_s)] = self._ask("SELECT alive, kept_since FROM about")
         self._values["alive"] = self.alive_s
         [(longest_s,)] = self._ask(
@@ -63,7 +63,7 @@ class Snapshot:
         )
         self._values["longest"] = longest_s or 0
 
-    def _ask(self, query: str, **values: float) -> list[tuple]:
+    def _ask(self, query: str, **values: object) -> list[tuple]:
         return self._database.execute(query, self._values | values).fetchall()
 
     def sources(self) -> list[str]:
@@ -79,7 +79,7 @@ class Snapshot:
 
     def event_times(self) -> list[float]:
         """Of the first event and the last, or nothing."""
-        query = f"SELECT time FROM events WHERE {_OF_SOURCE} ORDER BY time"
+        query = f"SELECT time FROM events WHERE {OF_SOURCE} AND {IS_SEEN} ORDER BY time"
         rows = self._ask(f"{query} LIMIT 1") + self._ask(f"{query} DESC LIMIT 1")
         return [time_s for (time_s,) in rows]
 
@@ -88,12 +88,23 @@ class Snapshot:
         rows = self._ask(_TOTALS, began=began_s, ended=ended_s)
         return {label: Total(*sums) for label, *sums in rows}
 
+    def count_wrong(self, began_s: float, ended_s: float, label: str | None) -> int:
+        """The events that totals leaves out."""
+        [(n_wrong,)] = self._ask(
+            f"SELECT count(*) FROM events WHERE time >= :began AND time < :ended AND NOT {IS_COUNTED}"
+            f" AND {OF_SOURCE} AND {IS_SEEN} AND (:label IS NULL OR label = :label)",
+            began=began_s,
+            ended=ended_s,
+            label=label,
+        )
+        return n_wrong
+
     def live_stretches(self) -> list[Stretch]:
         """A source's last state holds for as long as the daemon is known to have run."""
         states = self._ask(
             "SELECT source, state, max(time, :kept_since),"
             " lead(time, 1, :alive) OVER (PARTITION BY source ORDER BY number)"
-            f" FROM states WHERE {_OF_SOURCE}",
+            f" FROM states WHERE {OF_SOURCE}",
             kept_since=self.kept_since_s,
         )
         stretches = [
@@ -101,21 +112,21 @@ class Snapshot:
             for source, state, began_s, ended_s in states
             if state != "ended" and began_s < ended_s
         ]
-        gaps = self._ask(f"SELECT source, began, ended FROM gaps WHERE {_OF_SOURCE}")
+        gaps = self._ask(f"SELECT source, began, ended FROM gaps WHERE {OF_SOURCE}")
         return stretches + [Stretch(*gap, is_heard=False) for gap in gaps]  # type: ignore[misc]
 
     def label_changes(self) -> list[LabelChange]:
         """What each live source listened for, from each time on. Oldest first."""
         rows = self._ask(
-            f"SELECT source, time, labels FROM label_changes WHERE {_OF_SOURCE} ORDER BY time"
+            f"SELECT source, time, labels FROM label_changes WHERE {OF_SOURCE} ORDER BY time"
         )
         return [LabelChange(source, json.loads(labels), time_s) for source, time_s, labels in rows]
 
     def imported_stretches(self) -> list[Stretch]:
         rows = self._ask(
-            f"SELECT source, began, ended, TRUE, settings FROM recordings WHERE {_OF_SOURCE}"
+            f"SELECT source, began, ended, TRUE, settings FROM recordings WHERE {OF_SOURCE}"
             " UNION ALL SELECT source, silences.began, silences.ended, FALSE, settings"
-            f" FROM silences JOIN recordings ON recording = number WHERE {_OF_SOURCE}"
+            f" FROM silences JOIN recordings ON recording = number WHERE {OF_SOURCE}"
         )
         return [
             Stretch(source, began_s, ended_s, bool(is_heard), frozenset(json.loads(by_label)))
@@ -135,8 +146,11 @@ class Snapshot:
 
 
 @contextmanager
-def snapshot_of(folder: Path, source: str | None = None) -> Iterator[Snapshot]:
+def snapshot_of(
+    folder: Path, source: str | None = None, seen: Seen = EVERYTHING
+) -> Iterator[Snapshot]:
+    """Events that came after seen are left out."""
     with closing(connect_to_any_format(folder)) as database:
         database.row_factory = None
         database.execute("BEGIN")
-        yield Snapshot(database, source)
+        yield Snapshot(database, source, seen)
