@@ -1,4 +1,4 @@
-"""The history API's questions, read from a URL, and its answers, as JSON and CSV."""
+"""The documented history API's questions, read from a URL, and its answers, as JSON and CSV."""
 
 import csv
 import io
@@ -6,12 +6,15 @@ import sqlite3
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 from ..errors import AedstreamError
 from ..labels.writers import as_text
 from ..messages.wire import format_time
+from ..reports.spelling import respelled
 from ..store.history import HOUR_S, History, Place, Query
+from ..store.recent import stored_labels
 
 MAX_PAGE = 1000
 _MAX_HOURS = 24 * 31
@@ -43,7 +46,7 @@ def _parse_limit(text: str) -> int:
     return int(text)
 
 
-def _parse_place(text: str) -> Place:
+def parse_place(text: str) -> Place:
     time, number = text.split("_")
     return Place(float(time), int(number[:_MAX_DIGITS]))
 
@@ -59,7 +62,7 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     "since": _parse_time,
     "until": _parse_time,
     "limit": _parse_limit,
-    "before": _parse_place,
+    "before": parse_place,
 }
 
 
@@ -77,11 +80,17 @@ def parse_query(given: Mapping[str, str]) -> Query:
     return Query(**values)
 
 
+def with_stored_spelling(query: Query, folder: Path) -> Query:
+    if query.label is None:
+        return query
+    return replace(query, label=respelled(query.label, stored_labels(folder)) or query.label)
+
+
 def _format_seconds(time_s: float) -> str:
     return format_time(datetime.fromtimestamp(time_s, UTC))
 
 
-def _format_place(place: Place | None) -> str | None:
+def format_place(place: Place | None) -> str | None:
     return f"{place.time_s!r}_{place.number}" if place else None
 
 
@@ -94,7 +103,7 @@ def _describe_event(row: sqlite3.Row) -> dict[str, Any]:
 
 def events(history: History, query: Query) -> dict[str, Any]:
     page = history.events(query)
-    return {"events": [_describe_event(row) for row in page.rows], "next": _format_place(page.next)}
+    return {"events": [_describe_event(row) for row in page.rows], "next": format_place(page.next)}
 
 
 def states(history: History, query: Query) -> dict[str, Any]:
@@ -105,7 +114,7 @@ def states(history: History, query: Query) -> dict[str, Any]:
         {"time": _format_seconds(row["time"]), "source": row["source"], "state": row["state"]}
         for row in page.rows
     ]
-    return {"states": changes, "next": _format_place(page.next)}
+    return {"states": changes, "next": format_place(page.next)}
 
 
 def hours(history: History, query: Query) -> dict[str, Any]:

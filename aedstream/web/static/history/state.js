@@ -1,0 +1,145 @@
+// What the view holds, and how it follows the store. It shows the store as it was when the view
+// was last filled. Later events are only counted, so that no row moves.
+import { request } from "../common/api.js";
+import { loadLabels } from "../common/labels.js";
+import { addressOf, barKey, choices, setChoices } from "./choices.js";
+
+export const state = {
+  // As web/history_view.py gives it, or null.
+  overview: null,
+  labels: [],
+  nNew: 0,
+  error: "",
+  // Whether the overview is about other choices, or an earlier visit.
+  isOutdated: true,
+  // The labels that have rows, in their order. They keep it until the view is filled again.
+  order: [],
+  // For each row that is open: its filter, the places of its pages so far, and the last page.
+  lists: new Map(),
+};
+let draw;
+let queue = Promise.resolve();
+let nOutdatings = 0;
+
+export function onChange(listener) {
+  draw = listener;
+}
+
+export function chosenBar() {
+  return state.overview?.bars.find((bar) => barKey(bar) === choices().bar);
+}
+
+export function shownBars() {
+  const bar = chosenBar();
+  return bar ? [bar] : state.overview.bars;
+}
+
+export function asOf() {
+  return state.isOutdated ? "" : state.overview?.as_of;
+}
+
+// Events that were on the page stay there when they are marked, so the mark can be taken back.
+async function loadList(list) {
+  const ticket = Symbol();
+  list.ticket = ticket;
+  const also = list.page?.events.map(({ number }) => number).join("_");
+  const more = { ...list.filter, as_of: asOf(), before: list.places.at(-1), also };
+  let outcome;
+  try {
+    outcome = { page: await request(addressOf("events", more)), error: "" };
+  } catch (error) {
+    outcome = { error: error.message };
+  }
+  if (list.ticket !== ticket) return;
+  Object.assign(list, outcome);
+  draw();
+}
+
+export function openList(key, filter) {
+  if (state.lists.has(key)) return;
+  state.lists.set(key, { filter, places: [], page: null, error: "" });
+  loadList(state.lists.get(key));
+}
+
+export function closeList(key) {
+  state.lists.delete(key);
+  draw();
+}
+
+export function turnPage(list, places) {
+  list.places = places;
+  return loadList(list);
+}
+
+function rewindLists() {
+  for (const list of state.lists.values()) {
+    Object.assign(list, { places: [], page: null, ticket: null });
+  }
+}
+
+function loadLists() {
+  return Promise.all([...state.lists.values()].map(loadList));
+}
+
+async function recount() {
+  const nBefore = nOutdatings;
+  const asked = request(addressOf("overview", { as_of: asOf() }));
+  const [overview, labels] = await Promise.all([asked, loadLabels()]);
+  if (nOutdatings !== nBefore) return;
+  if (overview.as_of !== asOf()) Object.assign(state, { nNew: 0, order: [] });
+  Object.assign(state, { overview, labels, isOutdated: false, error: "" });
+  setChoices({ label: overview.label, bar: chosenBar() ? choices().bar : "" });
+  draw();
+  await loadLists();
+}
+
+async function catchUp() {
+  try {
+    if (state.isOutdated) {
+      await recount();
+    } else {
+      const changes = await request(addressOf("changes", { as_of: asOf() }));
+      Object.assign(state, { nNew: changes.n_new, error: "" });
+      if (changes.revision !== state.overview.revision) await recount();
+    }
+  } catch (error) {
+    state.error = error.message;
+    if (state.isOutdated) state.overview = null;
+  }
+  draw();
+}
+
+// One at a time, so that an older answer cannot replace a newer one.
+export function update() {
+  queue = queue.then(catchUp, catchUp);
+  return queue;
+}
+
+// For a change that this page has made, which the daemon may not have noticed yet.
+export function updateAfterChange() {
+  if (state.overview) state.overview.revision = null;
+  return update();
+}
+
+export function outdate({ keepPages = false } = {}) {
+  nOutdatings += 1;
+  state.isOutdated = true;
+  if (!keepPages) rewindLists();
+}
+
+// With no changes, it brings in the new events.
+export function choose(changes) {
+  setChoices(changes);
+  outdate();
+  draw();
+  return update();
+}
+
+// The overview has each bar's sums, so only the open rows need to be read again.
+export function chooseBar(bar) {
+  setChoices({ bar: bar ? barKey(bar) : "" });
+  state.order = [];
+  rewindLists();
+  draw();
+  loadLists();
+}
