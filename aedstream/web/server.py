@@ -21,6 +21,7 @@ from .corrections import Corrections
 from .deleting_api import DeletingApi
 from .guard import Guard, Handler, add_headers, refuse
 from .history_api import HistoryApi
+from .history_exports import add_report_policy
 from .home_api import HomeApi
 from .live import LiveFeed
 from .now_api import NowApi
@@ -66,6 +67,7 @@ def _make_app(daemon: Daemon, guard: Guard, feed: LiveFeed) -> web.Application:
         app.middlewares.append(_reporting_errors_to(daemon.outputs.store))
     app.on_startup.append(feed.start)
     app.on_response_prepare.append(add_headers)
+    app.on_response_prepare.append(add_report_policy)
     app.on_shutdown.append(feed.close)
     return app
 
