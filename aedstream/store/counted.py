@@ -35,7 +35,7 @@ EVERYTHING = Seen(FIRST_IMPORTED - 1, 2**63 - 1)
 
 
 @dataclass(frozen=True)
-class Selection:
+class EventFilter:
     """Times are Unix seconds. is_wrong selects the events that no report counts."""
 
     since_s: float = -inf
@@ -67,15 +67,15 @@ class CountedEvents:
 
     def page(
         self,
-        selection: Selection,
+        wanted: EventFilter,
         seen: Seen,
         before: Place | None,
         limit: int,
         also: Sequence[int] = (),
     ) -> Page:
         """Events whose numbers are in also are kept in it, whatever they have been marked."""
-        before = before or Place(selection.until_s, 0)
-        values = {**vars(selection), **seen._asdict(), **before._asdict()}
+        before = before or Place(wanted.until_s, 0)
+        values = {**vars(wanted), **seen._asdict(), **before._asdict()}
         rows = self._ask(
             f"SELECT *, {COUNTED_LABEL} AS counted_label,"
             " (SELECT name FROM recordings WHERE recordings.number = recording) AS recording_name"
@@ -87,14 +87,14 @@ class CountedEvents:
         )
         return page_of(rows, limit)
 
-    def count_new(self, selection: Selection, seen: Seen) -> int:
+    def count_new(self, wanted: EventFilter, seen: Seen) -> int:
         """It reads only the events that have come since."""
         matching = f"FROM events WHERE +time >= :since_s AND +time < :until_s AND {_MATCHES}"
         [(n_new,)] = self._ask(
             f"SELECT (SELECT count(*) {matching}"
             f" AND number > :last_live AND number < {FIRST_IMPORTED})"
             f" + (SELECT count(*) {matching} AND number > :last_imported)",
-            {**vars(selection), **seen._asdict()},
+            {**vars(wanted), **seen._asdict()},
         )
         return n_new
 

@@ -91,8 +91,9 @@ class Snapshot:
     def count_wrong(self, began_s: float, ended_s: float, label: str | None) -> int:
         """The events that totals leaves out."""
         [(n_wrong,)] = self._ask(
-            f"SELECT count(*) FROM events WHERE time >= :began AND time < :ended AND NOT {IS_COUNTED}"
-            f" AND {OF_SOURCE} AND {IS_SEEN} AND (:label IS NULL OR label = :label)",
+            f"SELECT count(*) FROM events WHERE time >= :began AND time < :ended"
+            f" AND NOT {IS_COUNTED} AND {OF_SOURCE} AND {IS_SEEN}"
+            " AND (:label IS NULL OR label = :label)",
             began=began_s,
             ended=ended_s,
             label=label,

@@ -131,8 +131,8 @@ class HistoryApi:
 
     async def _changes(self, request: web.Request) -> web.Response:
         choices = await self._choices(request)
-        selection = choices.whole_range(time.time())
-        n_new = await asyncio.to_thread(self._counted.count_new, selection, choices.moment.seen)
+        wanted = choices.whole_range(time.time())
+        n_new = await asyncio.to_thread(self._counted.count_new, wanted, choices.moment.seen)
         return web.json_response({"n_new": n_new, "revision": await self._revision(choices)})
 
     async def _shown_events(self, request: web.Request) -> web.Response:

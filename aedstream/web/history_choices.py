@@ -15,7 +15,7 @@ from ..reports.periods import By
 from ..reports.ranges import NamedRange, bounds_of
 from ..reports.report import Question
 from ..settings_file import Settings
-from ..store.counted import CountedEvents, Seen, Selection
+from ..store.counted import CountedEvents, EventFilter, Seen
 from ..store.history import Place
 from .history import parse_place
 
@@ -66,7 +66,7 @@ class Choices:
     moment: Moment
     before: Place | None
 
-    def whole_range(self, now_s: float) -> Selection:
+    def whole_range(self, now_s: float) -> EventFilter:
         """A range such as tonight depends on when it is asked for."""
         given = self.given
         since_s, until_s = -inf, inf
@@ -79,23 +79,23 @@ class Choices:
                 raise AedstreamError("the end must be later than the beginning")
         elif given.range != "all":
             since_s, until_s = bounds_of(given.range, now_s, self.zone)
-        return Selection(since_s, until_s, given.label, given.source, given.wrong)
+        return EventFilter(since_s, until_s, given.label, given.source, given.wrong)
 
-    def shown(self) -> Selection:
-        selection = self.whole_range(self.moment.time_s)
+    def shown(self) -> EventFilter:
+        wanted = self.whole_range(self.moment.time_s)
         if self.given.bar:
             since_s, until_s = self.given.bar
-            return replace(selection, since_s=since_s, until_s=until_s)
-        return selection
+            return replace(wanted, since_s=since_s, until_s=until_s)
+        return wanted
 
-    def question(self, selection: Selection) -> Question:
+    def question(self, wanted: EventFilter) -> Question:
         return Question(
             self.zone,
             self.given.by,
-            labels=[selection.label] if selection.label else None,
-            source=selection.source,
-            since_s=selection.since_s if isfinite(selection.since_s) else None,
-            until_s=selection.until_s if isfinite(selection.until_s) else None,
+            labels=[wanted.label] if wanted.label else None,
+            source=wanted.source,
+            since_s=wanted.since_s if isfinite(wanted.since_s) else None,
+            until_s=wanted.until_s if isfinite(wanted.until_s) else None,
         )
 
 

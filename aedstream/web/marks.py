@@ -63,10 +63,11 @@ def mark(folder: Path, event: sqlite3.Row, body: VerdictBody, labels: ModelLabel
 def _what_is_learnt(
     folder: Path, event: sqlite3.Row, label: str | None, labels: ModelLabels
 ) -> str:
+    detected = name_of(event["label"])
     if event["label"] in labels.fixed:
-        return f"{name_of(event['label'])} is found by a fixed rule, which does not learn."
+        return f"{detected} is found by a fixed rule, which does not learn."
     if not clips.find(folder, event):
         return "It has no audio, so there is nothing to learn from."
     if label and label in labels.fixed:
-        return f"That has a fixed rule, so training learns only that it was not {name_of(event['label'])}."
+        return f"That has a fixed rule, so training learns only that it was not {detected}."
     return "Train in the Teach view to learn from it."

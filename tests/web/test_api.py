@@ -68,6 +68,7 @@ def test_history_is_paged_filtered_counted_and_exported(stocked):
     ]
     rows = list(csv.DictReader(io.StringIO(stocked.ask("/api/events.csv")[1].decode("utf-8-sig"))))
     assert [row["label"] for row in rows] == ["'=1+1", "dog"] * 60
+    assert len(stocked.ask("/api/events?label=Dog&limit=99")[1]["events"]) == 60
     assert stocked.ask("/api/events?label=%27%20OR%201--")[1]["events"] == []
     for bad in ("limit=0", "since=yesterday", "before=x", "lable=dog"):
         assert stocked.ask(f"/api/events?{bad}")[0] == 400
@@ -93,8 +94,9 @@ def test_the_page_follows_its_store_and_says_when_the_base_has_changed(served, t
     (tmp_path / "a.toml").write_text("store.max_days = 1e5")
     hall = served("--config", tmp_path / "a.toml")
     assert hall.ask("/api/events/1/clip") == (200, (folder / "clips" / "1.wav").read_bytes())
-    assert hall.ask("/api/events/7/clip")[0] == 404
-    assert hall.ask("/api/events/7/verdict", {"verdict": "right"})[0] == 200
+    gone = {"error": "that audio was not kept, or has been deleted"}
+    assert hall.ask("/api/events/7/clip") == (404, gone)
+    assert "no audio" in hall.ask("/api/events/7/verdict", {"verdict": "right"})[1]["note"]
     training = hall.ask("/api/training")[1]
     assert "Retrain" in training["notice"]
     assert (training["can_undo"], training["corrections"]) == (False, {"not_knock": 2, "thud": 2})

@@ -9,6 +9,7 @@ import { say } from "../common/toast.js";
 import { counted } from "../common/words.js";
 import { addressOf, choices } from "./choices.js";
 import { asOf, chosenBar, shownBars, state, updateAfterChange } from "./state.js";
+import { countsInWords, sayDeleted } from "./deleted.js";
 import { spanName } from "./times.js";
 
 // It ends when the view was filled, so that a sound which comes meanwhile is not deleted unseen.
@@ -17,11 +18,6 @@ function shownSpan() {
   const onsetsS = bars.flatMap((bar) => bar.sounds.map(({ latest }) => latest));
   const seenUntilS = Math.max(state.overview.time, ...onsetsS) + 0.002;
   return [bars[0].began, Math.min(bars.at(-1).ended, seenUntilS)];
-}
-
-function countsInWords({ events, clips, examples }) {
-  const clipWords = counted(clips, "audio clip");
-  return `${counted(events, "sound")}, ${clipWords} and ${counted(examples, "training example")}`;
 }
 
 async function deleteShown() {
@@ -37,8 +33,9 @@ async function deleteShown() {
   const what = label ? describeLabel(label).name : "Every sound";
   const explanation = `${what}, from ${source || "every source"}, ${spanName(sinceS, untilS)}.
     This deletes ${countsInWords(counts)} for good. Any that are marked wrong go too.`;
-  if (!(await confirmed(`Delete ${counted(counts.events, "sound")}?`, explanation, "Delete"))) return;
-  say(`Deleted ${countsInWords(await request("api/delete", range))}.`);
+  const question = `Delete ${counted(counts.events, "sound")}?`;
+  if (!(await confirmed(question, explanation, "Delete"))) return;
+  sayDeleted(await request("api/delete", range));
   await updateAfterChange();
 }
 

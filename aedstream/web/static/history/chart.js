@@ -52,12 +52,13 @@ function column(bar, index) {
   // A single sound among thousands still shows.
   const height = Math.max(2, heightOf(bar.count));
   const middle = across(index + 0.5);
+  const mark = svg`<circle class="mark" cx=${middle} cy=${MARKS} r="4"></circle>`;
   const count = bar.count < 10_000 ? bar.count : COMPACT.format(bar.count);
   return svg`
     <rect class="sounds" x=${across(index + 0.12)} width=${across(0.76)}
       y=${BASE - height} height=${height}></rect>
     <text class="count" x=${middle} y=${BASE - height - 4}>${count}</text>
-    ${hasWarning(bar) ? svg`<circle class="mark" cx=${middle} cy=${MARKS} r="4"></circle>` : nothing}
+    ${hasWarning(bar) ? mark : nothing}
   `;
 }
 
@@ -109,6 +110,14 @@ function spoken(bar) {
   return `${spanName(bar.began, bar.ended)}: ${sounds}. ${listenedWords([bar])}`;
 }
 
+// For a button that goes away when it is pressed.
+function leaving(action) {
+  return ({ currentTarget }) => {
+    currentTarget.closest(".chart").querySelector(".plot").focus({ preventScroll: true });
+    action();
+  };
+}
+
 export function chart() {
   const { bars, grid, unit } = state.overview;
   const bar = chosenBar();
@@ -134,16 +143,9 @@ export function chart() {
         <button aria-label="Later ${unit}" @click=${() => step(1)}>${icon("chevron-right")}</button>
         <p class="quiet grow" ?hidden=${bar}>Tap a bar to list its sounds.</p>
         <button ?hidden=${!bar} @click=${leaving(() => chooseBar(null))}>All ${unit}s</button>
-        <button ?hidden=${!bar || unit === "hour"} @click=${leaving(chooseShownTimes)}>Zoom in</button>
+        <button ?hidden=${!bar || unit === "hour"}
+          @click=${leaving(chooseShownTimes)}>Zoom in</button>
       </div>
     </section>
   `;
-}
-
-// For a button that goes away when it is pressed.
-function leaving(action) {
-  return ({ currentTarget }) => {
-    currentTarget.closest(".chart").querySelector(".plot").focus({ preventScroll: true });
-    action();
-  };
 }

@@ -2,7 +2,7 @@
 import { html, live, nothing, repeat } from "../common/html.js";
 import { describeLabel } from "../common/labels.js";
 import { choices, RANGES } from "./choices.js";
-import { choose, shownBars, state } from "./state.js";
+import { choose, knownLabels, shownBars, state } from "./state.js";
 import { fieldValue } from "./times.js";
 
 // Other times start as the times that are shown, so it also opens a bar into smaller ones.
@@ -45,11 +45,10 @@ function menu(title, key, names) {
 
 function labelNames() {
   const { label } = choices();
-  const chosen = label ? [describeLabel(label)] : [];
-  const labels = [...chosen, ...state.labels, ...(state.overview?.labels ?? [])];
-  const distinct = [...new Map(labels.map((each) => [each.label, each])).values()];
-  distinct.sort((a, b) => a.rank - b.rank || a.name.localeCompare(b.name));
-  return [["", "All sounds"], ...distinct.map((each) => [each.label, each.name])];
+  const named = knownLabels().map((each) => [each.label, each.name]);
+  const names = new Map([["", "All sounds"], ...named]);
+  if (!names.has(label)) names.set(label, describeLabel(label).name);
+  return [...names];
 }
 
 function sourceNames() {

@@ -7,7 +7,8 @@ import { icon } from "../common/icons.js";
 import "../common/player.js";
 import { say } from "../common/toast.js";
 import { duration, when } from "../common/words.js";
-import { state, turnPage, updateAfterChange } from "./state.js";
+import { sayDeleted } from "./deleted.js";
+import { knownLabels, turnPage, updateAfterChange } from "./state.js";
 
 async function mark(event, verdict, label) {
   const { note } = await request(`api/events/${event.number}/verdict`, { verdict, label });
@@ -16,8 +17,7 @@ async function mark(event, verdict, label) {
 }
 
 async function relabel(event) {
-  const names = new Map([...state.labels, ...state.overview.labels].map((l) => [l.label, l]));
-  const label = await askForLabel("What was it?", [...names.values()]);
+  const label = await askForLabel("What was it?", knownLabels());
   if (label) await mark(event, "wrong", label);
 }
 
@@ -30,8 +30,7 @@ async function remove(event, title, button) {
   const heading = headingAbove(button);
   const explanation = `${title} is deleted for good, with its audio and any example made from it.`;
   if (!(await confirmed("Delete this sound?", explanation, "Delete"))) return;
-  await request(`api/events/${event.number}/delete`, {});
-  say("Deleted.");
+  sayDeleted(await request(`api/events/${event.number}/delete`, {}));
   await updateAfterChange();
   heading.focus({ preventScroll: true });
 }

@@ -51,5 +51,7 @@ onNavigation(() => {
   if (!isShown("history")) return;
   outdate({ keepPages: JSON.stringify(choices()) === drawnChoices });
   draw();
+  // keepFresh would wait for the daemon, and say nothing meanwhile.
+  if (connection.hasFailed && !connection.isConnected) update();
 });
 keepFresh("history", ["history"], () => (connection.now.has_store ? update() : draw()));

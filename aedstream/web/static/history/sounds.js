@@ -14,11 +14,12 @@ function summedSounds(bars) {
   const sums = new Map();
   for (const sound of bars.flatMap((bar) => bar.sounds)) {
     const { count = 0, seconds = 0 } = sums.get(sound.label) ?? {};
-    sums.set(sound.label, { ...sound, count: count + sound.count, seconds: seconds + sound.seconds });
+    const sum = { count: count + sound.count, seconds: seconds + sound.seconds };
+    sums.set(sound.label, { ...sound, ...sum });
   }
-  const added = [...sums.values()].filter(({ label }) => !state.order.some((s) => s.label === label));
-  state.order.push(...added.sort((a, b) => a.rank - b.rank || b.latest - a.latest));
-  return state.order.map((sound) => sums.get(sound.label) ?? { ...sound, count: 0 });
+  const ranked = [...sums.values()].sort((a, b) => a.rank - b.rank || b.latest - a.latest);
+  for (const sound of ranked) state.order.set(sound.label, sound);
+  return [...state.order.values()].map((sound) => sums.get(sound.label) ?? { ...sound, count: 0 });
 }
 
 // filter is what its events are asked for with.
@@ -88,10 +89,11 @@ export function soundList() {
   const bars = shownBars();
   const count = sumOf(bars, (bar) => bar.count);
   const rows = rowsOf(bars, count);
+  const isKnown = count || bars.some((bar) => bar.listened_s);
   return html`
     <section class="card found" aria-labelledby="found-title">
       <div class="row">
-        <h2 id="found-title" class="grow">${counted(count, "sound")}</h2>
+        <h2 id="found-title" class="grow">${isKnown ? counted(count, "sound") : "No record"}</h2>
         <button class="news ${state.nNew ? "primary" : ""}" @click=${once(() => choose({}))}>
           ${state.nNew ? `${state.nNew.toLocaleString()} new` : "Refresh"}
         </button>

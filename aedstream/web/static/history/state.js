@@ -12,8 +12,8 @@ export const state = {
   error: "",
   // Whether the overview is about other choices, or an earlier visit.
   isOutdated: true,
-  // The labels that have rows, in their order. They keep it until the view is filled again.
-  order: [],
+  // The sounds that have rows, by label. They keep their order until the view is filled again.
+  order: new Map(),
   // For each row that is open: its filter, the places of its pages so far, and the last page.
   lists: new Map(),
 };
@@ -32,6 +32,13 @@ export function chosenBar() {
 export function shownBars() {
   const bar = chosenBar();
   return bar ? [bar] : state.overview.bars;
+}
+
+// By rank. A label that only a mark has given is in the overview alone.
+export function knownLabels() {
+  const all = [...state.labels, ...(state.overview?.labels ?? [])];
+  const distinct = [...new Map(all.map((each) => [each.label, each])).values()];
+  return distinct.sort((a, b) => a.rank - b.rank || a.name.localeCompare(b.name));
 }
 
 export function asOf() {
@@ -77,8 +84,10 @@ function rewindLists() {
   }
 }
 
+// A row stays open while other choices hide it.
 function loadLists() {
-  return Promise.all([...state.lists.values()].map(loadList));
+  const isShown = ({ filter }) => !filter.label || state.order.has(filter.label);
+  return Promise.all([...state.lists.values()].filter(isShown).map(loadList));
 }
 
 async function recount() {
@@ -86,7 +95,7 @@ async function recount() {
   const asked = request(addressOf("overview", { as_of: asOf() }));
   const [overview, labels] = await Promise.all([asked, loadLabels()]);
   if (nOutdatings !== nBefore) return;
-  if (overview.as_of !== asOf()) Object.assign(state, { nNew: 0, order: [] });
+  if (overview.as_of !== asOf()) Object.assign(state, { nNew: 0, order: new Map() });
   Object.assign(state, { overview, labels, isOutdated: false, error: "" });
   setChoices({ label: overview.label, bar: chosenBar() ? choices().bar : "" });
   draw();
@@ -138,7 +147,7 @@ export function choose(changes) {
 // The overview has each bar's sums, so only the open rows need to be read again.
 export function chooseBar(bar) {
   setChoices({ bar: bar ? barKey(bar) : "" });
-  state.order = [];
+  state.order.clear();
   rewindLists();
   draw();
   loadLists();

@@ -1,0 +1,150 @@
+"""What the History view is told, without a browser or a daemon."""
+
+import csv
+import io
+from collections import Counter
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pytest
+
+from aedstream.errors import AedstreamError
+from aedstream.reports.ranges import bounds_of, whole_nights
+from aedstream.reports.spelling import respelled
+from aedstream.store.counted import CountedEvents
+from aedstream.store.history import History, Query
+from aedstream.store.writer import Entry, Writer
+from aedstream.web import history_exports, history_view
+from aedstream.web.history_choices import read_choices
+from tests.helpers import EVENT
+from tests.web.stocking import stock
+
+PARIS = ZoneInfo("Europe/Paris")
+
+
+def in_paris(text):
+    return datetime.fromisoformat(f"2026-10-{text}").replace(tzinfo=PARIS).timestamp()
+
+
+@pytest.mark.parametrize(
+    ("name", "now", "since", "until"),
+    [
+        ("tonight", "25T03:00", "24T22:00", "25T07:00"),
+        ("tonight", "25T09:00", "25T22:00", "26T07:00"),
+        ("tonight", "25T23:00", "25T22:00", "26T07:00"),
+        ("last-night", "25T03:00", "23T22:00", "24T07:00"),
+        ("last-night", "25T06:00", "24T22:00", "25T07:00"),
+        ("last-night", "25T09:00", "24T22:00", "25T07:00"),
+        ("last-night", "25T23:00", "24T22:00", "25T07:00"),
+        ("today", "25T23:00", "25T00:00", "26T00:00"),
+        ("week", "26T03:00", "20T00:00", "27T00:00"),
+        ("24-hours", "25T09:20", "24T10:00", "25T10:00"),
+    ],
+)
+def test_a_named_range_is_what_a_person_means_even_as_the_clocks_go_back(name, now, since, until):
+    assert bounds_of(name, in_paris(now), PARIS) == (in_paris(since), in_paris(until))
+
+
+def test_a_report_by_night_cuts_no_night_at_midnight():
+    nights = whole_nights(in_paris("20T00:00"), in_paris("27T00:00"), PARIS)
+    assert nights == (in_paris("20T22:00"), in_paris("27T07:00"))
+
+
+def test_a_label_is_found_however_it_is_written():
+    known = {"smoke_alarm", "cough", "dog_bark"}
+    found = [respelled(given, known) for given in ("smoke alarm", "Cough", "Barking dog", "cuogh")]
+    assert found == ["smoke_alarm", "cough", "dog_bark", None]
+
+
+def choose(store, **parameters):
+    return read_choices(parameters, CountedEvents(store))
+
+
+def listed(store, **parameters):
+    events = []
+    before = ""
+    while before is not None:
+        page = history_view.events(store, choose(store, **parameters, before=before))
+        events += page["events"]
+        before = page["next"]
+    return events
+
+
+@pytest.mark.parametrize(
+    ("n_days", "zone", "unit"),
+    [
+        (1, "Australia/Lord_Howe", "hour"),
+        (20, "Europe/Paris", "day"),
+        (100, "Asia/Kolkata", "week"),
+        (500, "America/St_Johns", "month"),
+        (3000, "UTC", "year"),
+    ],
+)
+def test_the_chart_the_list_and_the_export_agree_after_marks(tmp_path, n_days, zone, unit):
+    rng = np.random.default_rng(n_days)
+    # Whole quarters of an hour, so that many fall on the edge of a bar, or at one time.
+    times_s = in_paris("03T06:00") + 900 * rng.integers(96 * n_days, size=120)
+    labels = rng.choice(["cough", "speech"], 120).tolist()
+    sources = rng.choice(["hall", "yard"], 120).tolist()
+    stock(tmp_path, zip(times_s.tolist(), labels, sources, strict=True))
+    store = tmp_path / "store"
+    expected = []
+    n_wrong = 0
+    for row in History(store).events(Query(limit=120)).rows:
+        verdict = rng.choice([None, None, "right", "wrong", "wrong: cough"])
+        History(store).set_verdict(row["number"], verdict)
+        if row["source"] == "hall" and verdict == "wrong":
+            n_wrong += row["label"] == "cough"
+        elif row["source"] == "hall" and (row["label"] == "cough" or verdict == "wrong: cough"):
+            expected.append(row["time"])
+
+    chosen = {"zone": zone, "source": "hall", "label": "cough"}
+    overview = history_view.overview(store, choose(store, **chosen | {"label": "Cough"}), [])
+    assert (overview["unit"], overview["label"]) == (unit, "cough")
+    assert sum(bar["count"] for bar in overview["bars"]) == len(expected)
+    assert [event["time"] for event in listed(store, **chosen)] == expected
+    assert sum(bar["n_wrong"] for bar in overview["bars"]) == n_wrong
+    assert len(listed(store, **chosen, wrong="true")) == n_wrong
+    for bar in overview["bars"]:
+        events = listed(store, **chosen, bar=f"{bar['began']}_{bar['ended']}")
+        within = [time_s for time_s in expected if bar["began"] <= time_s < bar["ended"]]
+        assert [event["time"] for event in events] == within
+        assert bar["count"] == len(within)
+    text = b"".join(history_exports.csv_parts(store, choose(store, **chosen))).decode("utf-8-sig")
+    rows = list(csv.DictReader(io.StringIO(text)))
+    local = [datetime.fromtimestamp(time_s, ZoneInfo(zone)) for time_s in expected]
+    assert [row["time"] for row in rows] == [t.isoformat(timespec="milliseconds") for t in local]
+    assert Counter((row["label"], row["duration_s"], row["level_dbfs"]) for row in rows) == {
+        ("cough", "1.5", "-20.0"): len(expected)
+    }
+
+
+def test_later_events_are_counted_apart_unless_the_store_is_another(tmp_path):
+    stock(tmp_path, [(in_paris("03T06:00"), "cough", "hall")])
+    store = tmp_path / "store"
+    moment = choose(store).moment
+    writer = Writer(store)
+    writer.add([Entry(EVENT)])
+    writer.close()
+    then = choose(store, as_of=str(moment))
+    assert sum(bar["count"] for bar in history_view.overview(store, then, [])["bars"]) == 1
+    assert len(listed(store, as_of=str(moment))) == 1
+    assert CountedEvents(store).count_new(then.shown(), moment.seen) == 1
+    assert len(listed(store, as_of=str(moment._replace(store_id="f00d")))) == 2
+
+
+def test_an_address_that_cannot_be_read_is_refused(tmp_path):
+    stock(tmp_path, [])
+    for bad in (
+        {"zone": "Mars/Olympus"},
+        {"range": "soon"},
+        {"bar": "nan_1"},
+        {"as_of": "a_b"},
+        {"before": "x"},
+        {"label": "\udcff"},
+        {"range": "custom", "since": "0002-01-01T00:00Z"},
+        {"range": "custom", "since": "2026-01-02", "until": "2026-01-01"},
+    ):
+        with pytest.raises(AedstreamError):
+            listed(tmp_path / "store", **bad)
