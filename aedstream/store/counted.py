@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from .database import FIRST_IMPORTED, connect
 from .history import Page, Place, page_of
+from .selection import COUNTED_LABEL
 
 # An event that was marked wrong counts as what it was said to be, or else not at all.
-COUNTED_LABEL = "iif(verdict GLOB 'wrong: *', substr(verdict, 8), label)"
 IS_COUNTED = "verdict IS NOT 'wrong'"
 OF_SOURCE = "(:source IS NULL OR source = :source)"
 # The pluses keep SQLite to the index by time.

@@ -7,9 +7,10 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from .counted import COUNTED_LABEL, EVERYTHING, IS_COUNTED, IS_SEEN, OF_SOURCE, Seen
+from .counted import EVERYTHING, IS_COUNTED, IS_SEEN, OF_SOURCE, Seen
 from .database import LONG_EVENT_S, connect_to_any_format
 from .listening import LabelChange
+from .selection import COUNTED_LABEL
 
 _EVENTS = f"""
     SELECT {COUNTED_LABEL} AS name, time,

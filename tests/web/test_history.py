@@ -5,10 +5,8 @@ import io
 import re
 from datetime import datetime
 
-import numpy as np
 from playwright.sync_api import expect
 
-from aedstream.sources import synthesis
 from tests.web.stocking import stock
 from tests.web.usability import DESKTOP, assert_usable, tab_to
 
@@ -117,7 +115,8 @@ def test_marks_are_made_once_followed_everywhere_and_taken_back(served, open_pag
         hall.stop_siren()
         hall.sound(4)
 
-    hall = served("--labels", "siren,smoke_alarm")
+    flags = stock(tmp_path, [(BEGAN_S, "smoke_alarm", "hall")])
+    hall = served("--labels", "siren", *flags)
     page = open_page(f"{hall.url}/#history")
     expect(page.locator(".none")).to_be_visible()
     hear_siren()
@@ -133,12 +132,8 @@ def test_marks_are_made_once_followed_everywhere_and_taken_back(served, open_pag
     place = events.first.bounding_box()
     asked = []
     page.on("request", lambda request: asked.append(request.url))
-    rng = np.random.default_rng(0)
-    alarm = 0.15 * synthesis.smoke_alarm(rng, 12)
-    hall.play(alarm + 0.002 * synthesis.coloured_noise(rng, alarm.size, 1))
-    hall.sound(10)
-    hall.subscriber.until(phase="end", label="smoke_alarm")
-    expect(button(page, re.compile(r"\d new"))).to_be_visible()
+    hear_siren()
+    expect(button(page, "1 new")).to_be_visible()
     assert events.first.bounding_box() == place
     assert not [url for url in asked if "overview" in url]
 
@@ -164,20 +159,18 @@ def test_marks_are_made_once_followed_everywhere_and_taken_back(served, open_pag
     expect(row(page, "Siren")).to_be_focused()
     assert examples() == []
 
-    alarm_number = hall.ask("/api/events?label=smoke%20alarm")[1]["events"][0]["number"]
-    _, answer = hall.ask(f"/api/events/{alarm_number}/verdict", {"verdict": "wrong"})
+    [alarm] = hall.ask("/api/events?label=smoke%20alarm")[1]["events"]
+    _, answer = hall.ask(f"/api/events/{alarm['number']}/verdict", {"verdict": "wrong"})
     assert "fixed rule" in answer["note"]
-    assert examples() == []
     for path in tmp_path.glob("store/clips/*"):
         path.unlink()
 
     hall.daemon.terminate()
     hall.daemon.wait()
-    button(other, "Today").click()
+    button(other, "This week").click()
     expect(other.locator("#view-history .trouble")).to_contain_text("cannot be shown")
     assert_usable(other)
-    hall = served("--labels", "siren")
-    expect(other.locator(".event")).to_have_count(1)
-    expect(other.locator(".event")).to_contain_text("No audio")
-    button(other, "Right").click()
+    hall = served("--labels", "siren", *flags)
+    expect(other.locator(".event .no-audio")).to_have_count(2)
+    button(other, "Right").last.click()
     expect(button(events, "Right")).to_have_attribute("aria-pressed", "true")

@@ -3,20 +3,26 @@
 import csv
 import io
 from collections import Counter
+from contextlib import closing
+from dataclasses import replace
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
+import soundfile
 
 from aedstream.errors import AedstreamError
 from aedstream.reports.ranges import bounds_of, whole_nights
 from aedstream.reports.spelling import respelled
+from aedstream.store.clips import Clip
 from aedstream.store.counted import CountedEvents
 from aedstream.store.history import History, Query
 from aedstream.store.writer import Entry, Writer
 from aedstream.web import history_exports, history_view
+from aedstream.web.bodies import VerdictBody
 from aedstream.web.history_choices import read_choices
+from aedstream.web.marks import ModelLabels, mark
 from tests.helpers import EVENT
 from tests.web.stocking import stock
 
@@ -65,7 +71,7 @@ def listed(store, **parameters):
     events = []
     before = ""
     while before is not None:
-        page = history_view.events(store, choose(store, **parameters, before=before))
+        page = history_view.events(store, choose(store, **parameters | {"before": before}))
         events += page["events"]
         before = page["next"]
     return events
@@ -124,14 +130,33 @@ def test_later_events_are_counted_apart_unless_the_store_is_another(tmp_path):
     stock(tmp_path, [(in_paris("03T06:00"), "cough", "hall")])
     store = tmp_path / "store"
     moment = choose(store).moment
-    writer = Writer(store)
-    writer.add([Entry(EVENT)])
-    writer.close()
+    with closing(Writer(store)) as writer:
+        writer.add([Entry(EVENT)])
     then = choose(store, as_of=str(moment))
     assert sum(bar["count"] for bar in history_view.overview(store, then, [])["bars"]) == 1
     assert len(listed(store, as_of=str(moment))) == 1
     assert CountedEvents(store).count_new(then.shown(), moment.seen) == 1
     assert len(listed(store, as_of=str(moment._replace(store_id="f00d")))) == 2
+
+
+def test_a_label_that_cannot_learn_is_marked_and_saves_no_example(tmp_path):
+    store = tmp_path / "store"
+    store.mkdir()
+    audio = io.BytesIO()
+    soundfile.write(audio, np.random.default_rng(0).uniform(-1, 1, 48_000), 16_000, format="WAV")
+    with closing(Writer(store)) as writer:
+        for number, label in enumerate(["smoke_alarm", "siren"]):
+            end = replace(EVENT, id=number, label=label, phase="end", offset=13.0)
+            writer.add([Entry(end, Clip(11.0, audio.getvalue))])
+    labels = ModelLabels(known={"siren", "smoke_alarm"}, fixed={"smoke_alarm"})
+    verdicts = []
+    for event in History(store).events(Query()).rows:
+        marked = mark(store, event, VerdictBody(verdict="wrong"), labels)
+        assert ("does not learn" in marked.note) == (event["label"] == "smoke_alarm")
+        relabelled = VerdictBody(verdict="wrong", label="Smoke alarm")
+        verdicts.append(mark(store, event, relabelled, labels).verdict)
+    assert verdicts == ["wrong: smoke_alarm", "right"]
+    assert [path.name for path in (store / "corrections").iterdir()] == ["not_siren"]
 
 
 def test_an_address_that_cannot_be_read_is_refused(tmp_path):
@@ -147,4 +172,4 @@ def test_an_address_that_cannot_be_read_is_refused(tmp_path):
         {"range": "custom", "since": "2026-01-02", "until": "2026-01-01"},
     ):
         with pytest.raises(AedstreamError):
-            listed(tmp_path / "store", **bad)
+            choose(tmp_path / "store", **bad).shown()
