@@ -24,6 +24,16 @@ class ExampleBody(Settings, frozen=True, kw_only=True):
     seconds: Annotated[float, msgspec.Meta(ge=0.5, le=_MAX_EXAMPLE_S)] = 5
 
 
+class TrainBody(Settings, frozen=True, kw_only=True):
+    """With model, from GET api/training, nothing happens unless that is still listening."""
+
+    model: str | None = None
+
+
+class UndoBody(Settings, frozen=True, kw_only=True):
+    model: str
+
+
 async def read_body(request: web.Request, kind: type[Body]) -> Body:
     try:
         return msgspec.json.decode(await request.read(), type=kind)

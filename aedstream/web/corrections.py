@@ -16,6 +16,7 @@ from ..labels.spans import label_key
 from ..sources.files import find_audio, probe, read_audio, write_clip
 from ..store import clips
 from ..store.lock import make_folder
+from .examples import label_of_folder
 
 _SHORTEST_EXAMPLE_S = 0.25
 
@@ -53,6 +54,15 @@ class Corrections:
     def counts(self) -> dict[str, int]:
         return Counter(path.relative_to(self.folder).parts[0] for path in find_audio(self.folder))
 
+    def _folder_for(self, label: str) -> Path:
+        """One that differs only in case or spacing is the same label's."""
+        wanted = folder_for(self.folder, label)
+        key = label_key(label_of_folder(wanted.name))
+        for folder in sorted(self.folder.glob("*/")):
+            if label_key(label_of_folder(folder.name)) == key:
+                return folder
+        return wanted
+
     def _save(self, path: Path, audio: _Audio) -> None:
         make_folder(self._store)
         path.parent.mkdir(0o700, parents=True, exist_ok=True)
@@ -63,13 +73,13 @@ class Corrections:
         if samples.size < _SHORTEST_EXAMPLE_S * rate_hz or not np.ptp(samples):
             raise AedstreamError("the source has been silent, so there is nothing to save")
         name = f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}.wav"
-        self._save(folder_for(self.folder, label) / name, _Audio(samples, rate_hz))
+        self._save(self._folder_for(label) / name, _Audio(samples, rate_hz))
 
     def set_verdict(self, event: sqlite3.Row, verdict: str | None, label: str | None) -> None:
         """verdict is right, wrong, or None to take one back. With wrong, label is what it was."""
         name = f"{event['run']}-{event['id']}.wav"
         labels = _labels_for(event["label"], verdict, label)
-        wanted = [folder_for(self.folder, each) / name for each in labels]
+        wanted = [self._folder_for(each) / name for each in labels]
         earlier = list(self.folder.glob(f"*/{name}"))
         if wanted:
             audio = _read(earlier[0]) if earlier else self._cut_from_clip(event)

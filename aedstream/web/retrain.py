@@ -1,13 +1,17 @@
-"""The process that retrains for the page. It prints what each folder raised before and after."""
+"""The process that retrains for the page. It prints what each folder raised before and after.
 
-import json
+Its standard error has a line for each stage that it reaches, and ends with why it failed.
+"""
+
 import os
 import sys
+import time
 from collections import defaultdict
 from collections.abc import Container, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+
+import msgspec
 
 from ..detector.detector import detect
 from ..errors import AedstreamError
@@ -15,10 +19,13 @@ from ..labels.dataset import BACKGROUND, DENIAL, Recording, read_dataset, respel
 from ..labels.spans import label_key
 from ..model.file import load_model, save_model
 from ..model.model import Model
+from ..sources.files import find_audio
 from ..store.models import TAUGHT_ON_THE_PAGE
 from ..training.fit.report import Trained
 from ..training.presets import train
 from ..training.settings import Teach
+from .examples import key_of, learnable
+from .training_record import RECORD, STAGE_PREFIX, Record, Result, Stage
 
 # Listening comes first.
 _NICENESS = 10
@@ -31,14 +38,23 @@ def _learnable(
 
     A label that the user taught before a pattern took its name is still learnt.
     """
-    named = {*base.labels, *(recording.label for recording in recordings)}
-    kept = []
-    for recording in recordings:
-        label = (recording.label or "").removeprefix(DENIAL)
-        is_fixed = label in base.pattern_labels and label not in own_labels
-        if label in named and not is_fixed:
-            kept.append(recording)
-    return kept
+    fixed = [label for label in base.pattern_labels if label not in own_labels]
+    labels = {recording.label for recording in recordings if recording.label}
+    wanted = learnable(labels, base.labels, fixed)
+    return [recording for recording in recordings if recording.label in wanted]
+
+
+def _read_corrections(corrections: Path, base: Model) -> list[Recording]:
+    """Each label has one spelling, which the folder of its mistakes has too."""
+    if not find_audio(corrections):
+        return []
+    recordings = respell(read_dataset(corrections), base.labels)
+    labels = [*base.labels, *(recording.label for recording in recordings if recording.label)]
+    return respell(recordings, [DENIAL + label for label in labels])
+
+
+def _reach(stage: Stage) -> None:
+    print(STAGE_PREFIX + stage, file=sys.stderr, flush=True)
 
 
 def _n_raising(label: str, paths: Sequence[Path], model: Model) -> int:
@@ -48,9 +64,7 @@ def _n_raising(label: str, paths: Sequence[Path], model: Model) -> int:
     return sum(bool(detect(path, model, labels=[label])) for path in paths)
 
 
-def _compare(
-    recordings: Sequence[Recording], current: Model, trained: Trained
-) -> list[dict[str, Any]]:
+def _compare(recordings: Sequence[Recording], current: Model, trained: Trained) -> list[Result]:
     folders = defaultdict(list)
     for recording in recordings:
         if recording.label and recording.label != BACKGROUND:
@@ -59,17 +73,20 @@ def _compare(
     results = []
     for folder, paths in folders.items():
         label = folder.removeprefix(DENIAL)
-        report = reports.get(folder)
-        results.append(
-            {
-                "folder": folder,
-                "clips": len(paths),
-                "before": _n_raising(label, paths, current),
-                "after": _n_raising(label, paths, trained.model),
-                "expected": report.recall if report else None,
-                "advice": report.advice if report else None,
-            }
+        result = Result(
+            folder=folder,
+            clips=len(paths),
+            before=_n_raising(label, paths, current),
+            after=_n_raising(label, paths, trained.model),
+            is_template=label in trained.model.template_labels,
         )
+        report = reports.get(folder)
+        if report:
+            result.expected = report.recall
+            interval = report.false_alarms_per_hour
+            result.false_alarms_per_hour = (interval.low, interval.high) if interval else None
+            result.advice = report.advice
+        results.append(result)
     return results
 
 
@@ -79,8 +96,13 @@ def main(
     """own_labels are those that the user taught to an earlier version of the base."""
     base = load_model(base_path)
     current = load_model(current_path)
-    recordings = _learnable(respell(read_dataset(Path(corrections)), base.labels), base, own_labels)
-    trained = train(recordings, Teach(), Path(output).parent, base=base)
+    folder = Path(corrections)
+    recordings = _learnable(_read_corrections(folder, base), base, own_labels)
+    _reach("learning")
+    if recordings:
+        trained = train(recordings, Teach(), Path(output).parent, base=base)
+    else:
+        trained = Trained(base, [])  # which forgets the examples that were deleted
     own_keys = {label_key(label) for label in own_labels}
     with_examples = {recording.label for recording in recordings}
     taught = []
@@ -88,9 +110,15 @@ def main(
         is_still_own = label_key(label) in own_keys and label in with_examples
         if is_still_own or label not in base.labels:
             taught.append(label)
-    about = {**trained.model.about, TAUGHT_ON_THE_PAGE: "\n".join(taught)}
+    _reach("checking")
+    results = _compare(recordings, current, trained)
+    keys = [key_of(folder, recording.path) for recording in recordings]
+    record = Record(version=1, trained_s=time.time(), example_keys=keys, results=results)
+    about = dict(trained.model.about)
+    about[TAUGHT_ON_THE_PAGE] = "\n".join(taught)
+    about[RECORD] = msgspec.json.encode(record).decode()
     save_model(replace(trained.model, about=about), output)
-    print(json.dumps(_compare(recordings, current, trained)))
+    print(msgspec.json.encode(results).decode())
 
 
 if __name__ == "__main__":
