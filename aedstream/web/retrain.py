@@ -25,7 +25,8 @@ from ..training.fit.report import Trained
 from ..training.presets import train
 from ..training.settings import Teach
 from .examples import key_of, learnable
-from .training_record import RECORD, STAGE_PREFIX, Record, Result, Stage
+from .training_record import RECORD, STAGE_PREFIX, Record, Stage, digest_of
+from .training_words import Result, explain_result
 
 # Listening comes first.
 _NICENESS = 10
@@ -113,7 +114,8 @@ def main(
     _reach("checking")
     results = _compare(recordings, current, trained)
     keys = [key_of(folder, recording.path) for recording in recordings]
-    record = Record(version=1, trained_s=time.time(), example_keys=keys, results=results)
+    explanations = {digest_of(result.folder): explain_result(result) for result in results}
+    record = Record(version=1, trained_s=time.time(), example_keys=keys, explanations=explanations)
     about = dict(trained.model.about)
     about[TAUGHT_ON_THE_PAGE] = "\n".join(taught)
     about[RECORD] = msgspec.json.encode(record).decode()

@@ -49,7 +49,7 @@ class Takes:
                 )
             if fault == "silent":
                 raise AedstreamError(
-                    f"“{listener.name}” was silent, so nothing was saved. Check that it is not muted"
+                    f"“{listener.name}” was silent, so nothing was saved. It may be muted"
                 )
             if fault != "clipped":
                 samples = trim(samples, rate_hz)

@@ -1,8 +1,10 @@
 """The Teach view's list: the examples of each label, and what the listening models made of them."""
 
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
+
+import msgspec
 
 from ..detector.detector import Detector
 from ..labels.dataset import BACKGROUND, DENIAL
@@ -11,8 +13,8 @@ from ..model.model import Model
 from ..store.models import TAUGHT_ON_THE_PAGE, taught_labels
 from .board import describe_label
 from .examples import Example, learnable
-from .training_record import record_of
-from .training_words import explain_result, title_of
+from .training_record import digest_of, record_of
+from .training_words import title_of
 
 
 def configured_labels(model: Model) -> list[str]:
@@ -50,7 +52,7 @@ def describe_taught(
     models = list({id(each.model): each.model for each in detectors.values()}.values())
     records = [record for record in map(record_of, models) if record]
     learnt_keys = {key for record in records for key in record.example_keys}
-    results = {label_key(each.folder): each for record in records for each in record.results}
+    explanations = ChainMap(*(record.explanations for record in records))
     is_unrecorded = not records and any(TAUGHT_ON_THE_PAGE in model.about for model in models)
     groups = _group(examples, models)
     with_examples = [label for label in groups if groups[label]]
@@ -68,13 +70,12 @@ def describe_taught(
 
     described = []
     for label, members in groups.items():
-        result = results.get(label_key(label))
         facts = {
             "name": title_of(label),
             "kind": _kind_of(label, models),
             "can_learn": label in can_learn,
             "examples": [describe_example(example) for example in members],
-            "result": explain_result(result) if result else None,
+            "result": msgspec.to_builtins(explanations.get(digest_of(label))),
             "sources": [name for name, each in detectors.items() if label in each.labels],
         }
         described.append(describe_label(label) | facts)

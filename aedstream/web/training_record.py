@@ -1,9 +1,11 @@
 """What a retraining learnt from, and how well. The model carries it, so it goes where that goes."""
 
+import hashlib
 from typing import Literal
 
 import msgspec
 
+from ..labels.spans import label_key
 from ..model.model import Model
 
 # The record's key in a model's about.
@@ -13,29 +15,27 @@ Stage = Literal["reading", "learning", "checking", "switching"]
 STAGE_PREFIX = "stage: "
 
 
-class Result(msgspec.Struct, kw_only=True):
-    """before and after count the folder's clips that raise its label.
+class Explanation(msgspec.Struct):
+    """Sentences about one label's result."""
 
-    expected is the share of new sounds that should be found, or for mistakes, silenced.
-    """
-
-    folder: str
-    clips: int
-    before: int
-    after: int
-    is_template: bool = False
-    expected: float | None = None
-    false_alarms_per_hour: tuple[int, int] | None = None
-    advice: str = ""
+    findings: list[str]
+    advice: list[str]
 
 
 class Record(msgspec.Struct, kw_only=True):
-    """trained_s is Unix time."""
+    """trained_s is Unix time, and explanations are by digest_of their label.
+
+    It names no label that the user taught, so none is left here when one is deleted.
+    """
 
     version: Literal[1]
     trained_s: float
     example_keys: list[str]
-    results: list[Result]
+    explanations: dict[str, Explanation]
+
+
+def digest_of(label: str) -> str:
+    return hashlib.sha256(label_key(label).encode(errors="replace")).hexdigest()[:12]
 
 
 def record_of(model: Model) -> Record | None:

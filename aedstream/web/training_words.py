@@ -4,10 +4,12 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+import msgspec
+
 from ..labels.dataset import BACKGROUND, DENIAL
 from ..messages.ranks import is_warning, name_of
 from .examples import label_of_folder
-from .training_record import Result
+from .training_record import Explanation
 
 INTERRUPTED = "aedstream stopped while it was training. Your examples are kept, so train again."
 WITHOUT_CORRECTIONS = (
@@ -20,7 +22,7 @@ _Wordings = Sequence[tuple[str, str]]
 _ADVICE: _Wordings = (
     (r"provisional: record", "Record it at least three times, from different places."),
     (r"provisional: one more", "One more example, from another place, would test it."),
-    (r"mixed up with (.+):", "It gets mixed up with “{}”. Record more of both."),
+    (r"mixed up with", "It gets mixed up with another of your sounds. Record more of both."),
     (r"mostly missed, even", "Record more examples, or raise its sensitivity in Settings."),
     (r"any (.+) may raise it", "It cannot be told from “{}”, which will also set it off."),
     (r"a busy room may", "Mark its false alarms as wrong in History, and train again."),
@@ -28,9 +30,9 @@ _ADVICE: _Wordings = (
     (r"mostly missed in noise", "Noise will mostly hide it. Put the microphone nearer to it."),
     (r"good; 5", "Five examples would be safer."),
     (r"enough examples", "It has enough examples."),
-    (r"its template also finds (.+); check", "Your examples of “{}” also set it off."),
+    (r"its template also finds", "Some of your other examples set it off too. Check those."),
     (r"some of these are too like", "Some of these are too like the real sound to tell apart."),
-    (r".*adds to the model's own (.+)", "Whatever was reported as “{}” before still is."),
+    (r".*adds to the model's own", "Whatever it reported under this name before, it still does."),
 )
 _FAILURES: _Wordings = (
     (r"no sound was found for .(.+).;", "No sound can be heard in “{}”. Record it again, louder."),
@@ -39,9 +41,26 @@ _FAILURES: _Wordings = (
     (r"not_(.+) needs true ones", "To learn what “{}” is not, it needs an example of a real one."),
     (r"only the built-in model", "A source listens with a kind of model that cannot be taught."),
     (r"the (?:data has|model would have) \d+", "There are too many sounds to learn. Delete some."),
+    (r"a sound was deleted", "A sound was deleted meanwhile. Train again."),
     (r"training was killed", "Training was stopped, perhaps because memory ran out."),
     (r".*No space left", "The disk is full. Make room, and train again."),
 )
+
+
+class Result(msgspec.Struct, kw_only=True):
+    """before and after count the folder's clips that raise its label.
+
+    expected is the share of new sounds that should be found, or for mistakes, silenced.
+    """
+
+    folder: str
+    clips: int
+    before: int
+    after: int
+    is_template: bool = False
+    expected: float | None = None
+    false_alarms_per_hour: tuple[int, int] | None = None
+    advice: str = ""
 
 
 def title_of(label: str) -> str:
@@ -124,7 +143,7 @@ def _explain_sound(result: Result) -> list[str]:
     return sentences
 
 
-def explain_result(result: Result) -> dict[str, list[str]]:
+def explain_result(result: Result) -> Explanation:
     is_mistake = result.folder.startswith(DENIAL)
     findings = _explain_mistakes(result) if is_mistake else _explain_sound(result)
-    return {"findings": findings, "advice": _reword(result.advice, _ADVICE)}
+    return Explanation(findings, _reword(result.advice, _ADVICE))

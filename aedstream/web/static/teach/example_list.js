@@ -9,7 +9,8 @@ import { when } from "../common/words.js";
 
 async function remove({ folder, name, is_learnt }, title) {
   const forgetting = is_learnt === false ? "" : " The model forgets it when you next train.";
-  if (await confirmed(`Delete ${title}?`, `Its audio cannot be brought back.${forgetting}`, "Delete")) {
+  const explanation = `Its audio cannot be brought back.${forgetting}`;
+  if (await confirmed(`Delete ${title}?`, explanation, "Delete")) {
     await request("api/examples/delete", { folder, name });
   }
 }

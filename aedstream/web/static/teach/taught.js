@@ -11,8 +11,6 @@ import { isRecording } from "./recorder.js";
 import { changeDraft, daemon, draft, goTo, redraw, unlearnt } from "./state.js";
 import { failure, progress, resultOf, train } from "./training.js";
 
-// Deleting a label may wait for the model to be trained without it.
-const DELETE_PATIENCE_MS = 600_000;
 // The labels whose rows are open. Only those list their examples, which may be many.
 const opened = new Set();
 
@@ -22,13 +20,13 @@ async function undo() {
   const explanation = "It goes back to the model before. Your examples are kept.";
   if (!(await confirmed("Undo the last training?", explanation, "Undo"))) return;
   const { was_undone } = await request("api/training/undo", { model });
-  say(was_undone ? "The training was undone." : "The model had changed, so nothing more was undone.");
+  say(was_undone ? "The training was undone." : "The model had changed, so nothing was undone.");
 }
 
 async function deleteLabel({ label, name }) {
   const explanation = "Its examples are deleted, and it is no longer listened for. This is final.";
   if (!(await confirmed(`Delete “${name}”?`, explanation, "Delete"))) return;
-  await request("api/labels/delete", { label }, DELETE_PATIENCE_MS);
+  await request("api/labels/delete", { label });
   if (draft.sound?.label === label) changeDraft({ step: "name", typed: "", sound: null });
   say(`“${name}” was deleted.`);
 }
@@ -92,7 +90,9 @@ function reasonsToTrain({ groups, n_deleted }) {
   const reasons = [];
   const count = groups.flatMap(unlearnt).length;
   if (count) reasons.push(`It has not yet learnt from ${counted(count, "example")}.`);
-  if (n_deleted) reasons.push(`It remembers ${counted(n_deleted, "deleted example")} until you retrain.`);
+  if (n_deleted) {
+    reasons.push(`It may remember ${counted(n_deleted, "deleted example")} until you retrain.`);
+  }
   if (groups.some(({ examples }) => examples.some(({ is_learnt }) => is_learnt === null))) {
     reasons.push("Retrain to be sure that it has learnt from every example.");
   }
@@ -104,7 +104,7 @@ function summary(training) {
   const sentences = reasonsToTrain(training);
   if (training.trained) sentences.unshift(`Last trained: ${when(training.trained)}.`);
   if (!training.groups.length && !sentences.length) {
-    sentences.push("Nothing yet. Sounds that you teach, and mistakes that you mark in History, appear here.");
+    sentences.push("Nothing yet. The sounds that you teach, and mark in History, appear here.");
   }
   return html`
     ${failure()}
@@ -127,9 +127,13 @@ export function taughtCard() {
         <button class=${running ? "waiting" : isDue ? "primary" : ""} @click=${once(train)}>
           ${running ? "Training…" : "Retrain"}
         </button>
-        <button ?disabled=${running || !can_undo} @click=${once(undo)}>${icon("undo-2")}Undo</button>
+        <button ?disabled=${running || !can_undo} @click=${once(undo)}>
+          ${icon("undo-2")}Undo
+        </button>
       </div>
-      <ul class="rows" ?hidden=${!groups.length}>${repeat(groups, ({ label }) => label, groupRow)}</ul>
+      <ul class="rows" ?hidden=${!groups.length}>
+        ${repeat(groups, ({ label }) => label, groupRow)}
+      </ul>
     </section>
   `;
 }
