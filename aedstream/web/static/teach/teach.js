@@ -10,6 +10,10 @@ import { daemon, loadTraining, onChange } from "./state.js";
 import { taughtCard } from "./taught.js";
 import { tuneSection } from "./tune.js";
 
+// With @import, axe-core would inline the file, which the page's CSP reports as an error.
+const homeStyles = { rel: "stylesheet", href: "static/teach/home.css" };
+document.head.append(Object.assign(document.createElement("link"), homeStyles));
+
 function content() {
   if (!connection.now) return nothing;
   if (!connection.now.has_store) return needsStore("to teach it sounds");

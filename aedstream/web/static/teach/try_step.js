@@ -6,35 +6,39 @@ import { html } from "../common/html.js";
 import { icon, soundIcon } from "../common/icons.js";
 import { keepFresh } from "../common/router.js";
 import { when } from "../common/words.js";
-import { daemon, draft, draftGroup, goTo, onChange, redraw, unlearnt } from "./state.js";
+import { draft, draftGroup, goTo, onChange, redraw, unlearnt } from "./state.js";
 
 // How long the box stays lit after a sound begins.
 const LIT_MS = 4000;
+// Long enough for a stream's delay, and for two clocks that differ.
+const RECENT_MS = 60_000;
 const N_SHOWN = 3;
-// The question that was last asked, its answer, and Date.now() when that gained an event.
-let asked = "";
+// The label whose latest events these are, and Date.now() when they gained one.
+let followed = null;
 let heard = [];
 let heardAt = 0;
 
-// Empty when there is nothing to ask.
-function question() {
-  if (draft.step !== "try" || !daemon.training?.trained) return "";
-  const since = new Date(1000 * daemon.training.trained).toISOString();
-  return `api/events?${new URLSearchParams({ label: draft.sound.label, since, limit: N_SHOWN })}`;
+function wantedLabel() {
+  return draft.step === "try" ? draft.sound.label : null;
 }
 
 async function load() {
-  const path = question();
-  const isSameQuestion = path === asked;
-  asked = path;
-  if (!isSameQuestion) heard = [];
-  if (!path) return;
-  const { events } = await request(path);
-  if (path !== asked) return;
-  const isNew = events.length && events[0].time > (heard[0]?.time ?? "");
-  if (isSameQuestion && isNew) heardAt = Date.now();
+  const label = wantedLabel();
+  const wasFollowed = label === followed;
+  followed = label;
+  if (!wasFollowed) heard = [];
+  if (!label) return;
+  const { events } = await request(`api/events?${new URLSearchParams({ label, limit: N_SHOWN })}`);
+  if (label !== followed) return;
+  const isNew = events.length && events[0].number > (heard[0]?.number ?? 0);
+  if (wasFollowed && isNew && isRecent(events[0])) heardAt = Date.now();
   heard = events;
   redraw();
+}
+
+// One that came while the view was hidden is not lit up on returning to it.
+function isRecent({ time }) {
+  return Date.now() - Date.parse(time) < RECENT_MS;
 }
 
 // Why the sound would not be heard, if there is a reason.
@@ -57,7 +61,7 @@ function box(group) {
   return html`<p class="trial">${icon("ear")}Make the sound now</p>`;
 }
 
-function history(group) {
+function timesHeard(group) {
   if (unlearnt(group).length) return "Some of its examples have not been learnt yet.";
   if (!heard.length) return "If nothing shows here, add more examples and train again.";
   const times = heard.map(
@@ -70,7 +74,7 @@ export function tryStep() {
   const group = draftGroup();
   return html`
     <div role="status">${box(group)}</div>
-    <p id="times-heard" class="quiet">${history(group)}</p>
+    <p id="times-heard" class="quiet">${timesHeard(group)}</p>
     <div class="pair">
       <button @click=${once(() => goTo("examples"))}>Add examples</button>
       <button class="primary" @click=${once(() => goTo("name", { typed: "", sound: null }))}>
@@ -81,4 +85,4 @@ export function tryStep() {
 }
 
 keepFresh("teach", ["history"], load);
-onChange(() => question() !== asked && load());
+onChange(() => wantedLabel() !== followed && load());
