@@ -1,6 +1,6 @@
 """The Teach view's list: the examples of each label, and what the listening models made of them."""
 
-from collections import ChainMap, defaultdict
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -38,10 +38,11 @@ def _group(examples: Sequence[Example], models: Sequence[Model]) -> dict[str, li
     known = [label for model in models for label in model.all_labels]
     spelt = [BACKGROUND, *known, *(DENIAL + label for label in known)]
     spellings = {label_key(label): label for label in spelt}
-    groups = defaultdict(list, {label: [] for model in models for label in taught_labels(model)})
+    taught = [label for model in models for label in taught_labels(model)]
+    groups: dict[str, list[Example]] = {label: [] for label in taught}
     for example in examples:
         label = spellings.setdefault(label_key(example.label), example.label)
-        groups[label].append(example)
+        groups.setdefault(label, []).append(example)
     return groups
 
 
