@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..deleting.events import delete_events, preview_events
-from ..deleting.example_files import CORRECTIONS
 from ..deleting.examples import delete_examples, find_example, preview_examples
 from ..deleting.labels import delete_label, known_labels, preview_label
 from ..deleting.outcome import Outcome
@@ -24,6 +23,7 @@ from ..reports.periods import WHOLE_DAY, parse_bound
 from ..sinks.terminal import printable
 from ..store import deleted_labels
 from ..store.database import connect_to_any_format
+from ..store.past_events import CORRECTIONS
 from ..store.selection import Selection, list_events
 from ..store.totals import snapshot_of
 from ..text_tables import print_table

@@ -15,16 +15,12 @@ from ..labels.dataset import DENIAL
 from ..labels.spans import label_key
 from ..sources.files import is_audio
 from ..store import clips
+from ..store.past_events import CORRECTIONS, example_name
 from ..store.selection import Selection, events_with_ids, list_events
 
-CORRECTIONS = "corrections"
 # The two sorts of name that the store gives: an event's run and id, and a time in UTC.
 _OF_EVENT = re.compile(r"[0-9a-f]+-(?P<id>\d{1,18})\.wav")
 _OF_TIME = re.compile(r"(?P<time>\d{8}-\d{6}-\d{6}).*\.wav")
-
-
-def name_for(event: sqlite3.Row) -> str:
-    return f"{event['run']}-{event['id']}.wav"
 
 
 def folders(store: Path) -> list[Path]:
@@ -62,11 +58,11 @@ def selected(database: sqlite3.Connection, store: Path, selection: Selection) ->
     """Those that were cut from the selection's events, or hold audio from its range."""
     paths = every(store)
     if selection.numbers:
-        names = set(map(name_for, list_events(database, selection)))
+        names = set(map(example_name, list_events(database, selection)))
         return [path for path in paths if path.name in names]
     matches = (_OF_EVENT.fullmatch(path.name) for path in paths)
     ids = {int(found["id"]) for found in matches if found}
-    events = {name_for(event): event for event in events_with_ids(database, ids)}
+    events = {example_name(event): event for event in events_with_ids(database, ids)}
     return [path for path in paths if _is_in_range(path, events.get(path.name), selection)]
 
 

@@ -7,6 +7,7 @@ from ..errors import AedstreamError
 from ..sources.files import is_audio
 from ..store import models
 from ..store.clips import is_plain_name
+from ..store.past_events import CORRECTIONS
 from . import example_files
 from .outcome import Outcome, deleting_from
 
@@ -14,7 +15,7 @@ from .outcome import Outcome, deleting_from
 def find_example(store: Path, folder_name: str, name: str) -> Path | None:
     if not (is_plain_name(folder_name) and is_plain_name(name) and is_audio(Path(name))):
         raise AedstreamError("an example is an audio file in one of the folders in corrections")
-    folder = store / example_files.CORRECTIONS / folder_name
+    folder = store / CORRECTIONS / folder_name
     if folder.is_symlink():
         raise AedstreamError(
             f"{folder_name} is a link to a folder outside the store; delete the file there"

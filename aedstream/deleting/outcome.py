@@ -5,10 +5,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..store import erasing, scrubbing
+from ..store import past_events, scrubbing
 from ..store.database import require_store
 from ..store.guest import Guest, visit
-from . import example_files
 
 
 @dataclass
@@ -28,8 +27,8 @@ def deleting_from(store: Path, outcome: Outcome, *, however_long: bool = False) 
     require_store(store)
     with visit(store) as guest:
         yield guest
-        names = {path.name for path in example_files.every(store)}
-        erasing.forget_past_events(guest, lambda event: example_files.name_for(event) in names)
+        with guest.transaction() as database:
+            past_events.forget_those_without_examples(database, store)
         if not scrubbing.rewrite(guest, however_long=however_long):
             outcome.notes.append(
                 "The database is too large to rewrite now, so pieces of deleted rows may stay in"

@@ -32,7 +32,7 @@ _TIDY_S = 60.0
 _DAY_S = 86_400
 
 
-class Store(QueuedSink[Entry | ListeningChange]):
+class Store(QueuedSink[Entry | ListeningChange | None]):
     """position is that of the last message that has been committed. id is empty until it opens."""
 
     def __init__(self, settings: Storage) -> None:
@@ -80,6 +80,12 @@ class Store(QueuedSink[Entry | ListeningChange]):
         """Called with every status of every source. Only changes are stored."""
         for change in self._record.changes_in(status):
             self._put(change)
+
+    def wake(self) -> None:
+        """Have it empty the write-ahead log now, instead of at its next check."""
+        with self._changed:
+            if not self._items:
+                self._put(None)
 
     def report(self, error: sqlite3.Error) -> None:
         """A reader may meet damage in a part of the database that the writer never reads."""
@@ -152,7 +158,7 @@ class Store(QueuedSink[Entry | ListeningChange]):
         retries = Retries(self._closing, first_s=_CHECK_S, longest_s=_LONGEST_RETRY_S)
         batch: list[Entry | ListeningChange] = []
         while batch or self._running():
-            batch = batch or self._take(_CHECK_S)
+            batch = batch or [item for item in self._take(_CHECK_S) if item]
             self._watch_deleted_labels()
             try:
                 writer = self._working_writer()

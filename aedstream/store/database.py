@@ -100,9 +100,6 @@ CREATE INDEX deletions_by_kind ON deletions (kind, ended);
 ALTER TABLE silences ADD COLUMN is_deleted INTEGER NOT NULL DEFAULT 0;
 -- Events that are gone, while the examples that were cut from them may not be.
 CREATE TABLE past_events (run TEXT, id INTEGER, source TEXT, label TEXT, verdict TEXT, time REAL);
-CREATE TRIGGER remember_judged AFTER DELETE ON events WHEN old.verdict IS NOT NULL BEGIN
-    INSERT INTO past_events VALUES (old.run, old.id, old.source, old.label, old.verdict, old.time);
-END;
 """
 _STEPS = (_FORMAT_1, _FORMAT_2, _FORMAT_3, _FORMAT_4)
 # Those that each format added.

@@ -3,7 +3,7 @@
 import sqlite3
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from . import deleted_time, deletions
 from .guest import Guest
@@ -68,11 +68,3 @@ def erase_name(guest: Guest, label: str) -> None:
     """Take a label that no longer exists out of the record of listening."""
     with guest.transaction() as database:
         deleted_time.remove_label_everywhere(database, label)
-
-
-def forget_past_events(guest: Guest, has_example: Callable[[sqlite3.Row], bool]) -> None:
-    """An event that has gone is remembered only to date its examples."""
-    with guest.transaction() as database:
-        for event in database.execute("SELECT rowid, run, id FROM past_events").fetchall():
-            if not has_example(event):
-                database.execute("DELETE FROM past_events WHERE rowid = ?", [event["rowid"]])

@@ -12,7 +12,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from ..errors import AedstreamError
-from . import clips
+from . import clips, past_events
 from .database import is_outdated, open_for_writing
 from .lock import FolderLock, make_folder
 
@@ -53,6 +53,8 @@ class Guest:
 
     def delete_events(self, events: Iterable[sqlite3.Row]) -> None:
         """Call it in a transaction. Their clips go too."""
+        events = list(events)
+        past_events.remember(self.database, self.folder, events)
         for event in events:
             self._loosen_clip_of(event)
             self.database.execute("DELETE FROM events WHERE number = ?", [event["number"]])

@@ -118,11 +118,10 @@ class Imports:
         ends: Sequence[Event],
         written: Mapping[int, WrittenClip],
         silences: Iterable[tuple[float, float]],
-    ) -> int:
+    ) -> None:
         """If the recording has a number, ends take the place of its events with those labels.
 
-        silences are in seconds from its start. Return how many events were added, which leaves
-        out those that a user has deleted.
+        silences are in seconds from its start. What a user has deleted from it is left out.
         """
         with self._guest.transaction() as database:
             bytes_before = used_bytes(database)
@@ -143,7 +142,6 @@ class Imports:
                 "UPDATE recordings SET n_bytes = n_bytes + ? WHERE number = ?",
                 (used_bytes(database) - bytes_before, number),
             )
-        return len(ends)
 
     def _was_deleted(self, recording: Recording, end: Event) -> bool:
         label = as_storable(end.label)

@@ -160,14 +160,20 @@ def is_undone(path: Path) -> bool:
 def supersede(path: Path, model: Model, *, has_traces: bool) -> None:
     """Make model the latest of path's folder, and only then delete path."""
     if _FORMAT_1_NAME.fullmatch(path.name):
+        latest = path
         save_model(model, path)
-        return
-    draft = path.with_name(".draft.aed")
-    save_model(model, draft)
-    latest = _make_latest(draft, path.parent)
-    if has_traces or path.with_suffix(_TRACES_SUFFIX).exists():
+    else:
+        draft = path.with_name(".draft.aed")
+        save_model(model, draft)
+        latest = _make_latest(draft, path.parent)
+    if has_traces or _has_traces(path):
         latest.with_suffix(_TRACES_SUFFIX).touch()
-    remove(path)
+    if latest != path:
+        remove(path)
+
+
+def _has_traces(path: Path) -> bool:
+    return path.with_suffix(_TRACES_SUFFIX).exists()
 
 
 def remove(path: Path) -> None:
@@ -205,13 +211,16 @@ class RetrainedModels:
         paths = _named(self._root, _FORMAT_1_NAME, depth="*/*")
         return sorted(paths, key=lambda path: path.parent.name == base_folder)
 
+    def _paths(self) -> list[Path]:
+        return [*self._format_1_paths(), *_named(self.folder(), _NAME)]
+
+    def _can_use(self, path: Path) -> bool:
+        return _is_usable(path, stamp_of(path), self.base, stamp_of(self.base))
+
     def latest(self) -> Path | None:
         if not self._root.is_dir():
             return None
-        for path in reversed([*self._format_1_paths(), *_named(self.folder(), _NAME)]):
-            if _is_usable(path, stamp_of(path), self.base, stamp_of(self.base)):
-                return path
-        return None
+        return next(filter(self._can_use, reversed(self._paths())), None)
 
     def notice(self) -> str | None:
         """What to tell the user, if the store has retrained models but only for other bases."""
@@ -278,8 +287,9 @@ class RetrainedModels:
     def prune(self, *, keep_undone: Path | None = None) -> None:
         """Delete all but the latest few, and the undone ones. Other bases' models all stay."""
         folder = self.folder()
-        made = _named(folder, _NAME)
-        with_traces = [path for path in made[:-1] if path.with_suffix(_TRACES_SUFFIX).exists()]
-        for path in [*made[:-_KEPT_MODELS], *with_traces, *folder.glob(f"{_UNDONE}*")]:
+        for path in [*_named(folder, _NAME)[:-_KEPT_MODELS], *folder.glob(f"{_UNDONE}*")]:
             if path != keep_undone and _is_as_written(path):
+                remove(path)
+        for path in filter(_has_traces, self._paths()):
+            if self._can_use(path) and path != self.latest():
                 remove(path)

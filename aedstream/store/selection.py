@@ -91,7 +91,7 @@ def neighbours(
 
 
 def events_with_ids(database: sqlite3.Connection, ids: Collection[int]) -> Iterator[sqlite3.Row]:
-    """Their run, id, source, label and time. It includes judged events that have since gone."""
+    """Their run, id, source, label and time. It includes past events that left examples."""
     if not ids:
         return iter(())
     condition = f"WHERE id IN ({', '.join(map(str, ids))})"

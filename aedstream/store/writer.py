@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ..errors import AedstreamError
 from ..messages import wire
 from ..messages.events import Event
-from . import clips, deletions, listening
+from . import clips, deletions, listening, past_events
 from .clips import Clip, WrittenClip
 from .database import BUSY_MS, DATABASE, FIRST_IMPORTED, as_storable, open_for_writing, used_bytes
 from .listening import ListeningChange
@@ -22,7 +22,7 @@ _EXPIRED_AT_ONCE = 2000
 # About a hundredth of the smallest store, so that little more goes than has to.
 _EXCESS_AT_ONCE = 100
 _ENDED_EVENTS = (
-    "SELECT number, time, clip_name, clip_bytes FROM events WHERE end_position IS NOT NULL"
+    "SELECT number, run, id, time, clip_name, clip_bytes FROM events WHERE end_position IS NOT NULL"
 )
 # Imported events neither count towards the limits nor go because of them.
 _IS_LIVE = f"number < {FIRST_IMPORTED}"
@@ -288,6 +288,7 @@ class Writer:
         for event in events:
             clips.remove(self._folder, event)
         with self._database:
+            past_events.remember(self._database, self._folder, events)
             for event in events:
                 self._database.execute("DELETE FROM events WHERE number = ?", [event["number"]])
             if events:

@@ -29,6 +29,7 @@ from .retrainer import Retrainer
 log = logging.getLogger(__name__)
 _Time = Annotated[datetime, Meta(tz=True)]
 _Name = Annotated[str, Meta(min_length=1)]
+_WAKE_S = 0.05
 _UNWRITABLE = "the store cannot be changed just now; try again, or see the daemon's log"
 
 
@@ -110,10 +111,18 @@ class DeletingApi:
 
     async def _change(self, work: Callable[[], Outcome], *topics: Topic) -> web.Response:
         async with self._turn:
+            waking = asyncio.create_task(self._keep_store_awake())
             try:
                 return await self._answer(work)
             finally:
+                waking.cancel()
                 self._feed.announce(*topics)
+
+    async def _keep_store_awake(self) -> None:
+        """A deletion ends only when the store's thread has emptied the write-ahead log."""
+        while store := self._daemon.outputs.store:
+            await asyncio.sleep(_WAKE_S)
+            store.wake()
 
     async def _answer(self, work: Callable[[], Outcome]) -> web.Response:
         if not (self._folder / DATABASE).is_file():
