@@ -58,12 +58,13 @@ def report_html(folder: Path, choices: Choices) -> str:
     """It stops at the present, since time to come would read as not listened to."""
     question = choices.question(choices.shown())
     since_s, until_s = question.since_s, question.until_s
-    if since_s is not None and until_s is not None:
-        if question.by == "night":
-            since_s, until_s = whole_nights(since_s, until_s, choices.zone)
-        until_s = min(until_s, time.time())
-        if since_s >= until_s:
-            raise AedstreamError(f"no {question.by} has begun in that time; choose another")
+    now_s = time.time()
+    if since_s is not None and question.by == "night":
+        since_s, until_s = whole_nights(since_s, until_s or now_s, choices.zone)
+    if until_s is not None:
+        until_s = min(until_s, now_s)
+    if since_s is not None and since_s >= (until_s or now_s):
+        raise AedstreamError(f"no {question.by} has begun in that time; choose another")
     question = replace(question, since_s=since_s, until_s=until_s)
     return "".join(html_parts(read_report(folder, question)))
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from contextlib import closing
 from dataclasses import replace
@@ -13,7 +14,7 @@ import pytest
 import soundfile
 
 from aedstream.errors import AedstreamError
-from aedstream.reports.ranges import bounds_of, whole_nights
+from aedstream.reports.ranges import bounds_of
 from aedstream.reports.spelling import respelled
 from aedstream.store.clips import Clip
 from aedstream.store.counted import CountedEvents
@@ -52,9 +53,13 @@ def test_a_named_range_is_what_a_person_means_even_as_the_clocks_go_back(name, n
     assert bounds_of(name, in_paris(now), PARIS) == (in_paris(since), in_paris(until))
 
 
-def test_a_report_by_night_cuts_no_night_at_midnight():
-    nights = whole_nights(in_paris("20T00:00"), in_paris("27T00:00"), PARIS)
-    assert nights == (in_paris("20T22:00"), in_paris("27T07:00"))
+def test_a_report_by_night_cuts_no_night_at_midnight(tmp_path):
+    stock(tmp_path, [(in_paris(time), "cough", "hall") for time in ("20T03:00", "27T03:00")])
+    days = {"range": "custom", "since": "2026-10-20", "until": "2026-10-27", "zone": PARIS.key}
+    store = tmp_path / "store"
+    html = history_exports.report_html(store, choose(store, **days, by="night"))
+    nights = re.findall(r"<tr><td>2026-10-(\d+)<td>(\d+)", html)
+    assert nights == [(str(day), "1" if day == 26 else "0") for day in range(20, 27)]
 
 
 def test_a_label_is_found_however_it_is_written():

@@ -89,6 +89,7 @@ export function soundList() {
   const bars = shownBars();
   const count = sumOf(bars, (bar) => bar.count);
   const rows = rowsOf(bars, count);
+  const elsewhere = choices().range === "all" ? "" : "Choose All to look further back.";
   const isKnown = count || bars.some((bar) => bar.listened_s);
   return html`
     <section class="card found" aria-labelledby="found-title">
@@ -100,7 +101,7 @@ export function soundList() {
       </div>
       <p class="span">${spanName(bars[0].began, bars.at(-1).ended)}</p>
       <p class="quiet listened">${listenedWords(bars)}</p>
-      ${rows.length ? nothing : html`<p class="none">${whyEmpty(bars)}</p>`}
+      ${rows.length ? nothing : html`<p class="none">${whyEmpty(bars)} ${elsewhere}</p>`}
       <ul class="kinds">${repeat(rows, ({ key }) => key, foldedRow)}</ul>
     </section>
   `;
