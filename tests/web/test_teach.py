@@ -2,12 +2,13 @@
 
 import os
 import shutil
+import time
 from datetime import UTC, datetime
 
 import numpy as np
 from playwright.sync_api import expect
 
-from tests.helpers import PROJECT, wait_for
+from tests.helpers import PROJECT, RATE_HZ
 from tests.training.clips import recording
 from tests.web.usability import DESKTOP, assert_usable, tab_to
 
@@ -25,17 +26,16 @@ def press(page, control):
 
 def ring(hall, rng):
     """Return once the daemon has had all of a chime."""
-    hall.play(recording(rng, ["Türglocke"])[0])
-    hall.sound(0.1)
-    wait_for(lambda: not hall._queue)
-    sent_s = hall.sent().size / 16000
-    hall.subscriber.until(clock=lambda seconds: seconds > sent_s - 0.5)
+    samples, _ = recording(rng, ["Türglocke"])
+    ends_s = (hall.sent().size + samples.size) / RATE_HZ
+    hall.play(samples)
+    hall.subscriber.until(clock=lambda seconds: seconds > ends_s)
 
 
 def test_a_sound_is_named_recorded_trained_tried_and_undone(served, open_page, tmp_path):
-    corrections = tmp_path / "store" / "corrections"
     rng = np.random.default_rng(0)
     hall = served("--labels", "siren")
+    assert "nothing to learn" in hall.ask("/api/training", {"model": None})[1]["error"]
     phone = open_page(f"{hall.url}/#teach")
     name = phone.get_by_label("What is the sound called?")
     name.fill("Smoke alarm")
@@ -45,16 +45,21 @@ def test_a_sound_is_named_recorded_trained_tried_and_undone(served, open_page, t
     press(phone, button(phone, "It just happened"))
     expect(phone.locator(".take")).to_contain_text("No sound stood out")
 
+    began_s = time.time()
+    phone.clock.set_fixed_time(began_s)
     press(phone, button(phone, "Record"))
-    expect(phone.get_by_role("timer")).to_be_visible()
-    button(phone, "Cancel").click()
-    for count in (1, 2):
-        ring(hall, rng)
-        button(phone, "It just happened").dblclick()
-        expect(phone.locator("#guide .examples li")).to_have_count(count)
+    expect(phone.get_by_role("timer")).to_have_text("8 s")
+    ring(hall, rng)
+    phone.clock.set_fixed_time(began_s + 9)
+    examples = phone.locator("#guide .examples li")
+    expect(examples).to_have_count(1)
+    ring(hall, rng)
+    button(phone, "It just happened").dblclick()
+    expect(examples).to_have_count(2)
     with phone.expect_response("**/api/examples/audio?*") as audio:
         button(phone, "Play example 1 of “Front door”").click()
     assert audio.value.ok
+    assert hall.ask("/api/examples/audio?folder=..&name=events.sqlite")[0] == 404
 
     hall.start_siren()
     hall.stop_siren()
@@ -65,25 +70,24 @@ def test_a_sound_is_named_recorded_trained_tried_and_undone(served, open_page, t
     )
     assert_usable(phone)
 
-    # The siren was no front door, and is deleted once training has read it.
+    button(phone, "Delete example 3 of “Front door”").click()
+    phone.get_by_role("dialog").get_by_role("button", name="Delete").click()
+    expect(examples).to_have_count(2)
+
     desktop = open_page(f"{hall.url}/#teach", DESKTOP)
     button(phone, "Next").click()
     button(phone, "Train").dblclick()
-    hall.ask("/api/training", {"model": None})
-    wait_for(lambda: hall.ask("/api/training")[1].get("stage") == "learning")
-    (mistake,) = corrections.glob("not_siren/*")
-    for path in corrections.glob(f"*/{mistake.name}"):
-        path.unlink()
     expect(desktop.locator("#training-state")).to_contain_text("Training.")
+    hall.ask("/api/training", {"model": None})
     phone.reload()
     expect(phone.locator("#guide")).to_contain_text("It recognises both of your examples")
-    training = hall.ask("/api/training")[1]
-    assert training["n_deleted"] == 0
+    desktop.get_by_text("Not a siren:").click()
+    expect(desktop.locator("#taught")).to_contain_text("It stays quiet for your example")
     assert len(list(tmp_path.glob("store/models/*/*.aed"))) == 1
-    assert_usable(phone)
     late = hall.ask("/api/training", {"model": "one that was replaced"})[1]
     assert not late["running"]
 
+    assert_usable(phone)
     press(phone, button(phone, "Try it"))
     expect(phone.locator(".trial")).to_have_text("Make the sound now")
     hall.play(recording(rng, ["Türglocke"])[0])
@@ -136,3 +140,11 @@ def test_a_draft_and_the_state_of_training_outlast_a_restart(served, open_page, 
     page.get_by_role("link", name="Teach").click()
     page.reload()
     expect(name).to_have_value("<b>Kettle")
+
+    page.get_by_text("Thud:").click()
+    button(page, "Delete this sound").click()
+    page.get_by_role("dialog").get_by_role("button", name="Delete").click()
+    expect(page.locator("#taught summary")).to_have_count(1)
+    (store / "corrections" / "not_knock").rename(store / "corrections" / "not_smoke_alarm")
+    button(page, "Retrain").click()
+    expect(page.locator("#toast")).to_contain_text("Nothing can be learnt from these examples")

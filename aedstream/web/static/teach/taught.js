@@ -24,7 +24,9 @@ async function undo() {
 }
 
 async function deleteLabel({ label, name }) {
-  const explanation = "Its examples are deleted, and it is no longer listened for. This is final.";
+  const explanation =
+    "Its examples are deleted for good, and it is no longer listened for. The times when it was" +
+    " heard stay in History.";
   if (!(await confirmed(`Delete “${name}”?`, explanation, "Delete"))) return;
   await request("api/labels/delete", { label });
   if (draft.sound?.label === label) changeDraft({ step: "name", typed: "", sound: null });
@@ -51,7 +53,9 @@ function groupContent(group) {
     </button>
   `;
   const remove = html`
-    <button @click=${once(() => deleteLabel(group))}>${icon("trash-2")}Delete this sound</button>
+    <button ?disabled=${isRecording()} @click=${once(() => deleteLabel(group))}>
+      ${icon("trash-2")}Delete this sound
+    </button>
   `;
   return html`
     <div class="stack">
@@ -100,7 +104,8 @@ function reasonsToTrain({ groups, n_deleted }) {
 }
 
 function summary(training) {
-  if (training.running) return progress();
+  // The guide's third step shows the same.
+  if (training.running) return draft.step === "train" ? nothing : progress();
   const sentences = reasonsToTrain(training);
   if (training.trained) sentences.unshift(`Last trained: ${when(training.trained)}.`);
   if (!training.groups.length && !sentences.length) {
@@ -117,12 +122,10 @@ export function taughtCard() {
   const { training } = daemon;
   const { groups, running, can_undo } = training;
   const isDue = !running && reasonsToTrain(training).length > 0;
-  // The guide's third step says the same, and a screen reader needs to hear it once.
-  const liveness = draft.step === "train" ? "off" : "polite";
   return html`
     <section id="taught" class="card stack" aria-labelledby="taught-title">
       <h2 id="taught-title">What you have taught it</h2>
-      <div id="training-state" class="stack" aria-live=${liveness}>${summary(training)}</div>
+      <div id="training-state" class="stack" role="status">${summary(training)}</div>
       <div class="pair" ?hidden=${!groups.length && !can_undo}>
         <button class=${running ? "waiting" : isDue ? "primary" : ""} @click=${once(train)}>
           ${running ? "Training…" : "Retrain"}

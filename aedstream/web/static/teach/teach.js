@@ -21,7 +21,8 @@ function content() {
   if (!daemon.training) return daemon.hasFailed ? failure : nothing;
   return html`
     <div class="stack">${daemon.hasFailed ? failure : nothing}${guide()}</div>
-    <div class="stack">${taughtCard()}${discoverSection}${tuneSection}</div>
+    ${taughtCard()}
+    <div class="stack">${discoverSection}${tuneSection}</div>
   `;
 }
 

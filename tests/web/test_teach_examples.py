@@ -1,19 +1,22 @@
-"""What the Teach view asks of the daemon, and the words that it gets back."""
+"""Names, takes and examples behind the Teach view, and the words that it is given."""
 
-from urllib.parse import urlencode
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from aedstream import load_model
+from aedstream.daemon.audio_history import AudioHistory
 from aedstream.errors import AedstreamError
 from aedstream.labels.take_quality import find_fault, trim
 from aedstream.training.fit.report import FalseAlarms, Interval, LabelReport, advise
+from aedstream.web import retrain
 from aedstream.web.corrections import Corrections
-from aedstream.web.examples import learnable
+from aedstream.web.examples import find_example, learnable
 from aedstream.web.sound_names import choose_label
-from aedstream.web.training_words import Result, explain_result, title_of
-from tests.helpers import RATE_HZ, TINY_MODEL, wait_for, write_audio
+from aedstream.web.takes import Takes
+from aedstream.web.training_words import Result, explain_failure, explain_result, title_of
+from tests.helpers import RATE_HZ, TINY_MODEL, write_audio
 from tests.training.clips import recording
 
 
@@ -84,41 +87,54 @@ def test_a_result_admits_misses_and_false_alarms():
     assert titles == ["Not a knock", "Not an alarm", "Not speech"]
 
 
-def test_bad_examples_get_plain_answers_and_audio_stays_inside_corrections(served, tmp_path):
-    corrections = tmp_path / "store" / "corrections"
-    samples, _ = recording(np.random.default_rng(0), ["rasp"])
-    hall = served()
-    train = {"model": None}
-    assert "nothing to learn" in hall.ask("/api/training", train)[1]["error"]
-    Corrections(tmp_path / "store").add_example("not_smoke_alarm", samples, RATE_HZ)
-    assert "nothing can be learnt" in hall.ask("/api/training", train)[1]["error"]
-
-    (corrections / "gate").mkdir()
-    (corrections / "gate" / "a&b #1.wav").write_bytes(b"no audio")
-    outside = write_audio(tmp_path / "outside.wav", samples)
+def test_only_audio_inside_corrections_is_found(tmp_path):
+    corrections = tmp_path / "corrections"
+    (corrections / "gate").mkdir(parents=True)
+    inside = write_audio(corrections / "gate" / "a&b #1.wav", np.zeros(100))
+    outside = write_audio(tmp_path / "outside.wav", np.zeros(100))
     (corrections / "gate" / "link.wav").symlink_to(outside)
-
-    def fetch(folder, name):
-        return hall.ask(f"/api/examples/audio?{urlencode({'folder': folder, 'name': name})}")
-
-    assert fetch("gate", "a&b #1.wav") == (200, b"no audio")
-    for names in (
+    assert find_example(corrections, "gate", inside.name) == inside
+    for folder, name in (
         ("gate", "link.wav"),
-        ("gate", "../../../outside.wav"),
-        ("..", "events.sqlite"),
+        ("gate", "../../outside.wav"),
+        ("..", "outside.wav"),
         ("gate", str(outside)),
         ("gate", "\0"),
     ):
-        assert fetch(*names)[0] == 404
+        assert find_example(corrections, folder, name) is None
 
-    hall.ask("/api/training", train)
-    take = {"source": "hall", "label": "Rasp", "seconds": 10}
-    hall.play(samples)
-    hall.subscriber.until(clock=lambda seconds: seconds > hall.sent().size / RATE_HZ - 1)
-    wait_for(lambda: hall.ask("/api/examples", take)[0] == 200)
-    assert "no new sound" in hall.ask("/api/examples", take)[1]["error"]
-    hall.stall()
-    hall.subscriber.until(state="lost")
-    assert "no audio is coming" in hall.ask("/api/examples", take | {"label": "b"})[1]["error"]
-    error = wait_for(lambda: hall.ask("/api/training")[1].get("error"))
-    assert error == "An example of “Gate” cannot be read. Delete the one that does not play."
+
+def test_a_failure_names_the_sound_and_no_path(tmp_path):
+    corrections = tmp_path / "corrections"
+    (corrections / "gate").mkdir(parents=True)
+    (corrections / "gate" / "1.wav").write_bytes(b"no audio")
+
+    def explained(base):
+        with pytest.raises(AedstreamError) as failure:
+            retrain.main(*map(str, (corrections, base, base, tmp_path / "new.aed")))
+        return explain_failure(failure.value, corrections)
+
+    assert explained(TINY_MODEL).startswith("An example of “Gate” cannot be read.")
+    write_audio(corrections / "gate" / "1.wav", np.zeros(RATE_HZ))
+    assert explained(TINY_MODEL).startswith("No sound can be heard in “Gate”.")
+    assert explained(tmp_path / "gone.aed") == "Training failed. aedstream's log says why."
+
+
+def test_a_sound_is_saved_once_and_never_from_a_lost_source(tmp_path):
+    history = AudioHistory()
+    history.add(0, recording(np.random.default_rng(0), ["rasp"])[0], RATE_HZ)
+    listener = SimpleNamespace(
+        name="hall",
+        state="listening",
+        detector=SimpleNamespace(clock_s=history.now_s),
+        last=lambda seconds: (history.last(seconds), RATE_HZ),
+    )
+    corrections = Corrections(tmp_path)
+    takes = Takes(corrections)
+    takes.save(listener, "rasp", 10)
+    with pytest.raises(AedstreamError, match="no new sound"):
+        takes.save(listener, "rasp", 10)
+    listener.state = "lost"
+    with pytest.raises(AedstreamError, match="no audio is coming"):
+        takes.save(listener, "saw", 10)
+    assert corrections.counts() == {"rasp": 1}
