@@ -18,8 +18,8 @@ from ..deleting.examples import delete_examples, find_example, preview_examples
 from ..deleting.labels import delete_label, known_labels, preview_label
 from ..deleting.outcome import Outcome
 from ..errors import AedstreamError
-from ..labels.spans import label_key
 from ..reports.periods import WHOLE_DAY, parse_bound
+from ..reports.spelling import respelled
 from ..sinks.terminal import printable
 from ..store import deleted_labels
 from ..store.database import connect_to_any_format
@@ -57,8 +57,7 @@ def of_events(store: Path, numbers: Sequence[int]) -> Deletion:
 
 
 def _spelled(given: str, known: set[str], what: str) -> str:
-    spellings = {label_key(name): name for name in known}
-    name = given if given in known else spellings.get(label_key(given))
+    name = respelled(given, known)
     if name is None:
         choices = ", ".join(sorted(known)) or "none"
         raise AedstreamError(f"the store has no {what} {given!r}; it has {choices}")

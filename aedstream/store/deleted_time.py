@@ -8,12 +8,12 @@ from dataclasses import replace
 from math import inf
 
 from . import deletions, listening
+from .counted import OF_SOURCE
 from .listening import Gap, LabelChange
 from .selection import Selection
 
 # A running daemon notes that it is alive at least this often.
 _ALIVE_WITHIN_S = 120
-_OF_SOURCE = "(:source IS NULL OR source = :source)"
 _IS_COVERED = "began >= :since_s AND ended <= :until_s"
 
 
@@ -50,7 +50,7 @@ def _listened_within(database: sqlite3.Connection, selection: Selection) -> list
     rows = database.execute(
         "SELECT source, max(time, :since_s) AS began, min(next, :until_s) AS ended FROM ("
         f" SELECT source, state, time, lead(time, 1, (SELECT alive + {_ALIVE_WITHIN_S} FROM about))"
-        f" OVER (PARTITION BY source ORDER BY number) AS next FROM states WHERE {_OF_SOURCE}"
+        f" OVER (PARTITION BY source ORDER BY number) AS next FROM states WHERE {OF_SOURCE}"
         ") WHERE state = 'listening' AND began < ended ORDER BY began",
         vars(selection),
     )
@@ -82,7 +82,7 @@ def _remove_labels(
     until_s: float,
 ) -> None:
     changes = database.execute(
-        f"SELECT rowid, labels FROM label_changes WHERE {_OF_SOURCE}"
+        f"SELECT rowid, labels FROM label_changes WHERE {OF_SOURCE}"
         " AND time >= :since_s AND time < :until_s",
         {"source": source, "since_s": since_s, "until_s": until_s},
     )
@@ -101,7 +101,7 @@ def _record_imported(database: sqlite3.Connection, selection: Selection) -> None
     recordings = database.execute(
         "SELECT number, settings, max(began, :since_s), min(ended, :until_s),"
         f" {_IS_COVERED} FROM recordings"
-        f" WHERE {_OF_SOURCE} AND began < :until_s AND ended > :since_s",
+        f" WHERE {OF_SOURCE} AND began < :until_s AND ended > :since_s",
         vars(selection),
     )
     for number, settings, began_s, ended_s, is_covered in recordings.fetchall():
@@ -122,7 +122,7 @@ def _record_imported(database: sqlite3.Connection, selection: Selection) -> None
 def remove_emptied_recordings(database: sqlite3.Connection, selection: Selection) -> None:
     """The store forgets a file that was deleted whole, so that it can be imported again."""
     recordings = database.execute(
-        f"SELECT number, settings FROM recordings WHERE {_OF_SOURCE} AND {_IS_COVERED}"
+        f"SELECT number, settings FROM recordings WHERE {OF_SOURCE} AND {_IS_COVERED}"
         " AND NOT EXISTS (SELECT 1 FROM events WHERE recording = recordings.number)",
         vars(selection),
     )

@@ -119,17 +119,16 @@ def test_a_built_in_label_loses_its_examples_and_stays_and_links_are_not_followe
     assert "until the next retraining" in outcome.notes[0]
 
 
-def test_a_released_model_keeps_its_corrections_until_a_retraining_replaces_it(tmp_path):
+def test_a_released_model_keeps_its_corrections_until_a_retraining_replaces_it(tmp_path, scene):
     store = shutil.copytree(RELEASED / "store", tmp_path / "store")
     models = RetrainedModels(store, RELEASED / "base.aed")
     before = load_model(models.latest())
     outcome = delete_label(store, "thud", with_events=False)
     after = load_model(models.latest())
     assert after.labels == before.labels[:-1]
-    samples = played(np.random.default_rng(0), tune(TUNES["doorbell"]))
-    assert essence(events_in(after, samples)) == essence(
-        events_in(before, samples, labels=after.all_labels)
-    )
+    others = events_in(before, scene, labels=after.all_labels)
+    assert others
+    assert essence(events_in(after, scene)) == essence(others)
     assert "traces" in outcome.notes[0]
 
     with_traces = models.latest()
