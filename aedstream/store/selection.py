@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from . import clips
-from .counted import COUNTED_LABEL, OF_SOURCE
 
+COUNTED_LABEL = "iif(verdict GLOB 'wrong: *', substr(verdict, 8), label)"
 # A clip has two bytes a sample, at 1000 Hz or more, so its size bounds its length.
 _LEAST_BYTES_PER_S = 2000
 
@@ -78,7 +78,7 @@ def neighbours(
     candidates = database.execute(
         "SELECT number, clip_name, clip_bytes, time - onset + clip_start AS began"
         " FROM events INDEXED BY with_clips WHERE clip_bytes IS NOT NULL"
-        f" AND (time < :since_s OR time >= :until_s) AND {OF_SOURCE}"
+        " AND (time < :since_s OR time >= :until_s) AND (:source IS NULL OR source = :source)"
         f" AND began < :until_s AND began + clip_bytes / {_LEAST_BYTES_PER_S}.0 >= :since_s",
         vars(selection),
     )
