@@ -31,8 +31,8 @@ def deleting_from(store: Path, outcome: Outcome, *, however_long: bool = False) 
             past_events.forget_those_without_examples(database, store)
         if not scrubbing.rewrite(guest, however_long=however_long):
             outcome.notes.append(
-                "The database is too large to rewrite now, so pieces of deleted rows may stay in"
-                " its unused space. aedstream delete --compact clears them."
+                "The database is too large to rewrite now, or the disk is full. Pieces of deleted"
+                " rows may stay in its unused space: aedstream delete --compact clears them."
             )
         if not scrubbing.empty_log(guest):
             outcome.notes.append(
