@@ -112,18 +112,11 @@ def _print_table(groups: "Sequence[NamedGroup]", recordings: "Sequence[Recording
 
 def _as_ranges(hours: Sequence[int]) -> str:
     """From 0, 7, 8 and 23 to "07-09, 23-01"."""
-    from ..training.home.discover.groups import HOURS_A_DAY
+    from ..training.home.discover.hours import HOURS_A_DAY, as_ranges
 
     if len(hours) == HOURS_A_DAY:
         return "all day"
-    firsts = [hour for hour in hours if (hour - 1) % HOURS_A_DAY not in hours]
-    ranges = []
-    for first in firsts:
-        last = first
-        while (last + 1) % HOURS_A_DAY in hours:
-            last = (last + 1) % HOURS_A_DAY
-        ranges.append(f"{first:02}-{last + 1:02}")
-    return ", ".join(ranges) or "-"
+    return ", ".join(f"{first:02}-{end:02}" for first, end in as_ranges(hours)) or "-"
 
 
 def _print_tsv(groups: "Sequence[NamedGroup]", catalogue: "Catalogue") -> None:

@@ -14,6 +14,7 @@ from ..labels.spans import Span
 from ..safe_files import write_file
 from ..sinks.terminal import printable
 from ..text_tables import print_table
+from ..training.home.tune import DEFAULT_FALSE_ALARMS_PER_DAY
 from . import options
 from .listening import Failures, as_amount, as_clock, progress_bar
 
@@ -23,8 +24,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 _DAY_S = 24 * 3600
-# One an hour. Three hours of audio can show it, and a quiet room gains recall at it.
-_FALSE_ALARMS_PER_DAY = 24
 # As many as someone will go and listen to.
 _MAX_SHOWN = 20
 
@@ -37,7 +36,7 @@ _MAX_SHOWN = 20
     "--false-alarms-per-day",
     "wanted_per_day",
     type=options.Finite(0, _DAY_S, min_open=True),
-    default=_FALSE_ALARMS_PER_DAY,
+    default=DEFAULT_FALSE_ALARMS_PER_DAY,
     metavar="N",
     help="Of all labels together.",
 )
@@ -107,7 +106,7 @@ def command(
     _print_labels(outcome.labels)
     _print_silenced(outcome.silenced)
     print()
-    for line in _conclusions(outcome, wanted_per_day):
+    for line in _conclusions(outcome):
         print(printable(line))
     log.info("wrote %s; try `aedstream listen --model %s`", output, output)
     failures.exit_if_any()
@@ -182,9 +181,10 @@ def _print_silenced(silenced: "Sequence[Silenced]") -> None:
         print(f"and {len(silenced) - len(shown)} more, which --silenced FILE lists")
 
 
-def _conclusions(outcome: "Outcome", wanted_per_day: float) -> list[str]:
-    from ..training.home.tune.outcome import CONFIDENCE, most_events
+def _conclusions(outcome: "Outcome") -> list[str]:
+    from ..training.home.tune.outcome import CONFIDENCE
 
+    wanted_per_day = outcome.wanted_per_day
     amount = as_amount(outcome.days * _DAY_S)
     before, after = (count / outcome.days for count in outcome.n_false)
     lines = [
@@ -193,20 +193,18 @@ def _conclusions(outcome: "Outcome", wanted_per_day: float) -> list[str]:
         f"With {outcome.n_false.after} in {amount}, the room's true rate may be as high as "
         f"{outcome.most_per_day:.0f} a day ({CONFIDENCE:.0%} bound), or higher on other days.",
     ]
-    needed_days = most_events(0) / wanted_per_day
-    if outcome.days < needed_days:
-        needed = as_amount(needed_days * _DAY_S)
+    if outcome.days < outcome.needed_days:
+        needed = as_amount(outcome.needed_days * _DAY_S)
         lines.append(f"Showing {wanted_per_day:g} a day takes at least {needed}; record more.")
-    turned_off = ", ".join(label.label for label in outcome.labels if label.is_off)
+    turned_off = ", ".join(outcome.turned_off)
     if turned_off:
         lines.append(
             f"Turned off, because no threshold stops them here: {turned_off}. "
             "If they were true, label a few and tune again."
         )
-    if after > wanted_per_day:
-        left = [label for label in outcome.labels if label.n_false.after]
-        kept = ", ".join(label.label for label in left if not label.threshold)
-        stubborn = ", ".join(label.label for label in left if label.threshold)
+    if not outcome.is_met:
+        kept = ", ".join(outcome.raised_and_kept)
+        stubborn = ", ".join(outcome.raised_though_tuned)
         lines.append("The wanted rate is not met.")
         if kept:
             lines.append(f"Warnings, patterns and templates are never made less sensitive: {kept}.")

@@ -18,7 +18,7 @@ from ..sinks.store import Clip
 from ..sources.base import Audio, Source
 from ..sources.channels import Downmixer
 from ..sources.silences import SILENT_AFTER_S, SILENT_DBFS
-from .audio_history import CATCH_UP_S, AudioHistory
+from .audio_history import CATCH_UP_S, AudioHistory, Block
 from .clip_recorder import ClipRecorder
 from .near_misses import NearMiss, cut_near_misses
 
@@ -73,6 +73,8 @@ class Listener:
         # None until the first audio comes, or fails to.
         self.state: State | None = None
         self.closed = False
+        # It gets each mono block and its rate on the source's thread, so it must not wait.
+        self.on_audio: Callable[[Block, int], None] | None = None
         self._send = send
         self._mixer = Downmixer(channel)
         self._history = AudioHistory()
@@ -208,6 +210,9 @@ class Listener:
     def _add_to_history(self, mono: np.ndarray) -> None:
         start_s = self.detector.clock_s
         self._history.add(start_s, mono, self.detector.sample_rate_hz)
+        on_audio = self.on_audio  # another thread may remove it
+        if on_audio:
+            on_audio(Block(start_s, mono), self.detector.sample_rate_hz)
         needed_s = start_s - CATCH_UP_S
         if self._recorder:
             needed_s = self._recorder.advance()

@@ -34,6 +34,16 @@ def thresholds_at(spec: DecoderSpec, sensitivities: np.ndarray) -> np.ndarray:
     return logistic(np.array(log_odds))
 
 
+def sensitivities_for(spec: DecoderSpec, thresholds: np.ndarray) -> np.ndarray:
+    """The inverse of thresholds_at. A threshold that is out of reach gets 0 or 1."""
+    sensitivities = []
+    for usual, wanted in zip(logit(spec.thresholds), logit(thresholds), strict=True):
+        points = _points(usual, spec.eager_threshold)
+        # Thresholds fall as sensitivity rises, and interp needs them rising.
+        sensitivities.append(np.interp(wanted, list(points.values())[::-1], list(points)[::-1]))
+    return np.array(sensitivities)
+
+
 def _points(usual: float, eager_threshold: float | None) -> dict[float, float]:
     """From sensitivity, in rising order, to one class's threshold in log-odds."""
     most_lenient = min(_MOST_LENIENT, usual - _LEAST_FALL_AT_1)

@@ -5,12 +5,15 @@ from pathlib import Path
 from aiohttp import web
 
 from ..daemon.supervisor import Daemon
+from .home.discover_api import DiscoverApi
+from .home.tune_api import TuneApi
 from .live import LiveFeed
 
 
 class HomeApi:
     def __init__(self, daemon: Daemon, folder: Path, feed: LiveFeed) -> None:
-        self._daemon = daemon
+        self._discover = DiscoverApi(daemon, folder, feed)
+        self._tune = TuneApi(daemon, folder, feed)
 
     def routes(self) -> list[web.RouteDef]:
-        return []
+        return self._discover.routes() + self._tune.routes()

@@ -1,6 +1,6 @@
 """Plays long files through a model's stages, and keeps their events in a few bytes each."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -20,14 +20,15 @@ EVENT = np.dtype(
 )
 
 
-class FileSteps:
-    """Yields blocks (1, n_samples) of whole steps: all that a detector's stages get from a file.
+class Steps:
+    """Yields blocks (1, n_samples) of whole steps: all that a detector's stages get from a stream.
 
-    seconds is how much has been read, and silent_s how much of that was digital silence.
+    It takes mono blocks at the model's rate. seconds is how much has been read, and silent_s how
+    much of that was digital silence.
     """
 
-    def __init__(self, path: str | Path, model: Model) -> None:
-        self._path = path
+    def __init__(self, blocks: Iterable[np.ndarray], model: Model) -> None:
+        self._blocks = blocks
         self._model = model
         self.seconds = 0.0
         self.silent_s = 0.0
@@ -35,7 +36,7 @@ class FileSteps:
     def __iter__(self) -> Iterator[np.ndarray]:
         rate_hz = self._model.features.sample_rate_hz
         queue = new_queue(self._model.step_samples, n_streams=1)
-        for block in read_blocks(self._path, rate_hz):
+        for block in self._blocks:
             self.seconds += block.size / rate_hz
             if block.size and block.min() == block.max():
                 self.silent_s += block.size / rate_hz
@@ -45,6 +46,10 @@ class FileSteps:
         last_steps = take_steps(queue, flush_padding(self._model, queue.last))
         if last_steps.size:
             yield last_steps
+
+
+def file_steps(path: str | Path, model: Model) -> Steps:
+    return Steps(read_blocks(path, model.features.sample_rate_hz), model)
 
 
 class EventLog:

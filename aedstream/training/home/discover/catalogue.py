@@ -11,7 +11,7 @@ from ....errors import AedstreamError
 from ....messages.events import UNCLAIMED
 from ....model.model import Model
 from ....sources.resample import Resampler
-from ..playback import EventLog, FileSteps, overlaps_any
+from ..playback import EventLog, file_steps, overlaps_any
 from ..roles import is_commonplace
 from .recordings import Recording
 from .sounds import JOIN_S, Sound, SoundFinder
@@ -81,7 +81,7 @@ class Catalogue:
 
     def add(self, recording: Recording, on_progress: Callable[[float], object]) -> None:
         """on_progress is given the seconds of each block. What precedes any damage is kept."""
-        steps = FileSteps(recording.path, self._built_in)
+        steps = file_steps(recording.path, self._built_in)
         events = EventLog(self._model)
         n_earlier = self.sounds.size
         self._chain.reset()

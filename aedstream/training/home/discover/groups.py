@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 
 import numpy as np
 
 from .catalogue import NO_LABEL, Catalogue
 from .clustering import LEAST_SOUNDS, NO_CLUSTER, cluster
+from .hours import usual_hours
 from .recordings import Recording
 
 # As many as someone will listen through.
@@ -20,9 +20,6 @@ _NAMED_SHARE = 0.5
 _N_TYPICAL = 8
 # A clip is kept, so it must be further from speech than a sound that is only counted.
 _CLEAR_OF_SPEECH_LOG_ODDS = -3.0
-# The usual hours are the fewest that hold this share of a group's sounds.
-_USUAL_SHARE = 0.8
-HOURS_A_DAY = 24
 
 
 @dataclass(frozen=True)
@@ -39,19 +36,15 @@ class Group:
 
     def usual_hours(self, recordings: Sequence[Recording]) -> list[int]:
         """Local hours of the day, in order, from those sounds whose time is known."""
-        counts = np.zeros(HOURS_A_DAY, int)
+        times_s = []
         for sound in self.sounds:
             start_s = recordings[sound["recording"]].start_s
             if start_s is not None:
-                counts[datetime.fromtimestamp(start_s + sound["onset_s"]).hour] += 1
-        if not counts.any():
-            return []
-        busiest_first = np.sort(counts)[::-1]
-        last_needed = np.searchsorted(busiest_first.cumsum(), _USUAL_SHARE * counts.sum())
-        return np.flatnonzero(counts >= busiest_first[last_needed]).tolist()
+                times_s.append(start_s + sound["onset_s"])
+        return usual_hours(times_s)
 
 
-def find_groups(catalogue: Catalogue) -> list[Group]:
+def find_groups(catalogue: Catalogue, max_groups: int = MAX_GROUPS) -> list[Group]:
     """Unknown sounds come before those that the model names, and larger groups before smaller."""
     sounds = catalogue.sounds
     clusters, distances = cluster(catalogue.embeddings, sounds.size)
@@ -59,7 +52,7 @@ def find_groups(catalogue: Catalogue) -> list[Group]:
     preferred: list[Group] = []
     spare: list[Group] = []
     for place in np.argsort(-sizes, kind="stable"):
-        if sizes[place] < LEAST_SOUNDS or len(preferred) == MAX_GROUPS:
+        if sizes[place] < LEAST_SOUNDS or len(preferred) == max_groups:
             break
         is_member = clusters == numbers[place]
         group = _describe(sounds[is_member], distances[is_member], catalogue.labels)
@@ -68,7 +61,7 @@ def find_groups(catalogue: Catalogue) -> list[Group]:
             spare.append(group)
         else:
             preferred.append(group)
-    chosen = (preferred + spare)[:MAX_GROUPS]
+    chosen = (preferred + spare)[:max_groups]
     return sorted(chosen, key=lambda group: bool(group.heard_as))
 
 

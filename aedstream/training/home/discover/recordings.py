@@ -20,12 +20,16 @@ _PAGE_ROWS = 1000
 _EVENT_SLACK_S = 0.2
 
 
+class NoClipsError(AedstreamError):
+    pass
+
+
 @dataclass(frozen=True, slots=True)
 class Recording:
     """start_s is the Unix time of the first sample, if that is known.
 
     A store's clip has a lead-in that other clips may share, so only the sounds from first_s to
-    last_s count. heard_as is the label that the daemon gave them.
+    last_s count. heard_as is the label that the daemon gave them, and event_number is the store's.
     """
 
     path: str
@@ -33,6 +37,7 @@ class Recording:
     first_s: float = 0
     last_s: float = inf
     heard_as: str | None = None
+    event_number: int | None = None
 
 
 def is_own_clip(path: Path) -> bool:
@@ -69,10 +74,11 @@ def from_store(store: Path) -> list[Recording]:
             first_s=lead_in_s - _EVENT_SLACK_S,
             last_s=event["offset"] - event["clip_start"] + _EVENT_SLACK_S,
             heard_as=None if event["label"] == UNCLAIMED else event["label"],
+            event_number=event["number"],
         )
         recordings.append(recording)
     if not recordings:
-        raise AedstreamError(
+        raise NoClipsError(
             f"{store}: the store has no clips; keep some with listen --sensitivity {UNCLAIMED}=0.5"
         )
     return recordings[::-1]

@@ -70,14 +70,16 @@ class Candidates:
         self.is_allowed = (lowest - _ROUNDING <= shifted) & (shifted <= highest + _ROUNDING)
 
     def tuned_model(self, chosen: np.ndarray, summary: str) -> Model:
-        """chosen (class,) holds the index of each class's candidate, or OFF.
+        """chosen (class,) holds the index of each class's candidate, or PRESENT, or OFF.
 
         A label that is turned off becomes optional, and keeps its trained threshold.
         """
         model = self.model
         is_off = chosen == OFF
-        log_odds = self.log_odds[np.where(is_off, UNSHIFTED, chosen), np.arange(chosen.size)]
-        thresholds = np.where(self.tunable, logistic(log_odds), model.decoder.thresholds)
+        shifts = np.where(chosen < PRESENT, chosen, UNSHIFTED)
+        log_odds = self.log_odds[shifts, np.arange(chosen.size)]
+        is_tuned = self.tunable & (chosen != PRESENT)
+        thresholds = np.where(is_tuned, logistic(log_odds), model.decoder.thresholds)
         newly_off = compress(model.labels, is_off)
         turned_off = [x for x in (*self._left_off, *newly_off) if x not in model.optional_labels]
 

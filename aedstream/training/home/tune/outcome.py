@@ -55,6 +55,7 @@ class Outcome:
     labels: Sequence[LabelOutcome]
     silenced: Sequence[Silenced]
     days: float
+    wanted_per_day: float
 
     @property
     def n_false(self) -> Change:
@@ -65,6 +66,28 @@ class Outcome:
     def most_per_day(self) -> float:
         """The highest rate of false alarms that leaving so few in this audio allows."""
         return most_events(round(self.n_false.after)) / self.days
+
+    @property
+    def needed_days(self) -> float:
+        """The least audio that can show that the wanted rate is met."""
+        return most_events(0) / self.wanted_per_day
+
+    @property
+    def is_met(self) -> bool:
+        return self.n_false.after / self.days <= self.wanted_per_day
+
+    @property
+    def turned_off(self) -> list[str]:
+        return [label.label for label in self.labels if label.is_off]
+
+    @property
+    def raised_and_kept(self) -> list[str]:
+        """Those with false alarms that tune may not change."""
+        return [x.label for x in self.labels if x.n_false.after and not x.threshold]
+
+    @property
+    def raised_though_tuned(self) -> list[str]:
+        return [x.label for x in self.labels if x.n_false.after and x.threshold]
 
 
 def most_events(n_counted: int) -> float:
@@ -77,6 +100,13 @@ def tune(candidates: Candidates, tally: Tally, false_alarms_per_day: float) -> O
         held = "only digital silence" if tally.silent_s else "no ordinary audio"
         raise AedstreamError(f"the data holds {held}; add some hours recorded in the room")
     chosen = choose(candidates, tally, false_alarms_per_day)
+    return outcome_of(candidates, tally, chosen, false_alarms_per_day)
+
+
+def outcome_of(
+    candidates: Candidates, tally: Tally, chosen: np.ndarray, false_alarms_per_day: float
+) -> Outcome:
+    """chosen (class,) holds each class's trial."""
     summary = f"For {false_alarms_per_day:g} false alarms a day, on {24 * tally.days:.1f} hours."
     model = candidates.tuned_model(chosen, summary)
 
@@ -101,4 +131,4 @@ def tune(candidates: Candidates, tally: Tally, false_alarms_per_day: float) -> O
             n_repeated=Change(*tally.n_repeated[both, index].tolist()),
         )
         labels.append(outcome)
-    return Outcome(model, trials, labels, tally.silenced(trials), tally.days)
+    return Outcome(model, trials, labels, tally.silenced(trials), tally.days, false_alarms_per_day)

@@ -4,7 +4,9 @@ The net and the forests run once. Each candidate has a decoder of its own, so it
 those that a detector with that threshold would give.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -13,14 +15,14 @@ from numpy.typing import ArrayLike
 from ....detector.builder import build
 from ....detector.decoder import Decoder
 from ....detector.merger import Merger
-from ....detector.options import DetectionOptions
+from ....detector.options import DEFAULT_OPTIONS, DetectionOptions
 from ....detector.stage import DecidingStage, in_order
 from ....errors import AedstreamError
 from ....labels.dataset import DENIAL, Recording
 from ....labels.spans import Span
 from ....model.decoders import logistic
 from ....model.model import Model
-from ..playback import EVENT, EventLog, FileSteps, overlaps_any
+from ..playback import EVENT, EventLog, Steps, file_steps, overlaps_any
 from .candidates import OFF, PRESENT, Candidates
 
 _N_TRIALS = OFF + 1
@@ -64,12 +66,13 @@ class Tally:
     n_false counts the events in ordinary audio that no label file vouches for. n_true counts the
     user's labelled events and examples, and n_found those of them that are found. n_mistakes counts
     the clips in not_LABEL folders, and n_repeated those that still raise the label.
+    present has the sensitivity and the merge gap with which the model is used now.
     """
 
-    def __init__(self, candidates: Candidates) -> None:
+    def __init__(self, candidates: Candidates, present: DetectionOptions = DEFAULT_OPTIONS) -> None:
         model = candidates.model
         self._model = model
-        options = DetectionOptions(candidates.labels)
+        options = replace(present, labels=candidates.labels)
         self._counted = [model.all_labels.index(label) for label in candidates.labels]
         self._chain = build(model, options)
         # Patterns and templates are not tuned, so all the trials share what they find.
@@ -102,7 +105,16 @@ class Tally:
 
     def add(self, recording: Recording, on_progress: Callable[[float], object]) -> None:
         """on_progress is given the seconds of each block. A file that fails counts for nothing."""
-        steps = FileSteps(recording.path, self._model)
+        steps = file_steps(recording.path, self._model)
+        self._add_steps(recording, steps, on_progress)
+
+    def add_live(self, source: str, blocks: Iterable[np.ndarray]) -> None:
+        """Count an unbroken stretch of ordinary audio: mono blocks, at the model's rate."""
+        self._add_steps(Recording(Path(source)), Steps(blocks, self._model), lambda _: None)
+
+    def _add_steps(
+        self, recording: Recording, steps: Steps, on_progress: Callable[[float], object]
+    ) -> None:
         try:
             for block in steps:
                 self._hear(block)
