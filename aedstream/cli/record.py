@@ -26,14 +26,11 @@ _NO_AUDIO_S = 15
 _KEY_PRESS_S = 0.4
 _BLOCKS_PER_S = 25
 _BACKGROUND_S = 30
-# A recording is checked by the level of each of its frames, of which a second has this many.
-_FRAMES_PER_S = 50
-_SILENT_DBFS = -90
-# It has clipped if more than this share of its samples are at full scale.
-_CLIPPED_SHARE = 0.002
-_FULL_SCALE = 0.999
-# A sound stands out if its loudest frame is this far above the quietest tenth.
-_STANDS_OUT_DB = 12
+_PROBLEMS = {
+    "silent": "The input was silent; it may be muted.",
+    "clipped": "It was too loud, and clipped.",
+    "faint": "Nothing stood out, which is right only for a sound that never stops.",
+}
 
 
 class _Recording(NamedTuple):
@@ -189,19 +186,10 @@ def _record_example(recorder: _Recorder, prompt: str, seconds: float, folder: Pa
 
 def _problem(recording: _Recording) -> str:
     """Empty for a good example."""
-    import numpy as np
+    from ..labels.take_quality import find_fault
 
-    from ..labels.energy import hop_power
-
-    power = hop_power(recording.samples, recording.rate_hz // _FRAMES_PER_S)
-    levels_dbfs = 10 * np.log10(power + 1e-14)
-    if levels_dbfs.max() < _SILENT_DBFS:
-        return "The input was silent; it may be muted."
-    if (np.abs(recording.samples) > _FULL_SCALE).mean() > _CLIPPED_SHARE:
-        return "It was too loud, and clipped."
-    if levels_dbfs.max() - np.percentile(levels_dbfs, 10) < _STANDS_OUT_DB:
-        return "Nothing stood out, which is right only for a sound that never stops."
-    return ""
+    fault = find_fault(recording.samples, recording.rate_hz)
+    return _PROBLEMS[fault] if fault else ""
 
 
 def _unused_path(folder: Path) -> Path:

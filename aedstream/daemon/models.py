@@ -12,6 +12,7 @@ from ..model.model import Model
 from ..store.models import RetrainedModels, taught_labels
 from ..store.stamps import Stamp, stamp_of
 from .choices import Selection
+from .deleted_labels import without_deleted_labels
 from .settings import Config, SourceSettings
 
 log = logging.getLogger(__name__)
@@ -58,6 +59,7 @@ def make_detector(
     chosen: Selection | None = None,
 ) -> Detector:
     """chosen replaces the labels and the sensitivity in the settings."""
+    settings = without_deleted_labels(config, settings, model)
     sensitivity: PerLabel
     if chosen:
         labels = chosen.labels

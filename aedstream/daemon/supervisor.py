@@ -97,9 +97,12 @@ class Daemon:
                 self._apply(config)
                 self._start_workers()
 
-    def _try_reload(self) -> None:
+    def _begin_reload(self, config: Config | None = None) -> None:
+        threading.Thread(target=self._try_reload, args=[config], name="reload", daemon=True).start()
+
+    def _try_reload(self, config: Config | None) -> None:
         try:
-            self.reload()
+            self.reload(config)
             log.info("reloaded")
         except AedstreamError as error:
             log.error("going on as before, because the reload failed: %s", error)
@@ -246,7 +249,7 @@ class Daemon:
             if message == "ended" and self._all_ended():
                 return False
             if message == "reload":
-                threading.Thread(target=self._try_reload, name="reload", daemon=True).start()
+                self._begin_reload()
             if message:
                 continue
 
@@ -266,6 +269,10 @@ class Daemon:
             if turn == 0:
                 systemd.notify("WATCHDOG=1")
                 self.outputs.beat()
+                store = self.outputs.store
+                if store and store.has_lost_label.is_set():
+                    store.has_lost_label.clear()
+                    self._begin_reload(self.config)
 
     def _wait_for_message(self, deadline: float) -> str | None:
         try:

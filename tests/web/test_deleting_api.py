@@ -3,8 +3,10 @@
 from contextlib import closing
 from datetime import UTC, datetime
 
+from aedstream.deleting.labels import delete_label
 from aedstream.store.writer import Writer
 from tests.deleting.stock import ZERO_S, heard, places_of, put_example, teach
+from tests.helpers import wait_for
 from tests.sinks.stores import column
 
 NOTHING = {"events": 0, "clips": 0, "examples": 0}
@@ -23,7 +25,7 @@ def test_each_route_deletes_once_and_the_daemon_goes_on(served, tmp_path, model)
     teach(store, model, "doorbell", "zqchime")
     put_example(store, "dog", "deadbeef-1.wav")
     put_example(store, "dog", "mine.wav")
-    hall = served()
+    hall = served("--labels", "siren,zqchime,doorbell", "--sensitivity", "zqchime=0.6")
 
     def ask(path, **body):
         status, answer = hall.ask(path, body or {"": ""})
@@ -49,4 +51,6 @@ def test_each_route_deletes_once_and_the_daemon_goes_on(served, tmp_path, model)
     assert "doorbell" in labels_of(hall)
     assert places_of("deadbeef", store) == places_of("zqlabel", store) == []
     assert column(store, "SELECT number FROM events") == [5]
+    delete_label(store, "doorbell", with_events=False)  # as the command does
+    wait_for(lambda: "doorbell" not in labels_of(hall))
     hall.start_siren()
