@@ -55,6 +55,7 @@ def command(
     """Delete events, a range of time, examples or a taught label from a store, for good."""
     from ..deleting import outcome
     from ..store.database import require_store
+    from ..web.home.answers import Answers
     from . import deletions
 
     has_range = any(value is not None for value in (since, until, source, labels))
@@ -96,6 +97,7 @@ def command(
     except KeyboardInterrupt:
         log.error("only part may have been deleted; run the same command again to finish")
         raise
+    Answers(store).forget_deleted()
     log.info("deleted %s", deletions.summary(done, deletion.subject))
     deletions.tell_notes(done)
 

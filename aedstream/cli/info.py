@@ -19,11 +19,13 @@ if TYPE_CHECKING:
 def command(path: Path | None, model: Path | None, show_credits: bool) -> None:
     """Describe a model: by default, the built-in one."""
     from ..model.file import BUILT_IN, load_model
+    from ..web.training_record import RECORD
 
     path = path or model or BUILT_IN
     loaded = load_model(path)
     about = dict(loaded.about)
     credits = about.pop("credits", "This model carries no credits.")
+    about.pop(RECORD, None)  # it is for the page
     if show_credits:
         print(*map(printable, credits.splitlines()), sep="\n")
         return

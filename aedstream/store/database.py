@@ -9,7 +9,7 @@ from pathlib import Path
 from .. import safe_files
 from ..errors import AedstreamError
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 3
 DATABASE = "events.sqlite"
 # How long a statement waits for another connection's lock.
 BUSY_MS = 10_000
@@ -70,8 +70,11 @@ CREATE TABLE recordings (
     n_bytes INTEGER NOT NULL DEFAULT 0  -- what its rows added to the database
 );
 CREATE INDEX recordings_by_source ON recordings (source, ended);
--- The stretches of those files that held no sound at all, as from a dead microphone.
-CREATE TABLE silences (recording INTEGER, began REAL, ended REAL);
+-- The stretches of those files that held no sound at all, as from a dead microphone, or that
+-- were deleted.
+CREATE TABLE silences (
+    recording INTEGER, began REAL, ended REAL, is_deleted INTEGER NOT NULL DEFAULT 0
+);
 -- Null for an event that was heard live.
 ALTER TABLE events ADD COLUMN recording INTEGER;
 CREATE INDEX long_events ON events (time) WHERE offset IS NULL OR offset - onset > {LONG_EVENT_S};
@@ -92,22 +95,18 @@ CREATE TRIGGER count_moved AFTER UPDATE OF time, source ON events BEGIN
     INSERT INTO hours VALUES (CAST(new.time / 3600 AS INTEGER), new.source, new.label, 1)
     ON CONFLICT (hour, source, label) DO UPDATE SET count = count + 1;
 END;
-"""
-_FORMAT_4 = """
 -- What a user deleted, and must not come back. recording is null for what was heard live.
 CREATE TABLE deletions (recording INTEGER, kind TEXT, began REAL, ended REAL);
 CREATE INDEX deletions_by_kind ON deletions (kind, ended);
-ALTER TABLE silences ADD COLUMN is_deleted INTEGER NOT NULL DEFAULT 0;
 -- Events that are gone, while the examples that were cut from them may not be.
 CREATE TABLE past_events (run TEXT, id INTEGER, source TEXT, label TEXT, verdict TEXT, time REAL);
 """
-_STEPS = (_FORMAT_1, _FORMAT_2, _FORMAT_3, _FORMAT_4)
+_STEPS = (_FORMAT_1, _FORMAT_2, _FORMAT_3)
 # Those that each format added.
 _NEW_TABLES = (
     {"about", "messages", "events", "hours"},
     {"pending_clips", "sessions", "states"},
-    {"recordings", "silences", "loose_clips", "gaps", "label_changes"},
-    {"deletions", "past_events"},
+    {"recordings", "silences", "loose_clips", "gaps", "label_changes", "deletions", "past_events"},
 )
 
 

@@ -23,6 +23,7 @@ from ..store.guest import UnwritableError
 from ..store.selection import Selection
 from .bodies import read_body
 from .guard import refuse
+from .home.answers import Answers
 from .live import LiveFeed, Topic
 from .retrainer import Retrainer
 
@@ -86,7 +87,7 @@ class DeletingApi:
         if body.dry_run:
             return await self._answer(partial(preview_events, self._folder, selection))
         work = partial(delete_events, self._folder, selection)
-        return await self._change(work, "history", "training")
+        return await self._change(work, "history", "listening", "training")
 
     async def _delete_example(self, request: web.Request) -> web.Response:
         body = await read_body(request, _ExampleBody)
@@ -113,7 +114,9 @@ class DeletingApi:
         async with self._turn:
             waking = asyncio.create_task(self._keep_store_awake())
             try:
-                return await self._answer(work)
+                answer = await self._answer(work)
+                await asyncio.to_thread(Answers(self._folder).forget_deleted)
+                return answer
             finally:
                 waking.cancel()
                 self._feed.announce(*topics)

@@ -16,8 +16,10 @@ from typing import Any, Literal
 
 from aiohttp import WSMsgType, web
 
+from ..daemon.models import selection_of
 from ..daemon.supervisor import Daemon
 from ..messages import wire
+from ..messages.ranks import name_of
 from .board import Board, describe_label
 from .pictures import Studio
 
@@ -129,7 +131,12 @@ class LiveFeed:
     def _now(self) -> dict[str, Any]:
         outputs = self._daemon.outputs
         near_misses = self._daemon.near_misses.latest() if self._daemon.near_misses else []
-        return self.board.describe(self._daemon.workers) | {
+        workers = self._daemon.workers
+        now = self.board.describe(workers)
+        for source in now["sources"]:
+            selection = selection_of(workers[source["name"]].listener.detector)
+            source["warnings_off"] = [name_of(label) for label in selection.warnings_off()]
+        return now | {
             "near_misses": [
                 describe_label(miss.label)
                 | {"id": miss.id, "source": miss.source, "began": miss.time_s}
@@ -142,8 +149,9 @@ class LiveFeed:
     def _announce_changes(self) -> None:
         """Those that no page made: new events, reloads, and commands such as an import."""
         store = self._daemon.outputs.store
-        detectors = [id(worker.listener.detector) for worker in self._daemon.workers.values()]
-        versions: dict[Topic, object] = {"settings": detectors}
+        detectors = [worker.listener.detector for worker in self._daemon.workers.values()]
+        settings = [(id(detector), detector.sensitivity) for detector in detectors]
+        versions: dict[Topic, object] = {"settings": (id(self._daemon.config), settings)}
         if store:
             versions["history"] = store.id, store.position, store.n_outside_changes
             versions["listening"] = store.id, time.monotonic() // _LISTENING_S

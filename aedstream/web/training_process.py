@@ -1,12 +1,13 @@
 """Runs retrain.py in another process, so that listening goes on."""
 
 import asyncio
-import sys
+from asyncio.subprocess import DEVNULL, PIPE
 from collections.abc import Callable
 from pathlib import Path
 
 from ..errors import AedstreamError
 from ..store.models import RetrainedModels
+from .children import child
 from .training_record import STAGE_PREFIX
 
 
@@ -18,19 +19,11 @@ async def train_apart(
 ) -> None:
     current = await asyncio.to_thread(models.latest) or models.base
     own_labels = await asyncio.to_thread(models.own_labels)
-    command = [sys.executable, "-P", "-m", f"{__package__}.retrain"]
-    paths = [corrections, models.base, current, output]
-    process = await asyncio.create_subprocess_exec(
-        *command,
-        *paths,
-        *own_labels,
-        stdin=asyncio.subprocess.DEVNULL,
-        stdout=asyncio.subprocess.DEVNULL,
-        stderr=asyncio.subprocess.PIPE,
-    )
-    assert process.stderr
+    arguments: list[str | Path] = [corrections, models.base, current, output, *own_labels]
+    streams = {"stdin": DEVNULL, "stdout": DEVNULL, "stderr": PIPE}
     last_words = ""
-    try:
+    async with child(f"{__package__}.retrain", *arguments, **streams) as process:
+        assert process.stderr
         async for raw_line in process.stderr:
             line = raw_line.decode(errors="replace").strip()
             if line.startswith(STAGE_PREFIX):
@@ -38,10 +31,6 @@ async def train_apart(
             else:
                 last_words = line
         status = await process.wait()
-    finally:
-        if process.returncode is None:
-            process.kill()
-            await process.wait()
     if status < 0:
         raise AedstreamError("training was killed")
     if status:

@@ -25,7 +25,7 @@ from aedstream.training.home.tune.sensitivities import as_sensitivities, within_
 from aedstream.web.home import saved
 from aedstream.web.home.audio_queue import AudioQueue
 from aedstream.web.home.groups import Findings, Group, Sound, with_answers_of
-from aedstream.web.home.processes import RefusalError
+from aedstream.web.home.jobs import RefusalError
 from aedstream.web.home.proposals import PIECE_HEADER, Task
 from aedstream.web.home.tune import listen
 from tests.helpers import RATE_HZ, TINY_MODEL, events_in, write_audio

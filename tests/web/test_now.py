@@ -23,6 +23,13 @@ from tests.web.usability import DESKTOP, assert_usable, tab_to
 NAME = "<img src=x onerror=alert(1)>"
 TOKEN = "sixteen letters!"
 SPY_ON_VIBRATION = "window.buzzes = []; navigator.vibrate = (pattern) => buzzes.push(pattern)"
+TAP_AS_THE_HEADER_GROWS = """(button) => new ResizeObserver(() => {
+  if (!document.querySelector("header .alarming")) return;
+  let nRequests = 0;
+  window.fetch = async () => nRequests++;
+  button.dispatchEvent(new MouseEvent("click", { detail: 1 }));
+  window.requestsAfterTap = nRequests;
+}).observe(document.querySelector("header"))"""
 
 
 def sound_the_alarm(hall):
@@ -48,6 +55,7 @@ def test_a_warning_stays_on_every_device_until_it_is_dismissed(served, open_page
     expect(phone.locator("#warnings")).to_contain_text(f"Smoke alarm hall · {in_kolkata(alarm)}")
     expect(phone.locator("#sounds")).to_have_text(f"Siren hall · {in_kolkata(siren)}")
     expect(phone.locator("#recent strong")).to_have_text(["Smoke alarm", "Siren"])
+    expect(phone.locator("#sources")).to_contain_text("Turned off: Alarm")
     desktop = open_page(f"{hall.url}/#settings", DESKTOP)
     expect(desktop.locator("#status")).to_contain_text("Smoke alarm in hall")
 
@@ -116,6 +124,16 @@ def test_a_page_that_opens_after_a_warning_was_cut_off_says_so(served, open_page
     hall.daemon.wait()
     page = open_page(served().url)
     expect(page.locator("#warnings")).to_contain_text("The audio broke off")
+
+
+def test_a_tap_is_ignored_if_a_warning_has_just_moved_its_button(served, open_page):
+    hall = served("--labels", "smoke_alarm")
+    page = open_page(f"{hall.url}/#settings")
+    delete = page.get_by_role("button", name="Delete all history", disabled=False)
+    delete.evaluate(TAP_AS_THE_HEADER_GROWS)
+    sound_the_alarm(hall)
+    wait_for(lambda: page.evaluate("window.requestsAfterTap") is not None)
+    assert page.evaluate("requestsAfterTap") == 0
 
 
 def test_a_near_miss_can_be_confirmed_and_scores_are_one_tap_away(

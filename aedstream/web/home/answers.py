@@ -20,6 +20,7 @@ from .groups import Events, Findings, Group, Sound, still_in, with_answers_of
 
 _GONE = "that group is no longer there; its sounds were deleted, or grouped afresh"
 _ANSWERED = "that group has been answered already; undo that first"
+_lock = threading.RLock()
 
 
 class Answers:
@@ -29,11 +30,10 @@ class Answers:
         self._store = store
         self._path = store / "groups.json"
         self._corrections = Corrections(store)
-        self._lock = threading.RLock()
 
     def current(self) -> tuple[Findings, Events]:
         """What has been deleted since the last call leaves the file too."""
-        with self._lock:
+        with _lock:
             stored = saved.load(self._path, Findings)
             numbers = (sound.number for group in stored.groups for sound in group.sounds)
             events = events_with_clips(self._store, numbers)
@@ -43,15 +43,19 @@ class Answers:
                 saved.save(self._path, findings)
             return findings, events
 
+    def forget_deleted(self) -> None:
+        if self._path.exists():
+            self.current()
+
     def add(self, found: Findings) -> None:
-        with self._lock:
+        with _lock:
             earlier, _ = self.current()
             groups = with_answers_of(earlier.groups, found.groups)
             saved.save(self._path, replace(found, groups=groups))
 
     def name(self, group_id: str, label: str) -> None:
         """Save its typical sounds as examples. label may be a denial."""
-        with self._lock:
+        with _lock:
             group, events = self._find(group_id)
             if group.label == label:
                 return
@@ -70,7 +74,7 @@ class Answers:
             self._put(replace(group, label=label, folder=paths[0].parent.name, examples=names))
 
     def ignore(self, group_id: str) -> None:
-        with self._lock:
+        with _lock:
             group, _ = self._find(group_id)
             if group.label:
                 raise AedstreamError(_ANSWERED)
@@ -78,7 +82,7 @@ class Answers:
 
     def undo(self, group_id: str) -> None:
         """The examples go too, except those whose events have been marked since."""
-        with self._lock:
+        with _lock:
             group, events = self._find(group_id)
             if group.label:
                 marked = {x.example_name for x in group.sounds if events[x.number]["verdict"]}

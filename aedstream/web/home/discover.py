@@ -15,7 +15,7 @@ from ...training.home.discover.catalogue import Catalogue
 from ...training.home.discover.groups import MAX_GROUPS, find_groups
 from ...training.home.discover.recordings import NoClipsError, from_store
 from .groups import Events, Findings, Group, Sound
-from .processes import RefusalError, print_result
+from .jobs import RefusalError, print_result
 
 
 def _as_sounds(records: np.ndarray, numbers: list[int], events: Events) -> list[Sound]:

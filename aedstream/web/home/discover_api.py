@@ -25,7 +25,7 @@ from ..live import LiveFeed
 from ..sound_names import choose_label
 from .answers import Answers
 from .groups import Events, Findings, Group
-from .processes import model_file, result_of, running
+from .jobs import model_file, result_of, running
 
 _GROUP = "/api/groups/{id:[0-9a-f]+}"
 # Enough to tell what a group is.

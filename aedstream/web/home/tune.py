@@ -26,7 +26,7 @@ from ...training.home.tune.sensitivities import (
     without_needless_changes,
 )
 from ...training.home.tune.tally import Tally
-from .processes import RefusalError, print_result
+from .jobs import RefusalError, print_result
 from .proposals import PIECE_HEADER, LabelChange, Proposal, Task
 
 _DAY_S = 24 * 3600

@@ -19,7 +19,7 @@ from ...errors import AedstreamError
 from ...model.model import Model
 from . import saved
 from .audio_queue import AudioQueue
-from .processes import model_file, result_of, running
+from .jobs import model_file, result_of, running
 from .proposals import Proposal, Task
 
 # The tuning process wakes this often. Each wake costs it more than the audio does.

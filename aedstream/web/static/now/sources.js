@@ -1,6 +1,6 @@
 // Each source's state. Opening one shows its spectrogram and scores, which cost the daemon more.
 import { connection, onUpdate, watch } from "../common/connection.js";
-import { html, render, repeat } from "../common/html.js";
+import { html, nothing, render, repeat } from "../common/html.js";
 import { icon } from "../common/icons.js";
 import { describeLabel } from "../common/labels.js";
 import { isShown, onNavigation } from "../common/router.js";
@@ -86,6 +86,7 @@ function onToggle(source, details) {
 
 function sourceRow(source) {
   const isListening = connection.isConnected && source.state === "listening";
+  const off = source.warnings_off.join(", ");
   return html`
     <li>
       <details @toggle=${(event) => onToggle(source.name, event.target)}>
@@ -94,6 +95,7 @@ function sourceRow(source) {
           <span class="grow">
             <strong>${source.name}</strong><br>
             <span class="state ${isListening ? "good" : "quiet"}">${stateInWords(source)}</span>
+            ${off ? html`<br><small class="quiet">Turned off: ${off}</small>` : nothing}
           </span>
         </summary>
         <div class="stack" ?hidden=${!connection.isConnected}>

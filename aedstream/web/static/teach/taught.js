@@ -28,9 +28,9 @@ async function deleteLabel({ label, name }) {
     "Its examples are deleted for good, and it is no longer listened for. The times when it was" +
     " heard stay in History.";
   if (!(await confirmed(`Delete “${name}”?`, explanation, "Delete"))) return;
-  await request("api/labels/delete", { label });
+  const { notes = [] } = await request("api/labels/delete", { label });
   if (draft.sound?.label === label) changeDraft({ step: "name", typed: "", sound: null });
-  say(`“${name}” was deleted.`);
+  say([`“${name}” was deleted.`, ...notes].join(" "));
 }
 
 function addExamples({ label, name, rank, kind }) {

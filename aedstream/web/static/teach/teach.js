@@ -10,19 +10,14 @@ import { daemon, loadTraining, onChange } from "./state.js";
 import { taughtCard } from "./taught.js";
 import { tuneSection } from "./tune.js";
 
-// With @import, axe-core would inline the file, which the page's CSP reports as an error.
-const homeStyles = { rel: "stylesheet", href: "static/teach/home.css" };
-document.head.append(Object.assign(document.createElement("link"), homeStyles));
-
 function content() {
   if (!connection.now) return nothing;
   if (!connection.now.has_store) return needsStore("to teach it sounds");
   const failure = html`<p class="trouble">What has been taught cannot be read just now.</p>`;
   if (!daemon.training) return daemon.hasFailed ? failure : nothing;
   return html`
-    <div class="stack">${daemon.hasFailed ? failure : nothing}${guide()}</div>
-    ${taughtCard()}
-    <div class="stack">${discoverSection}${tuneSection}</div>
+    <div class="stack">${daemon.hasFailed ? failure : nothing}${guide()}${taughtCard()}</div>
+    <div class="stack">${tuneSection}${discoverSection}</div>
   `;
 }
 

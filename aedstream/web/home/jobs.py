@@ -1,6 +1,5 @@
 """Runs a long job in another process, which gives way to listening and ends with the daemon."""
 
-import asyncio
 import os
 import sys
 from asyncio.subprocess import PIPE, Process
@@ -14,6 +13,7 @@ import msgspec
 from ...daemon.settings import SourceSettings
 from ...errors import AedstreamError
 from ...store.models import RetrainedModels
+from ..children import child
 
 _NICENESS = 10
 # A job that exits with this has printed a sentence for the page, in place of its result.
@@ -33,18 +33,11 @@ def model_file(store: Path, source: SourceSettings) -> Path:
 @asynccontextmanager
 async def running(module: str, *arguments: str) -> AsyncIterator[Process]:
     """module is one beside this. What it writes to stderr goes to the daemon's log."""
-    command = [sys.executable, "-P", "-m", f"{__package__}.{module}", *arguments]
     # In a group of its own, it does not get the Ctrl-C that is meant for the daemon.
-    process = await asyncio.create_subprocess_exec(
-        *command, stdin=PIPE, stdout=PIPE, process_group=0
-    )
-    try:
+    options = {"stdin": PIPE, "stdout": PIPE, "process_group": 0}
+    async with child(f"{__package__}.{module}", *arguments, **options) as process:
         os.setpriority(os.PRIO_PROCESS, process.pid, os.getpriority(os.PRIO_PROCESS, 0) + _NICENESS)
         yield process
-    finally:
-        if process.returncode is None:
-            process.kill()
-            await process.wait()
 
 
 async def result_of(process: Process, kind: type[Result]) -> Result:
