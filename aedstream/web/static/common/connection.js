@@ -4,7 +4,6 @@ import { request } from "./api.js";
 const RETRY_MS = 1000;
 // An update comes every second. After this long without one, the connection counts as dead.
 const SILENCE_MS = 3500;
-const CHECK_MS = 500;
 const TOPICS = ["history", "listening", "training", "settings"];
 
 // now is the daemon's last word, and null before its first. It is stale unless isConnected.
@@ -12,6 +11,7 @@ export const connection = { isConnected: false, hasFailed: false, now: null };
 const updates = new EventTarget();
 let socket = null;
 let heardAt = 0;
+let silenceTimer;
 let watchedSource = "";
 let askForToken;
 
@@ -30,8 +30,14 @@ export function watch(source) {
   if (socket?.readyState === WebSocket.OPEN) socket.send(source);
 }
 
-function receive({ now, changed, picture, message }) {
+function expectUpdate() {
   heardAt = Date.now();
+  clearTimeout(silenceTimer);
+  silenceTimer = setTimeout(drop, SILENCE_MS);
+}
+
+function receive({ now, changed, picture, message }) {
+  expectUpdate();
   if (now) {
     const isBack = !connection.isConnected;
     Object.assign(connection, { isConnected: true, now });
@@ -46,6 +52,7 @@ function receive({ now, changed, picture, message }) {
 
 // It does not wait for the socket to close, which a half-open one takes minutes to do.
 function drop() {
+  clearTimeout(silenceTimer);
   if (socket) {
     socket.onmessage = null;
     socket.onclose = null;
@@ -69,7 +76,7 @@ async function open() {
   askForToken(false);
   const address = new URL("api/live", location.href);
   address.protocol = address.protocol.replace("http", "ws");
-  heardAt = Date.now();
+  expectUpdate();
   socket = new WebSocket(address);
   socket.onopen = () => watchedSource && watch(watchedSource);
   socket.onmessage = (event) => receive(JSON.parse(event.data));
@@ -83,7 +90,6 @@ function checkForSilence() {
 // onTokenNeeded is told whether the daemon wants a token, at each attempt.
 export function connect(onTokenNeeded) {
   askForToken = onTokenNeeded;
-  setInterval(checkForSilence, CHECK_MS);
   // Timers stop while a phone sleeps, and its old page must not be seen first.
   document.addEventListener("visibilitychange", checkForSilence);
   open();

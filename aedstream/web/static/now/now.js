@@ -13,6 +13,7 @@ import { sourceList } from "./sources.js";
 const DAY_S = 24 * 3600;
 let recent = null;
 let unheard = [];
+let drawnState = "";
 
 // The lists are read again only when something happens, so they are aged here.
 function isRecent(timeS) {
@@ -44,7 +45,14 @@ function draw() {
   renderSteadily(view, containerOf("now"));
 }
 
-onUpdate("now", draw);
+// Most updates only say that all is as it was.
+function drawIfChanged() {
+  const state = JSON.stringify([connection, new Date().getMinutes()]);
+  if (state !== drawnState) draw();
+  drawnState = state;
+}
+
+onUpdate("now", drawIfChanged);
 keepFresh("now", ["settings"], loadLabels);
 keepFresh("now", ["listening"], async () => {
   ({ unheard } = await request("api/unheard"));
