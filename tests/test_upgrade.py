@@ -18,8 +18,8 @@ from aedstream.store.models import TAUGHT_ON_THE_PAGE, RetrainedModels, fingerpr
 from aedstream.training.presets import train
 from aedstream.training.settings import Teach
 from aedstream.training.teach.merge import add_templates, merge
-from aedstream.web import retrainer
-from aedstream.web.retrainer import retrain_after_upgrade
+from aedstream.web.teach import retrainer
+from aedstream.web.teach.retrainer import retrain_after_upgrade
 from tests import tunes
 from tests.helpers import PROJECT, essence
 from tests.training.clips import chime, rasp, score, write_clips

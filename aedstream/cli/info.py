@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 def command(path: Path | None, model: Path | None, show_credits: bool) -> None:
     """Describe a model: by default, the built-in one."""
     from ..model.file import BUILT_IN, load_model
-    from ..web.training_record import RECORD
+    from ..web.teach.training_record import RECORD
 
     path = path or model or BUILT_IN
     loaded = load_model(path)

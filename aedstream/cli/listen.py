@@ -84,7 +84,7 @@ def command(config: Path | None, form: str, **given: Any) -> None:
         from ..sinks.terminal import Terminal
 
         if settings.store:
-            from ..web.retrainer import retrain_after_upgrade
+            from ..web.teach.retrainer import retrain_after_upgrade
 
             retrain_after_upgrade(settings)
         daemon = Daemon(settings, outputs, load)

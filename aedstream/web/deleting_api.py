@@ -24,8 +24,8 @@ from ..store.selection import Selection
 from .bodies import read_body
 from .guard import refuse
 from .home.answers import Answers
-from .live import LiveFeed, Topic
-from .retrainer import Retrainer
+from .live.feed import LiveFeed, Topic
+from .teach.retrainer import Retrainer
 
 log = logging.getLogger(__name__)
 _Time = Annotated[datetime, Meta(tz=True)]

@@ -20,14 +20,14 @@ from ..urls import split_address
 from .corrections import Corrections
 from .deleting_api import DeletingApi
 from .guard import Guard, Handler, add_headers, refuse
-from .history_api import HistoryApi
-from .history_exports import add_report_policy
-from .home_api import HomeApi
-from .live import LiveFeed
-from .now_api import NowApi
-from .retrainer import Retrainer
-from .settings_api import SettingsApi
-from .teach_api import TeachApi
+from .history.api import HistoryApi
+from .history.exports import add_report_policy
+from .home.api import HomeApi
+from .live.feed import LiveFeed
+from .now.api import NowApi
+from .settings.api import SettingsApi
+from .teach.api import TeachApi
+from .teach.retrainer import Retrainer
 
 log = logging.getLogger(__name__)
 _STATIC = Path(__file__).with_name("static")

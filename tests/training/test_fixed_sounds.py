@@ -19,7 +19,7 @@ from aedstream.training.presets import train
 from aedstream.training.settings import Teach
 from aedstream.training.teach.merge import merge
 from aedstream.training.templates.fixed_sounds import learn_fixed_sounds
-from aedstream.web import retrain
+from aedstream.web.teach import retrain
 from tests.helpers import RATE_HZ, essence, events_in, run, write_audio
 from tests.training.clips import rasp
 from tests.tunes import DING_DONG, in_a_room, played, tune

@@ -20,10 +20,10 @@ from aedstream.store.clips import Clip
 from aedstream.store.counted import CountedEvents
 from aedstream.store.history import History, Query
 from aedstream.store.writer import Entry, Writer
-from aedstream.web import history_exports, history_view
 from aedstream.web.bodies import VerdictBody
-from aedstream.web.history_choices import read_choices
-from aedstream.web.marks import ModelLabels, mark
+from aedstream.web.history import exports, view
+from aedstream.web.history.choices import read_choices
+from aedstream.web.history.marks import ModelLabels, mark
 from tests.helpers import EVENT
 from tests.web.stocking import stock
 
@@ -57,7 +57,7 @@ def test_a_report_by_night_cuts_no_night_at_midnight(tmp_path):
     stock(tmp_path, [(in_paris(time), "cough", "hall") for time in ("20T03:00", "27T03:00")])
     days = {"range": "custom", "since": "2026-10-20", "until": "2026-10-27", "zone": PARIS.key}
     store = tmp_path / "store"
-    html = history_exports.report_html(store, choose(store, **days, by="night"))
+    html = exports.report_html(store, choose(store, **days, by="night"))
     nights = re.findall(r"<tr><td>2026-10-(\d+)<td>(\d+)", html)
     assert nights == [(str(day), "1" if day == 26 else "0") for day in range(20, 27)]
 
@@ -76,7 +76,7 @@ def listed(store, **parameters):
     events = []
     before = ""
     while before is not None:
-        page = history_view.events(store, choose(store, **parameters | {"before": before}))
+        page = view.events(store, choose(store, **parameters | {"before": before}))
         events += page["events"]
         before = page["next"]
     return events
@@ -111,7 +111,7 @@ def test_the_chart_the_list_and_the_export_agree_after_marks(tmp_path, n_days, z
             expected.append(row["time"])
 
     chosen = {"zone": zone, "source": "hall", "label": "cough"}
-    overview = history_view.overview(store, choose(store, **chosen | {"label": "Cough"}), [])
+    overview = view.overview(store, choose(store, **chosen | {"label": "Cough"}), [])
     assert (overview["unit"], overview["label"]) == (unit, "cough")
     assert sum(bar["count"] for bar in overview["bars"]) == len(expected)
     assert [event["time"] for event in listed(store, **chosen)] == expected
@@ -122,7 +122,7 @@ def test_the_chart_the_list_and_the_export_agree_after_marks(tmp_path, n_days, z
         within = [time_s for time_s in expected if bar["began"] <= time_s < bar["ended"]]
         assert [event["time"] for event in events] == within
         assert bar["count"] == len(within)
-    text = b"".join(history_exports.csv_parts(store, choose(store, **chosen))).decode("utf-8-sig")
+    text = b"".join(exports.csv_parts(store, choose(store, **chosen))).decode("utf-8-sig")
     rows = list(csv.DictReader(io.StringIO(text)))
     local = [datetime.fromtimestamp(time_s, ZoneInfo(zone)) for time_s in expected]
     assert [row["time"] for row in rows] == [t.isoformat(timespec="milliseconds") for t in local]
@@ -138,7 +138,7 @@ def test_later_events_are_counted_apart_unless_the_store_is_another(tmp_path):
     with closing(Writer(store)) as writer:
         writer.add([Entry(EVENT)])
     then = choose(store, as_of=str(moment))
-    assert sum(bar["count"] for bar in history_view.overview(store, then, [])["bars"]) == 1
+    assert sum(bar["count"] for bar in view.overview(store, then, [])["bars"]) == 1
     assert len(listed(store, as_of=str(moment))) == 1
     assert CountedEvents(store).count_new(then.shown(), moment.seen) == 1
     assert len(listed(store, as_of=str(moment._replace(store_id="f00d")))) == 2

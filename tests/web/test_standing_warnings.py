@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from aedstream.sinks.alerts import Alert
-from aedstream.web.standing_warnings import FILE_NAME, StandingWarnings
+from aedstream.web.live.standing_warnings import FILE_NAME, StandingWarnings
 from tests.helpers import EVENT
 
 

@@ -13,10 +13,10 @@ from aedstream.daemon.settings import Config, SourceSettings
 from aedstream.errors import AedstreamError
 from aedstream.model.file import save_model
 from aedstream.store.models import RetrainedModels
-from aedstream.web import retrainer
 from aedstream.web.corrections import Corrections
 from aedstream.web.examples import list_examples
-from aedstream.web.training_record import RECORD, Record, record_of
+from aedstream.web.teach import retrainer
+from aedstream.web.teach.training_record import RECORD, Record, record_of
 from tests.helpers import RATE_HZ, TINY_MODEL
 
 

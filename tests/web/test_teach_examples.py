@@ -10,12 +10,12 @@ from aedstream.daemon.audio_history import AudioHistory
 from aedstream.errors import AedstreamError
 from aedstream.labels.take_quality import find_fault, trim
 from aedstream.training.fit.report import FalseAlarms, Interval, LabelReport, advise
-from aedstream.web import retrain
 from aedstream.web.corrections import Corrections
 from aedstream.web.examples import find_example, learnable
-from aedstream.web.sound_names import choose_label
-from aedstream.web.takes import Takes
-from aedstream.web.training_words import Result, explain_failure, explain_result, title_of
+from aedstream.web.teach import retrain
+from aedstream.web.teach.sound_names import choose_label
+from aedstream.web.teach.takes import Takes
+from aedstream.web.teach.training_words import Result, explain_failure, explain_result, title_of
 from tests.helpers import RATE_HZ, TINY_MODEL, write_audio
 from tests.training.clips import recording
 

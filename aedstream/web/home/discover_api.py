@@ -21,8 +21,8 @@ from ...training.home.discover.hours import as_ranges, usual_hours
 from ..bodies import read_body
 from ..corrections import Corrections
 from ..examples import list_examples
-from ..live import LiveFeed
-from ..sound_names import choose_label
+from ..live.feed import LiveFeed
+from ..teach.sound_names import choose_label
 from .answers import Answers
 from .groups import Events, Findings, Group
 from .jobs import model_file, result_of, running

@@ -1,6 +1,7 @@
 """Runs a long job in another process, which gives way to listening and ends with the daemon."""
 
 import os
+import signal
 import sys
 from asyncio.subprocess import PIPE, Process
 from collections.abc import AsyncIterator, Callable
@@ -56,6 +57,7 @@ class RefusalError(Exception):
 
 def print_result(job: Callable[[], object]) -> None:
     """The job's own process calls this."""
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # if the daemon was killed, end quietly
     try:
         sys.stdout.buffer.write(msgspec.json.encode(job()))
     except RefusalError as refusal:

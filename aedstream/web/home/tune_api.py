@@ -9,7 +9,7 @@ from msgspec import Meta
 from ...daemon.supervisor import Daemon
 from ...settings_file import Settings
 from ..bodies import read_body
-from ..live import LiveFeed
+from ..live.feed import LiveFeed
 from .tuner import Tuner
 
 _HOUR_S = 3600

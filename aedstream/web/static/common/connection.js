@@ -1,4 +1,4 @@
-// The live connection to the daemon. web/live.py describes its updates.
+// The live connection to the daemon. web/live/feed.py describes its updates.
 import { request } from "./api.js";
 
 const RETRY_MS = 1000;

@@ -41,7 +41,9 @@ export async function askForLabel(title, labels) {
       <input name="name" list="suggestions" maxlength="100" pattern=".*\\S.*" required
         autocomplete="off" autocapitalize="none">
     </label>
-    <datalist id="suggestions">${labels.map(({ name }) => html`<option value=${name}></option>`)}</datalist>
+    <datalist id="suggestions">
+      ${labels.map(({ name }) => html`<option value=${name}></option>`)}
+    </datalist>
   `;
   const data = await ask(title, content, html`<button class="primary" value="yes">Save</button>`);
   if (!data) return null;

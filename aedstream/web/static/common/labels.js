@@ -1,4 +1,4 @@
-// Every label that the daemon knows, as { label, name, rank }. messages/ranks.py gives the last two.
+// Every label that the daemon knows, as { label, name, rank }, from messages/ranks.py.
 import { request } from "./api.js";
 
 export const WARNING = 0;

@@ -1,4 +1,4 @@
-// <play-button src="…" label="…"> plays a clip, and shows how far it has got. One plays at a time.
+// <play-button src="…" label="…"> plays a clip, and shows its progress. One plays at a time.
 import { html, render } from "./html.js";
 import { icon } from "./icons.js";
 import { say } from "./toast.js";

@@ -38,7 +38,7 @@ function inUtc(localTime) {
   return new Date(localTime).toJSON() ?? localTime;
 }
 
-// Where to ask about the choices. web/history_choices.py has the parameters that more may add.
+// Where to ask about the choices. web/history/choices.py has the parameters that more may add.
 export function addressOf(route, more) {
   const chosen = choices();
   const times = { since: inUtc(chosen.since), until: inUtc(chosen.until), zone: TIME_ZONE };

@@ -5,7 +5,7 @@ import { loadLabels } from "../common/labels.js";
 import { addressOf, barKey, choices, setChoices } from "./choices.js";
 
 export const state = {
-  // As web/history_view.py gives it, or null.
+  // As web/history/view.py gives it, or null.
   overview: null,
   labels: [],
   nNew: 0,

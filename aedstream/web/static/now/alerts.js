@@ -12,7 +12,8 @@ const STORAGE_KEY = "aedstream alerts 1";
 
 const choices = { flash: false, vibrate: true, awake: false };
 Object.assign(choices, JSON.parse(localStorage.getItem(STORAGE_KEY)));
-export const alertSettings = Object.assign(document.createElement("details"), { className: "card" });
+export const alertSettings = document.createElement("details");
+alertSettings.className = "card";
 let visitors = new Set();
 let visitorUntil = 0;
 let wakeLock = null;
@@ -76,7 +77,7 @@ function checkbox(name, title, isAvailable, note) {
 }
 
 function wakeLockNote() {
-  if (!isSecureContext) return "A browser allows this only over HTTPS, or on the daemon's own machine.";
+  if (!isSecureContext) return "A browser allows this only over HTTPS, or on localhost.";
   if (!navigator.wakeLock) return "This browser cannot do that.";
   if (wasWakeLockRefused) return "The browser refused, perhaps to save the battery.";
   return "While this page is in front.";

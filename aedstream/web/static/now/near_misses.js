@@ -16,7 +16,10 @@ function missRow(miss) {
   return html`
     <li class="row">
       ${soundIcon(miss)}
-      <p class="grow"><strong>${miss.name}?</strong><br><span class="quiet">${miss.source} · ${time}</span></p>
+      <p class="grow">
+        <strong>${miss.name}?</strong><br>
+        <span class="quiet">${miss.source} · ${time}</span>
+      </p>
       <button aria-label="This was one: ${miss.name} at ${time}"
         @click=${once(() => confirm(miss))}>This was one</button>
     </li>

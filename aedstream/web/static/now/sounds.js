@@ -44,7 +44,9 @@ export function warningList(warnings) {
   if (!warnings.length) return nothing;
   const over = warnings.filter(({ state }) => state !== "sounding");
   const dismissAll = html`
-    <button @click=${once(() => dismiss(over))}>Dismiss the ${over.length} that have stopped</button>
+    <button @click=${once(() => dismiss(over))}>
+      Dismiss the ${over.length} that have stopped
+    </button>
   `;
   return html`
     <ul id="warnings" class="stack" aria-label="Warnings">
@@ -77,7 +79,8 @@ function soundCard(sound) {
 
 export function soundList({ sounds, warnings }) {
   if (connection.isConnected && sounds.length) {
-    return html`<ul id="sounds" class="card" aria-label="Sounding now">${sounds.map(soundCard)}</ul>`;
+    const cards = sounds.map(soundCard);
+    return html`<ul id="sounds" class="card" aria-label="Sounding now">${cards}</ul>`;
   }
   const [iconName, words] = nothingSounding(warnings.length > 0);
   return html`<p id="sounds" class="card empty">${icon(iconName)}${words}</p>`;

@@ -61,9 +61,8 @@ class Monitor {
     const width = Math.min(100, THRESHOLD_PERCENT * (isOpen ? Math.max(1, held) : held));
     const bar = html`<div class="bar"><div .style=${`width: ${width}%`}></div></div>`;
     const pattern = html`<div class="quiet">${isOpen ? "matched" : "no match"}</div>`;
-    return html`
-      <li class=${isOpen ? "on" : ""}>${describeLabel(label).name}${score === null ? pattern : bar}</li>
-    `;
+    const meter = score === null ? pattern : bar;
+    return html`<li class=${isOpen ? "on" : ""}>${describeLabel(label).name}${meter}</li>`;
   }
 }
 
@@ -100,7 +99,9 @@ function sourceRow(source) {
         </summary>
         <div class="stack" ?hidden=${!connection.isConnected}>
           <canvas role="img" aria-label="Spectrogram of the last ${SHOWN_S} seconds"></canvas>
-          <p class="quiet"><span class="level"></span> A sound is reported once its bar passes the mark.</p>
+          <p class="quiet">
+            <span class="level"></span> A sound is reported once its bar passes the mark.
+          </p>
           <ul class="scores" aria-label="Scores"></ul>
         </div>
       </details>

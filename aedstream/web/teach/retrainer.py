@@ -11,14 +11,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from .. import safe_files
-from ..daemon.settings import Config
-from ..daemon.supervisor import Daemon
-from ..errors import AedstreamError
-from ..model.file import load_model
-from ..store.models import RetrainedModels
-from .corrections import Corrections
-from .examples import list_examples
+from ... import safe_files
+from ...daemon.settings import Config
+from ...daemon.supervisor import Daemon
+from ...errors import AedstreamError
+from ...model.file import load_model
+from ...store.models import RetrainedModels
+from ..corrections import Corrections
+from ..examples import list_examples
 from .training_process import train_apart
 from .training_record import record_of
 from .training_words import INTERRUPTED, WITHOUT_CORRECTIONS, explain_failure

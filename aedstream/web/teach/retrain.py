@@ -13,18 +13,18 @@ from pathlib import Path
 
 import msgspec
 
-from ..detector.detector import detect
-from ..errors import AedstreamError
-from ..labels.dataset import BACKGROUND, DENIAL, Recording, read_dataset, respell
-from ..labels.spans import label_key
-from ..model.file import load_model, save_model
-from ..model.model import Model
-from ..sources.files import find_audio
-from ..store.models import TAUGHT_ON_THE_PAGE
-from ..training.fit.report import Trained
-from ..training.presets import train
-from ..training.settings import Teach
-from .examples import key_of, learnable
+from ...detector.detector import detect
+from ...errors import AedstreamError
+from ...labels.dataset import BACKGROUND, DENIAL, Recording, read_dataset, respell
+from ...labels.spans import label_key
+from ...model.file import load_model, save_model
+from ...model.model import Model
+from ...sources.files import find_audio
+from ...store.models import TAUGHT_ON_THE_PAGE
+from ...training.fit.report import Trained
+from ...training.presets import train
+from ...training.settings import Teach
+from ..examples import key_of, learnable
 from .training_record import RECORD, STAGE_PREFIX, Record, Stage, digest_of
 from .training_words import Result, explain_result
 

@@ -6,14 +6,14 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from ..reports.overview import Bar, read_overview
-from ..reports.printable import round_counts
-from ..store import clips
-from ..store.counted import CountedEvents
-from ..store.totals import snapshot_of
-from .board import describe_label
-from .history import format_place
-from .history_choices import Choices
+from ...reports.overview import Bar, read_overview
+from ...reports.printable import round_counts
+from ...store import clips
+from ...store.counted import CountedEvents
+from ...store.totals import snapshot_of
+from ..live.board import describe_label
+from .choices import Choices
+from .documented import format_place
 
 _PAGE_EVENTS = 20
 # A running daemon notes that it is alive once a minute, so its record may be this far behind.

@@ -5,9 +5,9 @@ from asyncio.subprocess import DEVNULL, PIPE
 from collections.abc import Callable
 from pathlib import Path
 
-from ..errors import AedstreamError
-from ..store.models import RetrainedModels
-from .children import child
+from ...errors import AedstreamError
+from ...store.models import RetrainedModels
+from ..children import child
 from .training_record import STAGE_PREFIX
 
 

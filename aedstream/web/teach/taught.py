@@ -6,13 +6,13 @@ from typing import Any
 
 import msgspec
 
-from ..detector.detector import Detector
-from ..labels.dataset import BACKGROUND, DENIAL
-from ..labels.spans import label_key
-from ..model.model import Model
-from ..store.models import TAUGHT_ON_THE_PAGE, taught_labels
-from .board import describe_label
-from .examples import Example, learnable
+from ...detector.detector import Detector
+from ...labels.dataset import BACKGROUND, DENIAL
+from ...labels.spans import label_key
+from ...model.model import Model
+from ...store.models import TAUGHT_ON_THE_PAGE, taught_labels
+from ..examples import Example, learnable
+from ..live.board import describe_label
 from .training_record import digest_of, record_of
 from .training_words import title_of
 

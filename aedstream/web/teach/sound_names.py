@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from unicodedata import normalize
 
-from ..errors import AedstreamError
-from ..labels.dataset import BACKGROUND, DENIAL, folder_for
-from ..labels.spans import label_key
-from ..messages.events import UNCLAIMED
-from ..messages.ranks import name_of
-from ..model.model import Model
+from ...errors import AedstreamError
+from ...labels.dataset import BACKGROUND, DENIAL, folder_for
+from ...labels.spans import label_key
+from ...messages.events import UNCLAIMED
+from ...messages.ranks import name_of
+from ...model.model import Model
 
 _MAX_CHARACTERS = 60
 

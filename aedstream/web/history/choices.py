@@ -9,15 +9,15 @@ from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 
-from ..errors import AedstreamError
-from ..local_time import parse_time, zone_named
-from ..reports.periods import By
-from ..reports.ranges import NamedRange, bounds_of
-from ..reports.report import Question
-from ..settings_file import Settings
-from ..store.counted import CountedEvents, EventFilter, Seen
-from ..store.history import Place
-from .history import parse_place
+from ...errors import AedstreamError
+from ...local_time import parse_time, zone_named
+from ...reports.periods import By
+from ...reports.ranges import NamedRange, bounds_of
+from ...reports.report import Question
+from ...settings_file import Settings
+from ...store.counted import CountedEvents, EventFilter, Seen
+from ...store.history import Place
+from .documented import parse_place
 
 # Until the year 2200, as local_time allows.
 _UnixTime = Annotated[float, msgspec.Meta(ge=-2.3e9, le=7.3e9)]

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..detector.detector import Detector
-from ..detector.spectrum import MelSpectrum, silent_power
-from ..model.decoders import logit
-from ..model.forests import ForestScores
+from ...detector.detector import Detector
+from ...detector.spectrum import MelSpectrum, silent_power
+from ...model.decoders import logit
+from ...model.forests import ForestScores
 
 # A column of the spectrogram averages about this much audio.
 _COLUMN_S = 0.04

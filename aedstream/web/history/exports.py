@@ -13,15 +13,15 @@ from pathlib import Path, PurePath
 
 from aiohttp import web
 
-from ..errors import AedstreamError
-from ..labels.writers import as_text
-from ..reports import event_csv
-from ..reports.printable import html_parts
-from ..reports.ranges import whole_nights
-from ..reports.report import read_report
-from ..store.counted import CountedEvents
-from .history import MAX_PAGE
-from .history_choices import Choices
+from ...errors import AedstreamError
+from ...labels.writers import as_text
+from ...reports import event_csv
+from ...reports.printable import html_parts
+from ...reports.ranges import whole_nights
+from ...reports.report import read_report
+from ...store.counted import CountedEvents
+from .choices import Choices
+from .documented import MAX_PAGE
 
 
 def csv_parts(folder: Path, choices: Choices) -> Iterator[bytes]:

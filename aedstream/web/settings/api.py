@@ -5,16 +5,16 @@ from typing import Any
 
 from aiohttp import web
 
-from ..daemon.choices import ALL_OTHERS, Change, Selection, has_sensitivity
-from ..daemon.listener import Listener
-from ..daemon.supervisor import Daemon
-from ..messages import wire
-from ..messages.ranks import is_warning
-from .board import describe_label
-from .bodies import read_body
-from .guard import refuse
+from ...daemon.choices import ALL_OTHERS, Change, Selection, has_sensitivity
+from ...daemon.listener import Listener
+from ...daemon.supervisor import Daemon
+from ...messages import wire
+from ...messages.ranks import is_warning
+from ..bodies import read_body
+from ..guard import refuse
+from ..live.board import describe_label
+from ..live.feed import LiveFeed
 from .kept_api import KeptApi
-from .live import LiveFeed
 
 
 class _ChangeBody(Change, frozen=True, kw_only=True):

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from aiohttp import web
 
-from ..daemon.supervisor import Daemon
-from .home.discover_api import DiscoverApi
-from .home.tune_api import TuneApi
-from .live import LiveFeed
+from ...daemon.supervisor import Daemon
+from ..live.feed import LiveFeed
+from .discover_api import DiscoverApi
+from .tune_api import TuneApi
 
 
 class HomeApi:

@@ -3,9 +3,9 @@
 import threading
 from typing import NamedTuple
 
-from ..daemon.listener import Listener
-from ..errors import AedstreamError
-from .corrections import Corrections
+from ...daemon.listener import Listener
+from ...errors import AedstreamError
+from ..corrections import Corrections
 
 _SHORTEST_S = 0.5
 
@@ -28,7 +28,7 @@ class Takes:
 
     def save(self, listener: Listener, label: str, seconds: float) -> str | None:
         """Return advice about the take, if there is any."""
-        from ..labels.take_quality import find_fault, trim  # SciPy is slow to import
+        from ...labels.take_quality import find_fault, trim
 
         # What a lost source has in memory is from long ago.
         if listener.state not in ("listening", "silent"):

@@ -6,10 +6,10 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from ..messages.ranks import exactness
-from ..reports.listened import Coverage
-from ..store.totals import snapshot_of
-from .board import describe_label
+from ...messages.ranks import exactness
+from ...reports.listened import Coverage
+from ...store.totals import snapshot_of
+from ..live.board import describe_label
 
 RECENT_S = 24 * 3600
 # Sounds of one kind that are closer than this are one time in the list.

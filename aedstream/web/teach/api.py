@@ -6,16 +6,16 @@ from typing import Any
 
 from aiohttp import web
 
-from ..daemon.supervisor import Daemon
-from ..errors import AedstreamError
-from .board import describe_label
-from .bodies import ExampleBody, TrainBody, UndoBody, read_body
-from .corrections import Corrections
-from .examples import find_example, list_examples
-from .guard import refuse
-from .live import LiveFeed
+from ...daemon.supervisor import Daemon
+from ...errors import AedstreamError
+from ..bodies import ExampleBody, TrainBody, UndoBody, read_body
+from ..corrections import Corrections
+from ..examples import find_example, list_examples
+from ..guard import refuse
+from ..live.board import describe_label
+from ..live.feed import LiveFeed
+from ..settings.api import find_listener
 from .retrainer import Retrainer
-from .settings_api import find_listener
 from .sound_names import choose_label
 from .takes import Takes
 from .taught import configured_labels, describe_taught

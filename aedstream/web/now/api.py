@@ -5,14 +5,14 @@ import time
 
 from aiohttp import web
 
-from ..daemon.supervisor import Daemon
-from ..errors import AedstreamError
-from ..settings_file import Settings
-from ..store.recent import latest_onsets, stored_labels
-from .board import TIMES_KEPT, describe_label
-from .bodies import read_body
-from .corrections import Corrections
-from .live import LiveFeed
+from ...daemon.supervisor import Daemon
+from ...errors import AedstreamError
+from ...settings_file import Settings
+from ...store.recent import latest_onsets, stored_labels
+from ..bodies import read_body
+from ..corrections import Corrections
+from ..live.board import TIMES_KEPT, describe_label
+from ..live.feed import LiveFeed
 from .recent import RECENT_S, describe_sounds, unheard_times
 
 

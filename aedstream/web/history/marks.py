@@ -5,14 +5,14 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
-from ..errors import AedstreamError
-from ..labels.dataset import folder_for
-from ..messages.ranks import name_of
-from ..reports.spelling import respelled
-from ..store import clips
-from ..store.history import History
-from .bodies import VerdictBody
-from .corrections import Corrections
+from ...errors import AedstreamError
+from ...labels.dataset import folder_for
+from ...messages.ranks import name_of
+from ...reports.spelling import respelled
+from ...store import clips
+from ...store.history import History
+from ..bodies import VerdictBody
+from ..corrections import Corrections
 
 
 class ModelLabels(NamedTuple):

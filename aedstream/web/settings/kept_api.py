@@ -7,12 +7,12 @@ from typing import Any
 
 from aiohttp import web
 
-from ..daemon.supervisor import Daemon
-from ..messages.ranks import name_of, rank_of
-from ..sinks.settings import Storage
-from ..sources.files import find_audio
-from ..store.usage import amount_of, measure_usage
-from .corrections import Corrections
+from ...daemon.supervisor import Daemon
+from ...messages.ranks import name_of, rank_of
+from ...sinks.settings import Storage
+from ...sources.files import find_audio
+from ...store.usage import amount_of, measure_usage
+from ..corrections import Corrections
 
 
 def _measure(storage: Storage) -> dict[str, Any]:

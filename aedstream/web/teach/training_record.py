@@ -5,8 +5,8 @@ from typing import Literal
 
 import msgspec
 
-from ..labels.spans import label_key
-from ..model.model import Model
+from ...labels.spans import label_key
+from ...model.model import Model
 
 # The record's key in a model's about.
 RECORD = "record of the page's training"

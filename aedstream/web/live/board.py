@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..messages.events import Event, State, Status
-from ..messages.ranks import is_warning, name_of, rank_of
-from ..messages.wire import Message
-from ..sinks.alerts import Alert, Alerts, SourceInfo
+from ...messages.events import Event, State, Status
+from ...messages.ranks import is_warning, name_of, rank_of
+from ...messages.wire import Message
+from ...sinks.alerts import Alert, Alerts, SourceInfo
 from .standing_warnings import StandingWarnings
 
 log = logging.getLogger(__name__)

@@ -9,12 +9,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from ..errors import AedstreamError
-from ..labels.writers import as_text
-from ..messages.wire import format_time
-from ..reports.spelling import respelled
-from ..store.history import HOUR_S, History, Place, Query
-from ..store.recent import stored_labels
+from ...errors import AedstreamError
+from ...labels.writers import as_text
+from ...messages.wire import format_time
+from ...reports.spelling import respelled
+from ...store.history import HOUR_S, History, Place, Query
+from ...store.recent import stored_labels
 
 MAX_PAGE = 1000
 _MAX_HOURS = 24 * 31

@@ -16,10 +16,10 @@ from typing import Any, Literal
 
 from aiohttp import WSMsgType, web
 
-from ..daemon.models import selection_of
-from ..daemon.supervisor import Daemon
-from ..messages import wire
-from ..messages.ranks import name_of
+from ...daemon.models import selection_of
+from ...daemon.supervisor import Daemon
+from ...messages import wire
+from ...messages.ranks import name_of
 from .board import Board, describe_label
 from .pictures import Studio
 

@@ -7,10 +7,10 @@ from typing import Literal
 
 import msgspec
 
-from .. import safe_files
-from ..messages.ranks import exactness, family_of
-from ..sinks.alerts import Alert
-from ..store.lock import make_folder
+from ... import safe_files
+from ...messages.ranks import exactness, family_of
+from ...sinks.alerts import Alert
+from ...store.lock import make_folder
 
 log = logging.getLogger(__name__)
 FILE_NAME = "warnings.json"

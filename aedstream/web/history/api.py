@@ -8,16 +8,16 @@ from pathlib import Path
 
 from aiohttp import web
 
-from ..daemon.supervisor import Daemon
-from ..errors import AedstreamError
-from ..store import clips
-from ..store.counted import CountedEvents
-from ..store.history import History, Query
-from . import history, history_exports, history_view
-from .bodies import VerdictBody, read_body
-from .guard import refuse
-from .history_choices import Choices, read_choices
-from .live import LiveFeed
+from ...daemon.supervisor import Daemon
+from ...errors import AedstreamError
+from ...store import clips
+from ...store.counted import CountedEvents
+from ...store.history import History, Query
+from ..bodies import VerdictBody, read_body
+from ..guard import refuse
+from ..live.feed import LiveFeed
+from . import documented, exports, view
+from .choices import Choices, read_choices
 from .marks import ModelLabels, mark
 
 # SQLite's integers hold any number of 18 digits.
@@ -65,24 +65,24 @@ class HistoryApi:
         ]
 
     async def _query(self, request: web.Request) -> Query:
-        query = history.parse_query(request.query)
-        return await asyncio.to_thread(history.with_stored_spelling, query, self._folder)
+        query = documented.parse_query(request.query)
+        return await asyncio.to_thread(documented.with_stored_spelling, query, self._folder)
 
     async def _events(self, request: web.Request) -> web.Response:
         query = await self._query(request)
-        return web.json_response(await asyncio.to_thread(history.events, self._history, query))
+        return web.json_response(await asyncio.to_thread(documented.events, self._history, query))
 
     async def _hours(self, request: web.Request) -> web.Response:
         query = await self._query(request)
-        return web.json_response(await asyncio.to_thread(history.hours, self._history, query))
+        return web.json_response(await asyncio.to_thread(documented.hours, self._history, query))
 
     async def _states(self, request: web.Request) -> web.Response:
-        query = history.parse_query(request.query)
-        return web.json_response(await asyncio.to_thread(history.states, self._history, query))
+        query = documented.parse_query(request.query)
+        return web.json_response(await asyncio.to_thread(documented.states, self._history, query))
 
     async def _csv(self, request: web.Request) -> web.StreamResponse:
         query = await self._query(request)
-        return await _stream_csv(request, history.csv_parts(self._history, query))
+        return await _stream_csv(request, documented.csv_parts(self._history, query))
 
     async def _find_event(self, request: web.Request) -> sqlite3.Row | None:
         return await asyncio.to_thread(self._history.event, int(request.match_info["number"]))
@@ -119,7 +119,7 @@ class HistoryApi:
         # It is read first, so that a change during the count is noticed afterwards.
         revision = await self._revision(choices)
         known = self._model_labels().known
-        overview = await asyncio.to_thread(history_view.overview, self._folder, choices, known)
+        overview = await asyncio.to_thread(view.overview, self._folder, choices, known)
         return web.json_response(overview | {"revision": revision})
 
     async def _revision(self, choices: Choices) -> str:
@@ -137,19 +137,17 @@ class HistoryApi:
 
     async def _shown_events(self, request: web.Request) -> web.Response:
         choices = await self._choices(request)
-        return web.json_response(
-            await asyncio.to_thread(history_view.events, self._folder, choices)
-        )
+        return web.json_response(await asyncio.to_thread(view.events, self._folder, choices))
 
     async def _export(self, request: web.Request) -> web.StreamResponse:
         choices = await self._choices(request)
-        return await _stream_csv(request, history_exports.csv_parts(self._folder, choices))
+        return await _stream_csv(request, exports.csv_parts(self._folder, choices))
 
     async def _report(self, request: web.Request) -> web.Response:
         """A person reads its answer as it is, so a refusal is not JSON."""
         try:
             choices = await self._choices(request)
-            html = await asyncio.to_thread(history_exports.report_html, self._folder, choices)
+            html = await asyncio.to_thread(exports.report_html, self._folder, choices)
         except AedstreamError as error:
             return web.Response(status=400, text=f"There is no report: {error}.")
-        return history_exports.ReportResponse(html)
+        return exports.ReportResponse(html)
