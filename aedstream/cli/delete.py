@@ -72,6 +72,10 @@ def command(
             deletions.tell_notes(outcome.compact(store))
         return
 
+    if outcome.was_interrupted(store) and not dry_run:
+        deletions.tell_notes(outcome.compact(store))
+        log.info("cleared what an interrupted deletion had left of the rows that it took")
+
     zone = zone_named(timezone)
     try:
         if numbers:

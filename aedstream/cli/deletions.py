@@ -79,9 +79,10 @@ def of_range(
     with snapshot_of(store) as snapshot:
         sources = set(snapshot.sources())
         known = snapshot.labels().union(*(change.labels for change in snapshot.label_changes()))
+        if labels:
+            known |= snapshot.new_labels() | known_labels(store)
     if source is not None:
         source = _spelled(source, sources, "source")
-    known |= known_labels(store) if labels else set()  # events may be relabelled as these
     chosen = tuple(_spelled(label, known, "label") for label in labels or ())
 
     subject = f"until {_as_text(until_s, zone)}"

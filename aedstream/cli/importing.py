@@ -122,6 +122,7 @@ class Importer:
         if is_moved:
             known = imports.move(known, source, began)
         labels = [key for key, value in self._settings.items() if known.settings.get(key) != value]
+        labels = [label for label in labels if not imports.has_lost(known, label)]
         if not labels:
             self._count(_MOVED if is_moved else _KNOWN, known)
         return _Plan(known, labels)

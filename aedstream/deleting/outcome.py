@@ -9,6 +9,9 @@ from ..store import past_events, scrubbing
 from ..store.database import require_store
 from ..store.guest import Guest, visit
 
+# An empty file in the store, from before the first row goes until the last copy has.
+_UNDER_WAY = "deletion-under-way"
+
 
 @dataclass
 class Outcome:
@@ -26,6 +29,7 @@ def deleting_from(store: Path, outcome: Outcome, *, however_long: bool = False) 
     """Afterwards, clear the database's files of what went, and note whatever may still hold it."""
     require_store(store)
     with visit(store) as guest:
+        (store / _UNDER_WAY).touch(0o600)
         yield guest
         with guest.transaction() as database:
             past_events.forget_those_without_examples(database, store)
@@ -39,11 +43,17 @@ def deleting_from(store: Path, outcome: Outcome, *, however_long: bool = False) 
                 "Another program is reading the database, whose files hold the deleted rows until"
                 " it has finished."
             )
+        (store / _UNDER_WAY).unlink()
     if any(store.glob("damaged-*.sqlite*")):
         outcome.notes.append(
             "The store also has damaged-*.sqlite files, which were not touched. Nor were their"
             " clips, or any backups."
         )
+
+
+def was_interrupted(store: Path) -> bool:
+    """Whether rows that are gone may still lie in the database's files."""
+    return (store / _UNDER_WAY).exists()
 
 
 def compact(store: Path) -> Outcome:

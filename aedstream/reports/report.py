@@ -69,6 +69,7 @@ class Report:
     labels: Sequence[str]
     periods: Sequence[Period]
     rows: Sequence[Row]
+    has_deletions: bool
 
     @property
     def is_calibrated(self) -> bool:
@@ -87,7 +88,12 @@ def read_report(store: Path, question: Question) -> Report:
         periods = _periods(question, snapshot, stretches)
         totals = [snapshot.totals(period.began_s, period.ended_s) for period in periods]
         labels = _labels(question, set().union(*totals), snapshot, stretches)
-        sources = [question.source] if question.source else snapshot.sources()
+        began_s, ended_s = (periods[0].began_s, periods[-1].ended_s) if periods else (0, 0)
+        has_deletions = snapshot.has_deletions(began_s, ended_s)
+        in_use = {
+            each.source for each in stretches if each.began_s < ended_s and each.ended_s > began_s
+        }
+        sources = [question.source] if question.source else sorted(in_use) or snapshot.sources()
     if len(periods) * len(labels) > MAX_ROWS:
         raise AedstreamError(f"that is over {MAX_ROWS:,} rows; choose fewer labels, or less time")
 
@@ -97,7 +103,7 @@ def read_report(store: Path, question: Question) -> Report:
         for label in labels:
             total = totals[index].get(label, _NOTHING)
             rows.append(Row(period, label, total, listened_s[label][index]))
-    return Report(question, sources, labels, periods, rows)
+    return Report(question, sources, labels, periods, rows, has_deletions)
 
 
 def make_report(store: Path, question: Question) -> Report:

@@ -25,6 +25,8 @@ def notes(report: Report) -> list[str]:
             f"This adds up {len(report.sources)} sources, so a sound that two heard counts twice."
             " Time in which any of them was lost or silent does not count as listened."
         )
+    if report.has_deletions:
+        sentences.append("Some of this time, or of its sounds, has been deleted from the store.")
     return sentences
 
 

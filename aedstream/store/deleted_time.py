@@ -109,26 +109,40 @@ def _record_imported(database: sqlite3.Connection, selection: Selection) -> None
         kept = {label: how for label, how in by_label.items() if label not in selection.labels}
         if selection.labels and kept == by_label:
             continue
+        for label in selection.labels or [None]:
+            deletions.add_range(database, None, label, began_s, ended_s, number)
         if selection.labels and is_covered:
             database.execute(
                 "UPDATE recordings SET settings = ? WHERE number = ?", (json.dumps(kept), number)
             )
-            continue
-        for label in selection.labels or [None]:
-            deletions.add_range(database, None, label, began_s, ended_s, number)
-        database.execute("INSERT INTO silences VALUES (?, ?, ?, TRUE)", (number, began_s, ended_s))
+        else:
+            database.execute(
+                "INSERT INTO silences VALUES (?, ?, ?, TRUE)", (number, began_s, ended_s)
+            )
+
+
+def _is_all_deleted(database: sqlite3.Connection, recording: sqlite3.Row) -> bool:
+    """Its labels or its time, by one range or by several."""
+    stretches = database.execute(
+        "SELECT began, ended FROM silences WHERE recording = ? AND is_deleted ORDER BY began",
+        [recording["number"]],
+    )
+    reached_s = recording["began"]
+    for began_s, ended_s in stretches:
+        if began_s <= reached_s:
+            reached_s = max(reached_s, ended_s)
+    return reached_s >= recording["ended"] or not json.loads(recording["settings"])
 
 
 def remove_emptied_recordings(database: sqlite3.Connection, selection: Selection) -> None:
     """The store forgets a file that was deleted whole, so that it can be imported again."""
     recordings = database.execute(
-        f"SELECT number, settings FROM recordings WHERE {OF_SOURCE} AND {_IS_COVERED}"
+        f"SELECT * FROM recordings WHERE {OF_SOURCE} AND began < :until_s AND ended > :since_s"
         " AND NOT EXISTS (SELECT 1 FROM events WHERE recording = recordings.number)",
         vars(selection),
     )
-    for number, settings in recordings.fetchall():
-        if selection.labels and json.loads(settings):
-            continue
+    emptied = [row["number"] for row in recordings.fetchall() if _is_all_deleted(database, row)]
+    for number in emptied:
         database.execute("DELETE FROM recordings WHERE number = ?", [number])
         for table in ("silences", "deletions"):
             database.execute(f"DELETE FROM {table} WHERE recording = ?", [number])

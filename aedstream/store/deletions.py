@@ -14,6 +14,9 @@ from pathlib import Path
 
 from . import clips
 
+# Moving a file to another time may shift its ends by this much.
+_ROUNDING_S = 1e-3
+
 
 def digest_of(*names: str | int | None) -> str:
     return hashlib.sha256(json.dumps(names).encode()).hexdigest()[:16]
@@ -52,7 +55,8 @@ def add_range(
 
 
 def add_open_event(database: sqlite3.Connection, run: str, event_id: int) -> None:
-    _add(database, digest_of(run, event_id), -inf, time.time(), None)
+    """It stands for no stretch of time, so it begins after every one."""
+    _add(database, digest_of(run, event_id), inf, time.time(), None)
 
 
 def has_open_event(database: sqlite3.Connection, run: str, event_id: int) -> bool:
@@ -68,6 +72,15 @@ def has_onset(
 ) -> bool:
     kinds = [digest_of(where, what) for where in (source, None) for what in (label, None)]
     return _overlaps(database, kinds, time_s, time_s, recording)
+
+
+def has_whole_label(
+    database: sqlite3.Connection, label: str, recording: int | None, began_s: float, ended_s: float
+) -> bool:
+    """Whether a label was deleted from the whole of an imported file."""
+    query = "SELECT 1 FROM deletions WHERE kind = ? AND recording = ? AND began <= ? AND ended >= ?"
+    values = digest_of(None, label), recording, began_s + _ROUNDING_S, ended_s - _ROUNDING_S
+    return database.execute(query, values).fetchone() is not None
 
 
 def has_audio(

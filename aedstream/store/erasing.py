@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 
-from . import deleted_time, deletions
+from . import clips, deleted_time, deletions
 from .guest import Guest
 from .selection import Selection, neighbours
 
@@ -44,6 +44,8 @@ def _erase_some(guest: Guest, selection: Selection) -> int:
             elif event["recording"] and selection.numbers:
                 _keep_from_imports(database, event)
         _shrink_recordings(database, events)
+        for event in events:
+            clips.remove(guest.folder, event)  # first, so that an interruption leaves no audio
         guest.delete_events(events)
     return len(events)
 

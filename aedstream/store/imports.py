@@ -66,6 +66,11 @@ class Imports:
         query = "SELECT label, onset FROM events WHERE recording = ?"
         return [(label, onset) for label, onset in self._execute(query, [recording.number])]
 
+    def has_lost(self, recording: Recording, label: str) -> bool:
+        """Whether the user deleted that label from the whole of it."""
+        whole = recording.number, recording.began, recording.ended
+        return deletions.has_whole_label(self._guest.database, as_storable(label), *whole)
+
     def n_bytes(self) -> int:
         """What the whole store takes up, with what was heard live."""
         query = "SELECT total(clip_bytes) FROM events WHERE clip_bytes IS NOT NULL"

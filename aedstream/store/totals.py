@@ -78,6 +78,16 @@ class Snapshot:
         """Those that have events."""
         return {label for (label,) in self._ask("SELECT DISTINCT label FROM hours WHERE count")}
 
+    def new_labels(self) -> set[str]:
+        """Those that events were relabelled as. It reads every event."""
+        rows = self._ask(f"SELECT DISTINCT {COUNTED_LABEL} FROM events WHERE verdict IS NOT NULL")
+        return {label for (label,) in rows}
+
+    def has_deletions(self, began_s: float, ended_s: float) -> bool:
+        """Whether a user has deleted any of that time, for any source or label."""
+        query = "SELECT 1 FROM deletions WHERE began < :ended AND ended > :began LIMIT 1"
+        return bool(self._ask(query, began=began_s, ended=ended_s))
+
     def event_times(self) -> list[float]:
         """Of the first event and the last, or nothing."""
         query = f"SELECT time FROM events WHERE {OF_SOURCE} AND {IS_SEEN} ORDER BY time"

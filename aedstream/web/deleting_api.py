@@ -35,10 +35,13 @@ _UNWRITABLE = "the store cannot be changed just now; try again, or see the daemo
 
 
 class _RangeBody(Settings, frozen=True, kw_only=True):
+    """most_events is how many the user agreed to."""
+
     since: _Time
     until: _Time
     source: _Name | None = None
     label: _Name | None = None
+    most_events: int | None = None
     dry_run: bool = False
 
 
@@ -86,7 +89,13 @@ class DeletingApi:
         )
         if body.dry_run:
             return await self._answer(partial(preview_events, self._folder, selection))
-        work = partial(delete_events, self._folder, selection)
+
+        def work() -> Outcome:
+            agreed = body.most_events
+            if agreed is not None and preview_events(self._folder, selection).n_events > agreed:
+                raise AedstreamError("more sounds have come into that time, so nothing was deleted")
+            return delete_events(self._folder, selection)
+
         return await self._change(work, "history", "listening", "training")
 
     async def _delete_example(self, request: web.Request) -> web.Response:

@@ -8,6 +8,8 @@ from contextlib import closing
 
 import pytest
 
+from aedstream.store import scrubbing
+from aedstream.store.guest import Guest
 from tests.deleting.stock import places_of
 from tests.helpers import PROJECT, TINY_MODEL, assert_one_line_error
 from tests.sinks.stores import column
@@ -102,3 +104,37 @@ def test_only_a_wholly_deleted_recording_can_be_imported_again(run_here, scene_f
     assert list(store.glob("clips/*")) == []
     assert onsets_after_import() == onsets
     assert listened_s() == whole_s
+
+
+def test_a_deleted_label_stays_deleted_and_two_ranges_make_a_whole(run_here, scene_file, tmp_path):
+    shutil.copy(scene_file, "zqfile_20201129_060000.wav")
+    store = tmp_path / "imported"
+    flags = "--store", store, "--model", TINY_MODEL, "--start", "2020-11-29T06:00Z"
+    run_here("detect", "zqfile_20201129_060000.wav", *flags)
+    run_here("delete", store, "--labels", "siren", "--yes")
+    assert "already there" in run_here("detect", "zqfile_20201129_060000.wav", *flags).stderr
+    assert "siren" not in column(store, "SELECT label FROM events")
+    assert "has been deleted" in run_here("report", store).stdout
+
+    run_here("delete", store, "--until", "2020-11-29T06:00:05Z", "--yes")
+    run_here("delete", store, "--since", "2020-11-29T06:00:05Z", "--yes")
+    assert places_of("zqfile", store) == []
+
+
+def test_an_interruption_leaves_no_audio_and_a_repeat_no_rows(run_here, store, monkeypatch):
+    def interrupt(*_arguments, **_options):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Guest, "remove_loose_clips", lambda _guest: None)  # as after a kill
+        patch.setattr(scrubbing, "rewrite", interrupt)
+        run_here("delete", store, "--labels", "knock", "--until", "2100-01-01", "--yes")
+    assert sorted(path.name for path in store.glob("clips/*")) == ["1.wav", "5.wav"]
+    assert "interrupted" in run_here("delete", store, "--event", 3, "--yes").stderr
+    assert "interrupted" not in run_here("delete", store, "--event", 3, "--yes").stderr
+
+
+def test_a_label_that_only_marks_hold_can_be_chosen(run_here, store):
+    run_here("delete", store, "--taught-label", "thud", "--yes")
+    run_here("delete", store, "--labels", "thud", "--until", "2100-01-01", "--yes")
+    assert column(store, "SELECT number FROM events") == [3, 7]

@@ -38,6 +38,7 @@ def test_each_route_deletes_once_and_the_daemon_goes_on(served, tmp_path, model)
     assert ask("/api/delete", since="2027-01-01T00:00:00", until=until) == 400
     assert ask("/api/examples/delete", folder="..", name="clips/x.wav") == 400
     assert ask("/api/delete", since=since, until=until, dry_run=True) == one_event
+    assert ask("/api/delete", since=since, until=until, most_events=0) == 400
     assert "zqchime" in labels_of(hall)
     requests = [
         ("/api/events/1/delete", {}, one_event | {"examples": 1}),

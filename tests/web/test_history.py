@@ -94,6 +94,9 @@ def test_a_night_is_charted_listed_exported_printed_and_deleted_in_local_time(
     button(paris, "Earlier hour").click()
     expect(paris.locator(".span")).to_have_text(re.compile("2:00 CEST .*2:00 CET"))
     expect_rows(paris, {"Cough": 1})
+    button(paris, "Other times").click()
+    expect(paris.locator(".plot .column")).to_have_count(1)
+    expect_rows(paris, {"Cough": 1})
     button(paris, re.compile("^All$")).click()
     expect_rows(paris, {"Cough": 4})
 

@@ -176,7 +176,7 @@ def test_times_are_local_and_an_unheard_night_is_told(served, open_page, tmp_pat
             values = state, time.time() - 3600 * hours_ago
             database.execute("INSERT INTO states VALUES (NULL, 'hall', ?, ?)", values)
     page = open_page(served().url, zone="Europe/Paris")
-    expect(page.locator("#warnings li")).to_contain_text(["27 Oct, 02:15", "27 Oct, 02:45"])
+    expect(page.locator("#warnings li")).to_contain_text(["Oct, 02:15 CET", "Oct, 02:45 CEST"])
     expect(page.locator("#recent")).to_contain_text("Sounds may have been missed")
     page.get_by_role("button", name="Dismiss the 2").click()
     expect(page.locator("#warnings")).to_have_count(0)

@@ -10,7 +10,7 @@ from ...reports.overview import Bar, read_overview
 from ...reports.printable import round_counts
 from ...store import clips
 from ...store.counted import CountedEvents
-from ...store.totals import snapshot_of
+from ...store.totals import Snapshot, snapshot_of
 from ..live.board import describe_label
 from .choices import Choices
 from .documented import format_place
@@ -26,8 +26,8 @@ def overview(folder: Path, choices: Choices, known_labels: Collection[str]) -> d
     with snapshot_of(folder, question.source, moment.seen) as snapshot:
         found = read_overview(snapshot, question, known_labels, moment.time_s)
         sources = snapshot.sources()
-    recorded_until_s = max(snapshot.alive_s, time.time() - _RECORD_LAG_S)
-    bars = [_describe_bar(bar, recorded_until_s) for bar in found.bars]
+        recorded_until_s = max(snapshot.alive_s, time.time() - _RECORD_LAG_S)
+        bars = [_describe_bar(bar, snapshot, recorded_until_s) for bar in found.bars]
     return {
         "as_of": str(moment),
         "time": moment.time_s,
@@ -40,7 +40,7 @@ def overview(folder: Path, choices: Choices, known_labels: Collection[str]) -> d
     }
 
 
-def _describe_bar(bar: Bar, recorded_until_s: float) -> dict[str, Any]:
+def _describe_bar(bar: Bar, snapshot: Snapshot, recorded_until_s: float) -> dict[str, Any]:
     """elapsed_s is the part of it that could have been listened to so far."""
     period = bar.period
     elapsed_s = max(0, min(period.ended_s, recorded_until_s) - period.began_s)
@@ -57,6 +57,7 @@ def _describe_bar(bar: Bar, recorded_until_s: float) -> dict[str, Any]:
         "n_wrong": bar.n_wrong,
         "listened_s": bar.listened_s,
         "elapsed_s": elapsed_s,
+        "has_deletions": snapshot.has_deletions(period.began_s, period.ended_s),
     }
 
 

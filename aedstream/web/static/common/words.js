@@ -4,6 +4,8 @@ export const TIME_ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
 const CLOCK = new Intl.DateTimeFormat([], { timeStyle: "short" });
 const EXACT_CLOCK = new Intl.DateTimeFormat([], { timeStyle: "medium" });
 const DAY = new Intl.DateTimeFormat([], { weekday: "short", day: "numeric", month: "short" });
+const ZONE = new Intl.DateTimeFormat([], { timeZoneName: "short" });
+const HOUR_S = 3600;
 
 export function clock(timeS, { seconds = false } = {}) {
   return (seconds ? EXACT_CLOCK : CLOCK).format(1000 * timeS);
@@ -13,10 +15,18 @@ export function day(timeS) {
   return DAY.format(1000 * timeS);
 }
 
+// The zone's name, in the hour that comes twice when the clocks go back.
+function zoneIfRepeated(timeS) {
+  const [before, after] = [-HOUR_S, HOUR_S].map((step) => new Date(1000 * (timeS + step)));
+  if (before.getTimezoneOffset() >= after.getTimezoneOffset()) return "";
+  return ` ${ZONE.formatToParts(1000 * timeS).find(({ type }) => type === "timeZoneName").value}`;
+}
+
 // The clock, with the day unless that is today.
 export function when(timeS, options) {
   const isToday = new Date(1000 * timeS).toDateString() === new Date().toDateString();
-  return isToday ? clock(timeS, options) : `${day(timeS)}, ${clock(timeS, options)}`;
+  const time = clock(timeS, options) + zoneIfRepeated(timeS);
+  return isToday ? time : `${day(timeS)}, ${time}`;
 }
 
 export function duration(seconds) {

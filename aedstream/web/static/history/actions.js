@@ -10,7 +10,7 @@ import { counted } from "../common/words.js";
 import { addressOf, choices } from "./choices.js";
 import { asOf, chosenBar, shownBars, state, updateAfterChange } from "./state.js";
 import { countsInWords, sayDeleted } from "./deleted.js";
-import { spanName } from "./times.js";
+import { inIsoForm, spanName } from "./times.js";
 
 // It ends when the view was filled, so that a sound which comes meanwhile is not deleted unseen.
 function shownSpan() {
@@ -23,7 +23,9 @@ function shownSpan() {
 async function deleteShown() {
   const { label, source } = choices();
   const [sinceS, untilS] = shownSpan();
-  const [since, until] = [sinceS, untilS].map((timeS) => new Date(1000 * timeS).toISOString());
+  // A recording may begin before the first bar, which is that of its first sound.
+  const isAll = choices().range === "all" && !chosenBar();
+  const [since, until] = [isAll ? 0 : sinceS, untilS].map(inIsoForm);
   const range = { since, until, label: label || undefined, source: source || undefined };
   const counts = sinceS < untilS ? await request("api/delete", { ...range, dry_run: true }) : {};
   if (!Object.values(counts).some(Boolean)) {
@@ -35,7 +37,7 @@ async function deleteShown() {
     This deletes ${countsInWords(counts)} for good. Any that are marked wrong go too.`;
   const question = `Delete ${counted(counts.events, "sound")}?`;
   if (!(await confirmed(question, explanation, "Delete"))) return;
-  sayDeleted(await request("api/delete", range));
+  sayDeleted(await request("api/delete", { ...range, most_events: counts.events }));
   await updateAfterChange();
 }
 
@@ -44,7 +46,7 @@ function reportPeriods() {
   const isHourly = state.overview?.unit === "hour";
   if (isHourly && chosenBar()) return ["hour"];
   if (range === "tonight" || range === "last-night") return ["night", "hour"];
-  return isHourly ? ["hour"] : ["day", "night"];
+  return isHourly ? ["hour", "night"] : ["day", "night"];
 }
 
 function reportLink(by) {

@@ -13,7 +13,7 @@ export const RANGES = new Map([
   ["custom", "Other times"],
 ]);
 
-// since and until are as their fields hold them, and bar is as barKey gives it.
+// since and until are as their fields hold them, or in UTC. bar is as barKey gives it.
 export function choices() {
   const given = Object.fromEntries(parametersOf("history"));
   const { range, since = "", until = "", label = "", source = "", bar = "" } = given;

@@ -3,13 +3,13 @@ import { html, live, nothing, repeat } from "../common/html.js";
 import { describeLabel } from "../common/labels.js";
 import { choices, RANGES } from "./choices.js";
 import { choose, knownLabels, shownBars, state } from "./state.js";
-import { fieldValue } from "./times.js";
+import { fieldValue, inIsoForm } from "./times.js";
 
 // Other times start as the times that are shown, so it also opens a bar into smaller ones.
 export function chooseShownTimes() {
   if (!state.overview) return choose({ range: "custom", bar: "" });
   const bars = shownBars();
-  const [since, until] = [bars[0].began, bars.at(-1).ended].map(fieldValue);
+  const [since, until] = [bars[0].began, bars.at(-1).ended].map(inIsoForm);
   return choose({ range: "custom", since, until, bar: "" });
 }
 
@@ -25,7 +25,7 @@ function timeField(title, key) {
   return html`
     <label>
       ${title}
-      <input type="datetime-local" .value=${live(choices()[key])}
+      <input type="datetime-local" .value=${live(fieldValue(choices()[key]))}
         @input=${({ target }) => choose({ [key]: target.value, bar: "" })}>
     </label>
   `;

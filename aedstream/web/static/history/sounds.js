@@ -74,6 +74,10 @@ function rowsOf(bars, count) {
 }
 
 // Only time that was listened to can be called quiet.
+function hasDeletions(bars) {
+  return bars.some((bar) => bar.has_deletions);
+}
+
 function whyEmpty(bars) {
   if (state.nNew) return "There are new sounds to show.";
   if (!bars[0].elapsed_s) return "Nothing yet.";
@@ -81,6 +85,7 @@ function whyEmpty(bars) {
     const what = choices().label ? "this sound" : "this time";
     return `There is no record of listening for ${what}, so it may not have been quiet.`;
   }
+  if (hasDeletions(bars)) return "No sound is left.";
   if (unheardShare(bars)) return "Nothing was detected in the part that was listened to.";
   return "Nothing was detected.";
 }
@@ -101,6 +106,7 @@ export function soundList() {
       </div>
       <p class="span">${spanName(bars[0].began, bars.at(-1).ended)}</p>
       <p class="quiet listened">${listenedWords(bars)}</p>
+      ${hasDeletions(bars) ? html`<p class="quiet">Some of this has been deleted.</p>` : nothing}
       ${rows.length ? nothing : html`<p class="none">${whyEmpty(bars)} ${elsewhere}</p>`}
       <ul class="kinds">${repeat(rows, ({ key }) => key, foldedRow)}</ul>
     </section>

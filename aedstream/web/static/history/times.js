@@ -41,10 +41,16 @@ export function tickName({ began }, unit) {
   return unit === "hour" ? clock(began) : dateOf(began).toLocaleDateString([], TICKS[unit]);
 }
 
-// As a datetime-local field holds it.
-export function fieldValue(timeS) {
-  const offsetS = 60 * dateOf(timeS).getTimezoneOffset();
-  return dateOf(timeS - offsetS).toISOString().slice(0, "2027-01-31T22:00".length);
+export function inIsoForm(timeS) {
+  return dateOf(timeS).toISOString();
+}
+
+// As a datetime-local field holds it. A time in UTC is exact even in an hour that comes twice.
+export function fieldValue(choice) {
+  if (!choice.endsWith("Z")) return choice;
+  const date = new Date(choice);
+  const local = new Date(date - 60_000 * date.getTimezoneOffset());
+  return local.toJSON()?.slice(0, "2027-01-31T22:00".length) ?? "";
 }
 
 export function longDuration(seconds) {
