@@ -24,7 +24,7 @@ floors:
 	$(PYTHON) -m venv --clear $(FLOORS)
 	$(PYTHON) tests/floors.py >$(FLOORS)/pins.txt
 	$(FLOORS)/bin/pip install --quiet --constraint $(FLOORS)/pins.txt --editable . \
-		hypothesis playwright pytest pytest-timeout
+		axe-playwright-python hypothesis playwright pytest pytest-timeout
 	$(FLOORS)/bin/aedstream demo
 	OMP_NUM_THREADS=1 $(FLOORS)/bin/pytest tests/cli/test_commands.py tests/daemon/test_outputs.py \
 		tests/detector/test_forests.py tests/labels tests/sinks tests/sources/test_files.py \

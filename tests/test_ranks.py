@@ -7,7 +7,10 @@ from aedstream.messages.ranks import Rank, rank_of
     ("rank", "labels"),
     [
         (Rank.WARNING, ["alarm", "co_alarm", "smoke_alarm", "Gas alarm"]),
-        (Rank.ATTENTION, ["knock", "doorbell", "baby_cry", "low_battery", "front-bell"]),
+        (
+            Rank.ATTENTION,
+            ["knock", "doorbell", "baby_cry", "low_battery", "front-bell", "Front door"],
+        ),
         (Rank.EVERYDAY, ["speech", "keyboard", "dog_bark", "alarm_clock", "dumbbell", ""]),
     ],
 )

@@ -40,5 +40,5 @@ def delete_examples(store: Path, paths: Iterable[Path]) -> Outcome:
 def note_what_was_learnt(outcome: Outcome, store: Path) -> None:
     if outcome.examples and any(models.families(store)):
         outcome.notes.append(
-            "The model keeps what it learnt from a deleted example until the next retraining."
+            "The model keeps whatever it learnt from a deleted example until the next retraining."
         )

@@ -16,7 +16,9 @@ class Rank(IntEnum):
 
 _ATTENTION = frozenset({"baby_cry", "glass_break", "low_battery", "phone_ring", "siren"})
 # These words also rank taught labels, such as front_bell.
-_VISITOR_WORDS = frozenset({"bell", "buzzer", "doorbell", "intercom", "knock"})
+_VISITOR_WORDS = frozenset(
+    {"bell", "buzzer", "cry", "door", "doorbell", "gate", "intercom", "knock", "ringtone"}
+)
 # Each of these says more about an alarm than those before it, and raises the first too.
 _VAGUE_TO_EXACT = ("alarm", "smoke_alarm", "co_alarm")
 _NAMES = {

@@ -39,6 +39,16 @@ class Coverage:
     def seconds(self, began_s: float, ended_s: float) -> float:
         return self._until(ended_s) - self._until(began_s)
 
+    def breaks(self) -> Iterator[tuple[float, float]]:
+        """Each time that is not covered, from the first edge until it is covered again."""
+        began_s = None
+        for time_s, is_covered in zip(self._times_s[1:], self._is_covered[1:], strict=True):
+            if not is_covered and began_s is None:
+                began_s = time_s
+            elif is_covered and began_s is not None:
+                yield began_s, time_s
+                began_s = None
+
 
 def with_labels(stretches: Iterable[Stretch], changes: Sequence[LabelChange]) -> Iterator[Stretch]:
     """Cut stretches wherever their source's labels changed, and give each piece its labels."""

@@ -41,6 +41,7 @@ class Store(QueuedSink[Entry | ListeningChange | None]):
         self.id = ""
         self.position = 0
         self.n_outside_changes = 0
+        self.n_listening_changes = 0
         # Set when a taught label has been taken out of the models. Whoever reloads them clears it.
         self.has_lost_label = threading.Event()
         self._folder = settings.path
@@ -206,6 +207,8 @@ class Store(QueuedSink[Entry | ListeningChange | None]):
                     self._sounding.add(key)
                 else:
                     self._sounding.discard(key)
+            else:
+                self.n_listening_changes += 1
 
     def _tidy(self, writer: Writer) -> None:
         """It stops early for new events, and goes on after them."""

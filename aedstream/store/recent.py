@@ -1,5 +1,6 @@
 """Quick questions about a store, which its table of hours answers whatever its size."""
 
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
@@ -12,7 +13,9 @@ def stored_labels(folder: Path) -> set[str]:
         return {row["label"] for row in rows}
 
 
-def latest_onsets(folder: Path, since_s: float, most: int) -> dict[tuple[str, str], list[float]]:
+def latest_onsets(
+    folder: Path, since_s: float, most_of: Callable[[str], int]
+) -> dict[tuple[str, str], list[float]]:
     """By source and label, newest first. Events that were marked wrong are left out."""
     onsets_s = {}
     with closing(connect(folder)) as database:
@@ -23,7 +26,7 @@ def latest_onsets(folder: Path, since_s: float, most: int) -> dict[tuple[str, st
             rows = database.execute(
                 "SELECT time FROM events WHERE (source, label) = (?, ?) AND time >= ?"
                 " AND coalesce(verdict, 'right') = 'right' ORDER BY time DESC LIMIT ?",
-                (source, label, since_s, most),
+                (source, label, since_s, most_of(label)),
             )
             onsets_s[source, label] = [row["time"] for row in rows]
     return onsets_s

@@ -48,7 +48,7 @@ def test_a_night_is_charted_listed_exported_printed_and_deleted_in_local_time(
     expect(chart.locator(".tick")).to_have_text(["22:00", "00:00", "02:00"])
     expect(chart.locator(".count")).to_have_text(["1", "1", "50"])
     expect(chart.locator(".unheard:not([height='0'])")).to_have_count(3)
-    expect(page.locator(".listened")).to_have_text("Listened for 3 h 0 min of 6 h 0 min")
+    expect(page.locator(".listened")).to_have_text("Listened for 3 h of 6 h")
 
     chart.locator(".sounds").first.click()
     expect_rows(page, {"Smoke alarm": 1})

@@ -90,7 +90,7 @@ def test_groups_are_found_answered_and_remembered(served, open_page, tmp_path):
     for path in examples:
         level = np.abs(read_audio(path, RATE_HZ))
         assert level[: RATE_HZ // 4].max() < 0.02 < level.max()  # the room, and then the sound
-    chimes.get_by_role("button", name="It is not doorbell").click()
+    chimes.get_by_role("button", name="Not “Doorbell”").click()
     expect(chimes).to_contain_text("6 examples saved")
     assert len(list(store.glob("corrections/not_doorbell/*"))) == 6
     chimes.get_by_role("button", name="Undo").click()

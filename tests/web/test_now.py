@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import time
 from contextlib import closing
@@ -71,6 +72,7 @@ def test_a_warning_stays_on_every_device_until_it_is_dismissed(served, open_page
     phone.keyboard.press("Enter")
     expect(desktop.locator("#status")).to_have_text("Listening")
     expect(phone.locator("#warnings")).to_have_count(0)
+    expect(phone.get_by_role("heading", level=1)).to_be_focused()
 
 
 def test_it_never_says_listening_unless_it_has_just_been_told_so(served, open_page):
@@ -110,6 +112,7 @@ def test_trouble_is_shown_beside_sounds_and_warnings(served, open_page, tmp_path
     expect(page.locator("#warnings")).to_contain_text("Sounding now")
     expect(page.locator("body")).to_have_class("flashing")
     wait_for(lambda: [600] in page.evaluate("buzzes"))
+    expect(page.locator("#status")).to_contain_text("Siren in")
     page.get_by_label("Flash the screen").uncheck()
     hall.stall()
     hall.daemon.stdin.close()
@@ -122,8 +125,16 @@ def test_a_page_that_opens_after_a_warning_was_cut_off_says_so(served, open_page
     sound_the_alarm(hall)
     hall.daemon.terminate()
     hall.daemon.wait()
-    page = open_page(served().url)
+    hall = served()
+    page = open_page(hall.url, script=SPY_ON_VIBRATION)
     expect(page.locator("#warnings")).to_contain_text("The audio broke off")
+
+    # It is signalled until someone answers, even with the daemon gone.
+    hall.daemon.kill()
+    expect(page.locator("#sounds")).to_have_text("Not connected")
+    page.evaluate("buzzes.length = 0")
+    page.get_by_role("heading", name="Smoke alarm", exact=True).click()
+    wait_for(lambda: [600] in page.evaluate("buzzes"))
 
 
 def test_a_tap_is_ignored_if_a_warning_has_just_moved_its_button(served, open_page):
@@ -177,6 +188,6 @@ def test_times_are_local_and_an_unheard_night_is_told(served, open_page, tmp_pat
             database.execute("INSERT INTO states VALUES (NULL, 'hall', ?, ?)", values)
     page = open_page(served().url, zone="Europe/Paris")
     expect(page.locator("#warnings li")).to_contain_text(["Oct, 02:15 CET", "Oct, 02:45 CEST"])
-    expect(page.locator("#recent")).to_contain_text("Sounds may have been missed")
+    expect(page.locator("#recent")).to_contain_text(re.compile("been missed: .* in hall"))
     page.get_by_role("button", name="Dismiss the 2").click()
     expect(page.locator("#warnings")).to_have_count(0)

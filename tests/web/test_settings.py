@@ -73,7 +73,7 @@ def test_every_change_is_kept_and_every_tab_follows(served, open_page):
     assert source_of(hall)["sensitivity"] == chosen | {"*": 1}
     phone.get_by_role("button", name="Reset Smoke alarm").click()
     expect(desktop.get_by_text("Every warning is turned on")).to_be_visible()
-    expect(phone.get_by_role("button", name="Smoke alarm: Fixed rule")).to_be_focused()
+    expect(phone.get_by_role("button", name="Smoke alarm: Fixed")).to_be_focused()
     desktop.get_by_role("button", name="Reset all", exact=True).click()
     desktop.get_by_role("dialog").get_by_role("button", name="Reset").click()
     expect(phone.get_by_text("Changed here", exact=True)).to_have_count(0)

@@ -63,6 +63,14 @@ def test_a_kill_leaves_a_sounding_warning_in_doubt(warnings, tmp_path):
     assert shown(StandingWarnings(tmp_path)) == [("Gas alarm", 100, "cut_off")]
 
 
+def test_doubt_lasts_until_the_source_is_heard_without_the_alarm(warnings):
+    tell(warnings, 100, "on")
+    tell(warnings, 110, "unknown")
+    assert shown(warnings) == [("alarm", 100, "cut_off")]
+    tell(warnings, 200, "off")
+    assert shown(warnings) == [("alarm", 100, "ended")]
+
+
 def test_endless_timers_never_push_out_a_smoke_alarm(warnings):
     for number in range(300):
         label = "alarm" if number else "smoke_alarm"

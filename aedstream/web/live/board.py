@@ -5,20 +5,24 @@ import threading
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
+from math import inf
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...messages.events import Event, State, Status
-from ...messages.ranks import is_warning, name_of, rank_of
+from ...messages.ranks import Rank, is_warning, name_of, rank_of
 from ...messages.wire import Message
 from ...sinks.alerts import Alert, Alerts, SourceInfo
+from ...store.totals import Stretch
 from .standing_warnings import StandingWarnings
 
 log = logging.getLogger(__name__)
 # A status comes every second. Without one for this long, a source's state is not known.
 _STALE_S = 3.5
-# Of each source and label, for a daemon without a store.
-TIMES_KEPT = 20
+# For a daemon without a store: changes of each source's state.
+_STATES_KEPT = 200
+# Enough for a baby who cries all day.
+_ONSETS_KEPT = 2000
 
 
 class _SourceState(NamedTuple):
@@ -28,9 +32,17 @@ class _SourceState(NamedTuple):
     since_s: float
     told_at: float
 
+    def until(self, source: str, time_s: float) -> Stretch:
+        return Stretch(source, self.since_s, time_s, is_heard=self.state == "listening")
+
 
 def describe_label(label: str) -> dict[str, Any]:
     return {"label": label, "name": name_of(label), "rank": rank_of(label)}
+
+
+def onsets_wanted(label: str) -> int:
+    """How many of its latest onsets the Now view goes by."""
+    return 1 if rank_of(label) is Rank.EVERYDAY else _ONSETS_KEPT
 
 
 class Board:
@@ -54,9 +66,11 @@ class Board:
         self._states: dict[str, _SourceState] = {}
         # Both are by source and label: when each sensor that is on began, and the latest onsets.
         self._sounding: dict[tuple[str, str], float] = {}
-        self._onsets_s: defaultdict[tuple[str, str], deque[float]] = defaultdict(
-            lambda: deque(maxlen=TIMES_KEPT)
+        self._onsets_s: dict[tuple[str, str], deque[float]] = {}
+        self._past_states: defaultdict[str, deque[Stretch]] = defaultdict(
+            lambda: deque(maxlen=_STATES_KEPT)
         )
+        self.n_state_changes = 0
 
     def send(self, message: Message) -> None:
         with self._lock:
@@ -69,7 +83,9 @@ class Board:
 
     def _note_event(self, event: Event) -> bool:
         if event.phase == "start" and event.time:
-            self._onsets_s[event.source, event.label].appendleft(event.time.timestamp())
+            none_yet: deque[float] = deque(maxlen=onsets_wanted(event.label))
+            onsets_s = self._onsets_s.setdefault((event.source, event.label), none_yet)
+            onsets_s.appendleft(event.time.timestamp())
         return self._note_alerts(self._sensors.note_event(event, time.monotonic()))
 
     def _note_status(self, status: Status) -> bool:
@@ -77,6 +93,9 @@ class Board:
         last = self._states.get(status.source)
         is_new = last is None or last.state != status.state
         since_s = last.since_s if last and not is_new else status.time.timestamp()
+        if last and is_new:
+            self._past_states[status.source].append(last.until(status.source, since_s))
+            self.n_state_changes += 1
         self._states[status.source] = _SourceState(status.state, since_s, now)
         is_file = self._source_named(status.source).kind == "file"
         alerts = self._sensors.note_status(status, now, is_file=is_file)
@@ -123,6 +142,12 @@ class Board:
         with self._lock:
             return {key: list(times) for key, times in self._onsets_s.items()}
 
+    def stretches(self) -> list[Stretch]:
+        """When each source was heard, and when not, since the daemon started."""
+        with self._lock:
+            past = [stretch for own in self._past_states.values() for stretch in own]
+            return past + [state.until(name, inf) for name, state in self._states.items()]
+
     def describe(self, source_names: Iterable[str]) -> dict[str, Any]:
         """Times are Unix seconds."""
         with self._lock:
@@ -139,9 +164,11 @@ class Board:
                 }
                 for warning in self._warnings.shown()
             ]
+            alarmed = {each["source"] for each in warnings if each["state"] == "sounding"}
             sounds = [
                 describe_label(label) | {"source": source, "began": onset_s}
                 for (source, label), onset_s in self._sounding.items()
+                if not (label == "beep" and source in alarmed)  # the alarm's own beeps
             ]
         sounds.sort(key=lambda sound: (sound["rank"], sound["began"]))
         return {"sources": sources, "warnings": warnings, "sounds": sounds}

@@ -7,7 +7,6 @@ picture  the newest audio of the source that this page has asked to watch
 
 import asyncio
 import json
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -26,8 +25,6 @@ from .pictures import Studio
 Topic = Literal["history", "listening", "training", "settings"]
 _TICK_S = 1.0
 _REDRAW_S = 0.1
-# The store notes this often that the daemon is still listening.
-_LISTENING_S = 60
 _MAX_PAGES = 50
 # A page that falls this far behind loses its oldest updates.
 _QUEUE_UPDATES = 300
@@ -154,10 +151,11 @@ class LiveFeed:
         versions: dict[Topic, object] = {"settings": (id(self._daemon.config), settings)}
         if store:
             versions["history"] = store.id, store.position, store.n_outside_changes
-            versions["listening"] = store.id, time.monotonic() // _LISTENING_S
+            versions["listening"] = store.id, store.n_listening_changes, store.n_outside_changes
             versions["training"] = store.id, store.n_outside_changes
         else:
             versions["history"] = self._daemon.outputs.counts.total()
+            versions["listening"] = self.board.n_state_changes
         self.announce(
             *(topic for topic in versions if versions[topic] != self._versions.get(topic))
         )

@@ -84,6 +84,8 @@ class StandingWarnings:
                 warning.changed_s = now_s
             if alert.state == "unknown":
                 warning.in_doubt.add(event.label)
+            else:
+                warning.in_doubt.discard(event.label)  # it has since been listened for, in vain
 
     def dismiss(self, ids: set[str]) -> None:
         for warning in self._warnings:

@@ -9,11 +9,12 @@ from ...daemon.supervisor import Daemon
 from ...errors import AedstreamError
 from ...settings_file import Settings
 from ...store.recent import latest_onsets, stored_labels
+from ...store.totals import Stretch, snapshot_of
 from ..bodies import read_body
 from ..corrections import Corrections
-from ..live.board import TIMES_KEPT, describe_label
+from ..live.board import describe_label, onsets_wanted
 from ..live.feed import LiveFeed
-from .recent import RECENT_S, describe_sounds, unheard_times
+from .recent import RECENT_S, describe_sounds, describe_unheard
 
 
 class _DismissBody(Settings, frozen=True, kw_only=True):
@@ -57,14 +58,21 @@ class NowApi:
     async def _recent(self, _request: web.Request) -> web.Response:
         if self._store:
             since_s = time.time() - RECENT_S
-            onsets_s = await asyncio.to_thread(latest_onsets, self._store, since_s, TIMES_KEPT)
+            onsets_s = await asyncio.to_thread(latest_onsets, self._store, since_s, onsets_wanted)
         else:
             onsets_s = self._feed.board.onsets_s()
         return web.json_response({"recent": describe_sounds(onsets_s)})
 
     async def _unheard(self, _request: web.Request) -> web.Response:
-        times = await asyncio.to_thread(unheard_times, self._store) if self._store else []
-        return web.json_response({"unheard": times})
+        stretches = await asyncio.to_thread(self._stretches)
+        own = [stretch for stretch in stretches if stretch.source in self._daemon.workers]
+        return web.json_response({"unheard": await asyncio.to_thread(describe_unheard, own)})
+
+    def _stretches(self) -> list[Stretch]:
+        if not self._store:
+            return self._feed.board.stretches()
+        with snapshot_of(self._store) as snapshot:
+            return snapshot.live_stretches()
 
     async def _dismiss(self, request: web.Request) -> web.Response:
         body = await read_body(request, _DismissBody)

@@ -16,7 +16,8 @@ function askForToken(isNeeded) {
 
 login.onsubmit = async (event) => {
   event.preventDefault();
-  const response = await fetch("login", { method: "POST", body: login.elements.token.value });
+  const token = login.elements.token.value.trim();
+  const response = await fetch("login", { method: "POST", body: token });
   if (!response.ok) say("That is not the token.");
 };
 

@@ -14,14 +14,25 @@ const choices = { flash: false, vibrate: true, awake: false };
 Object.assign(choices, JSON.parse(localStorage.getItem(STORAGE_KEY)));
 export const alertSettings = document.createElement("details");
 alertSettings.className = "card";
+// The ids of the warnings that were dismissed here while the daemon could not be told.
+let hushed = new Set();
 let visitors = new Set();
 let visitorUntil = 0;
 let wakeLock = null;
 let wasWakeLockRefused = false;
 
+// An alarm that was cut off, or whose daemon is out of reach, may well be going on.
+function isUnanswered({ id, state, is_dismissed }) {
+  return state !== "ended" && !is_dismissed && (connection.isConnected || !hushed.has(id));
+}
+
+export function hush(ids) {
+  hushed = new Set([...hushed, ...ids]);
+  signal();
+}
+
 function signal() {
-  const warnings = connection.isConnected ? connection.now.warnings : [];
-  const isAlarm = warnings.some(({ state, is_dismissed }) => state === "sounding" && !is_dismissed);
+  const isAlarm = connection.now?.warnings.some(isUnanswered) ?? false;
   const isOn = isAlarm || Date.now() < visitorUntil;
   document.body.classList.toggle("flashing", isOn && choices.flash);
   // A browser refuses to vibrate until the page has been touched.
@@ -43,6 +54,7 @@ function onNow() {
     const keys = wanted.map(({ source, label, began }) => JSON.stringify([source, label, began]));
     if (keys.some((key) => !visitors.has(key))) visitorUntil = Date.now() + VISITOR_MS;
     visitors = new Set(keys);
+    hushed.clear();
   }
   signal();
 }

@@ -28,9 +28,9 @@ function lastDayOf(sounds) {
 function draw() {
   const { now } = connection;
   if (!now) return;
-  const lastUnheard = unheard.filter(([, to]) => isRecent(to));
+  const lastUnheard = unheard.filter(({ ended }) => isRecent(ended));
   const view = html`
-    <h1 class="unseen">Now</h1>
+    <h1 class="unseen" tabindex="-1">Now</h1>
     <div class="stack">
       ${warningList(now.warnings)}
       ${soundList(now)}

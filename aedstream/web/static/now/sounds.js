@@ -6,12 +6,19 @@ import { html, nothing, repeat } from "../common/html.js";
 import { icon, soundIcon } from "../common/icons.js";
 import { rankClass } from "../common/labels.js";
 import { clock, counted, when } from "../common/words.js";
+import { hush } from "./alerts.js";
 import { deafSources } from "./status.js";
 
 const MAX_SPANS = 3;
+const MAX_SPELLS = 8;
+const MINUTE_S = 60;
 
-function dismiss(warnings) {
-  return request("api/warnings/dismiss", { ids: warnings.map(({ id }) => id) });
+async function dismiss(warnings) {
+  const ids = warnings.map(({ id }) => id);
+  hush(ids); // even if the daemon is out of reach
+  await request("api/warnings/dismiss", { ids });
+  // The button is about to go, and the keyboard must not lose its place with it.
+  document.querySelector("#view-now h1").focus({ preventScroll: true });
 }
 
 function warningState({ state, changed }) {
@@ -42,7 +49,7 @@ function warningCard(warning) {
 
 export function warningList(warnings) {
   if (!warnings.length) return nothing;
-  const over = warnings.filter(({ state }) => state !== "sounding");
+  const over = warnings.filter(({ state }) => state === "ended");
   const dismissAll = html`
     <button @click=${once(() => dismiss(over))}>
       Dismiss the ${over.length} that have stopped
@@ -86,9 +93,16 @@ export function soundList({ sounds, warnings }) {
   return html`<p id="sounds" class="card empty">${icon(iconName)}${words}</p>`;
 }
 
+// The first few of a list, and how many more there are.
+function firstOf(texts, most) {
+  const nMore = texts.length - most;
+  return nMore > 0 ? [...texts.slice(0, most), `and ${counted(nMore, "earlier time")}`] : texts;
+}
+
 function recentRow(sound) {
-  const [latest, ...earlier] = sound.times;
-  const also = earlier.length ? ` · also ${earlier.map((time) => clock(time)).join(", ")}` : "";
+  const [latest, ...spells] = sound.times;
+  const earlier = spells.filter((time) => latest - time >= MINUTE_S).map((time) => clock(time));
+  const also = earlier.length ? ` · also ${firstOf(earlier, MAX_SPELLS).join(", ")}` : "";
   return html`
     <li class=${rankClass(sound)}>
       ${soundIcon(sound)}
@@ -100,12 +114,17 @@ function recentRow(sound) {
   `;
 }
 
+// A restart leaves every source unheard for the same minutes, and those share a line.
 function unheardNote(unheard) {
   if (!unheard.length) return nothing;
-  const spans = unheard.slice(0, MAX_SPANS).map(([from, to]) => `${when(from)} to ${clock(to)}`);
-  const nMore = unheard.length - spans.length;
-  if (nMore) spans.push(`and ${counted(nMore, "other time")}`);
-  return html`<p class="trouble">Sounds may have been missed: ${spans.join("; ")}.</p>`;
+  const sourcesBySpan = new Map();
+  for (const { source, began, ended } of unheard) {
+    const span = `${when(began)} to ${when(ended)}`;
+    sourcesBySpan.set(span, [...(sourcesBySpan.get(span) ?? []), source]);
+  }
+  const spans = [...sourcesBySpan].map(([span, sources]) => `${span} in ${sources.join(", ")}`);
+  const listed = firstOf(spans, MAX_SPANS).join("; ");
+  return html`<p class="trouble">Sounds may have been missed: ${listed}.</p>`;
 }
 
 // recent is null until it has been read.

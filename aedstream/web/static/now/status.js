@@ -2,7 +2,7 @@
 import { connection, onUpdate } from "../common/connection.js";
 import { html, nothing, render } from "../common/html.js";
 import { icon, soundIcon } from "../common/icons.js";
-import { EVERYDAY } from "../common/labels.js";
+import { ATTENTION, EVERYDAY } from "../common/labels.js";
 import { isShown, onNavigation } from "../common/router.js";
 import { when } from "../common/words.js";
 
@@ -59,10 +59,20 @@ function troubleStrip(lines) {
   `;
 }
 
+// Where the Now view's own list is hidden, or may be pushed off the screen by warnings.
+function visitorStrip() {
+  if (!connection.isConnected) return null;
+  const { sounds, warnings } = connection.now;
+  const visitor = sounds.find(({ rank }) => rank === ATTENTION);
+  if (!visitor || (isShown("now") && !warnings.length)) return null;
+  return html`<p class="strip visitor">${soundIcon(visitor)}${visitor.name} in ${visitor.source}</p>`;
+}
+
+// A visitor takes the place of "Listening", so that the view below does not move.
 function healthStrip(lines) {
-  if (lines.length) return troubleStrip(lines);
+  if (lines.length) return html`${troubleStrip(lines)}${visitorStrip()}`;
   if (!connection.isConnected) return html`<p class="strip quiet">Connecting</p>`;
-  return html`<p class="strip good">${icon("mic")}Listening</p>`;
+  return visitorStrip() ?? html`<p class="strip good">${icon("mic")}Listening</p>`;
 }
 
 function setText(node, property, text) {

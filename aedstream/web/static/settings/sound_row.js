@@ -118,7 +118,7 @@ function onTick(sound, box) {
 export function soundRow(sound, usual, redraw) {
   const sensitivity = sound.sensitivity ?? usual;
   const isOpen = opened.has(sound.label);
-  let summary = sound.has_sensitivity ? level(sensitivity) : "Fixed rule";
+  let summary = sound.has_sensitivity ? level(sensitivity) : "Fixed";
   if (sound.is_on === false) summary = "Off";
   const toggle = () => {
     if (!opened.delete(sound.label)) opened.add(sound.label);

@@ -120,7 +120,7 @@ function content() {
     <h2>What ${loaded.sources.length === 1 ? source : "each source"} listens for</h2>
     <p class="rule quiet">
       Changes are saved at once. Each holds, through restarts, until you reset it or change that
-      same value in the settings file or flags.
+      same value in the settings file, or in the command that starts aedstream.
     </p>
     ${troubles()}
     ${sourcePicker()}

@@ -52,7 +52,7 @@ function question(group, title) {
     `,
   );
   const denial = () =>
-    answerButton(group, `It is not ${heard_as.name.toLowerCase()}`, title, {
+    answerButton(group, `Not “${heard_as.name}”`, title, {
       answer: "deny",
       label: heard_as.label,
     });

@@ -41,6 +41,13 @@ async function onSubmit(event) {
   if (await check()) goTo("examples");
 }
 
+// By rank, which messages/ranks.py takes from the name.
+const RANK_WORDS = [
+  "It will be a warning, since its name ends in “alarm”.",
+  "You will be alerted to it, as to a visitor.",
+  "It will be listed, with no alert. For an alert, put “bell” or “door” in its name.",
+];
+
 function aboutName() {
   if (problem) return html`<p class="trouble">${problem}</p>`;
   if (!draft.sound) return html`<p class="quiet">A new sound, or one that it often misses.</p>`;
@@ -50,9 +57,8 @@ function aboutName() {
       tell yours from all others, choose another name.</p>`;
   }
   const isTaught = daemon.training.groups.some((group) => group.label === label);
-  const warning = rank === WARNING ? "It will be a warning, since its name ends in “alarm”." : "";
-  return html`<p>“${name}” ${isTaught ? "has examples, to which you can add" : "is a new sound"}.
-    ${warning}</p>`;
+  const what = isTaught ? "has examples, to which you can add" : "is a new sound";
+  return html`<p>“${name}” ${what}. ${RANK_WORDS[rank]}</p>`;
 }
 
 export function nameStep() {

@@ -100,7 +100,7 @@ export function proposalInWords(source, proposal) {
   const lines = cautions(proposal).map((line) => html`<p>${line}</p>`);
   const hasChanges = proposal.changes.length > 0;
   return html`
-    <h3>${source}, over ${amount(proposal.heard_s)}: ${falseAlarms(proposal.n_false)}</h3>
+    <h3>${source}, in ${amount(proposal.heard_s)}: ${falseAlarms(proposal.n_false)}</h3>
     ${hasChanges ? changeRows(proposal.changes) : html`<p>It would change nothing.</p>`}
     ${lines.length ? html`<div class="advice stack">${lines}</div>` : nothing}
   `;
