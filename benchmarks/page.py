@@ -3,6 +3,7 @@
 import os
 import shutil
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import NamedTuple
 from urllib.request import urlopen
 
 import numpy as np
-from playwright.sync_api import Page, Playwright, sync_playwright
+from playwright.sync_api import Browser, Page, sync_playwright
 
 from aedstream import Event, Status, subscribe
 from aedstream.messages.ranks import name_of
@@ -26,8 +27,17 @@ from .processes import CpuMeter, family, running
 
 _ADDRESS = "127.0.0.1:18765"
 _N_EVENTS = 1_000_000
-# Twice the demo's scene.
-_WATCH_S = 34
+# One whole scene of the demo.
+_WATCH_S = 17
+# The situations take turns, because a machine's speed drifts by more than they differ.
+_N_ROUNDS = 3
+# Each one's name, how many pages are open, and whether they show a spectrogram.
+_SITUATIONS = (
+    ("No page", 0, False),
+    ("Now", 1, False),
+    ("Now, with a spectrogram", 1, True),
+    ("Now, ten times", 10, False),
+)
 # A browser is busy for a while after it has opened a page.
 _SETTLE_S = 5
 # Notes the time of the frame in which each sound first appears.
@@ -55,9 +65,6 @@ class Watched(NamedTuple):
     cpu_share: float
     dropped_s: float
     starts: list[Start]
-
-    def costs(self) -> list[object]:
-        return [f"{self.cpu_share:.2%}", self.dropped_s]
 
 
 def _month_of_events() -> Iterator[dict[str, object]]:
@@ -121,13 +128,13 @@ def watch(pid: int, endpoint: str) -> Watched:
         return Watched(meter.share(), dropped_s, starts)
 
 
-def describe_lags(page: Page, received: Sequence[Start]) -> str:
+def lags_ms(page: Page, received: Sequence[Start]) -> list[float]:
     """Each sound that appeared is paired with the nearest start of its label."""
-    lags_ms = []
+    lags = []
     for name, shown_ms in page.evaluate("shown"):
         gaps_ms = [shown_ms - s.wall_time_ms for s in received if name_of(s.label) == name]
-        lags_ms += sorted(gaps_ms, key=abs)[:1]
-    return f"{np.median(lags_ms):.0f} and {max(lags_ms):.0f}, of {len(lags_ms)}"
+        lags += sorted(gaps_ms, key=abs)[:1]
+    return lags
 
 
 def _browser_pid() -> int:
@@ -136,25 +143,41 @@ def _browser_pid() -> int:
     return next(pid for pid in children if "node" in Path(f"/proc/{pid}/cmdline").read_text())
 
 
-def watch_with_pages(playwright: Playwright, pid: int, endpoint: str) -> list[list[object]]:
-    browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-    rows = []
-    for name, n_pages in (("Now", 1), ("Now, with a spectrogram", 1), ("Now, ten times", 10)):
-        for context in browser.contexts:
-            context.close()
-        for _ in range(n_pages):
-            page = browser.new_page(viewport={"width": 400, "height": 700})
-            page.goto(f"http://{_ADDRESS}")
-            page.wait_for_selector("#recent li")
-        if "spectrogram" in name:
+def _open_pages(browser: Browser, n_pages: int, has_spectrogram: bool) -> list[Page]:
+    for context in browser.contexts:
+        context.close()
+    pages = [browser.new_page(viewport={"width": 400, "height": 700}) for _ in range(n_pages)]
+    for page in pages:
+        page.goto(f"http://{_ADDRESS}")
+        page.wait_for_selector("#recent li")
+        if has_spectrogram:
             page.click("#sources summary")
-        time.sleep(_SETTLE_S)
+    time.sleep(_SETTLE_S)
+    for page in pages:
         page.evaluate(_WATCH)
+    return pages
+
+
+def watch_with_pages(browser: Browser, pid: int, endpoint: str) -> list[list[object]]:
+    daemon_shares = defaultdict(list)
+    browser_shares = defaultdict(list)
+    lags: defaultdict[str, list[float]] = defaultdict(list)
+    dropped_s = 0.0
+    for name, n_pages, has_spectrogram in _SITUATIONS * _N_ROUNDS:
+        pages = _open_pages(browser, n_pages, has_spectrogram)
         browser_meter = CpuMeter(_browser_pid())
         watched = watch(pid, endpoint)
-        browser_share = f"{browser_meter.share():.1%}"
-        rows.append([name, *watched.costs(), browser_share, describe_lags(page, watched.starts)])
-    browser.close()
+        browser_shares[name].append(browser_meter.share())
+        daemon_shares[name].append(watched.cpu_share)
+        dropped_s = watched.dropped_s
+        if pages:
+            lags[name] += lags_ms(pages[-1], watched.starts)
+    print(f"\n{dropped_s} s of audio was dropped.")
+    rows: list[list[object]] = []
+    for name in daemon_shares:
+        shares = [f"{np.median(each[name]):.2%}" for each in (daemon_shares, browser_shares)]
+        lag = f"{np.median(lags[name]):.0f}, {max(lags[name]):.0f}" if lags[name] else None
+        rows.append([name, *shares, lag])
     return rows
 
 
@@ -163,16 +186,14 @@ def main() -> None:
         store = Path(scratch, "store")
         fill_store(store)
         audio = Path(scratch, "a.wav")
-        write_clip(audio, np.tile(demo_scene()[0], 20), RATE_HZ)
+        write_clip(audio, np.tile(demo_scene()[0], 30), RATE_HZ)
         endpoint = f"ipc://{scratch}/events"
-        options = ["--input", audio, "--publish", endpoint, "--store", store]
+        options = ["--input", audio, "--publish", endpoint, "--store", store, "--web", _ADDRESS]
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         with running("aedstream", "listen", *options) as daemon:
-            rows = [["No --web", *watch(daemon.pid, endpoint).costs(), None, None]]
-        with running("aedstream", "listen", *options, "--web", _ADDRESS) as daemon:
-            rows.append(["No page open", *watch(daemon.pid, endpoint).costs(), None, None])
+            rows = watch_with_pages(browser, daemon.pid, endpoint)
             print_markdown("History", ["Query", "Median, ms", "Worst of 10"], time_history())
-            rows += watch_with_pages(playwright, daemon.pid, endpoint)
-    headings = ["Pages", "Daemon's CPU", "Dropped, s", "Browser's CPU", "To the screen, ms"]
+    headings = ["Open", "Daemon's CPU", "Browser's CPU", "To the screen: median, worst, ms"]
     print_markdown("The page", headings, rows)
 
 
