@@ -48,7 +48,7 @@ def stocked(served, tmp_path):
         label = "=1+1" if number % 2 else "dog"
         start = replace(EVENT, id=number, label=label, time=TIME + timedelta(minutes=number // 2))
         store.add(start)
-        store.add(replace(start, phase="end", offset=13.0))
+        store.add(replace(start, phase="end", offset=13.0, level_dbfs=-20.5))
     assert store.close(60)
     return served("--config", tmp_path / "a.toml")
 
@@ -68,6 +68,7 @@ def test_history_is_paged_filtered_counted_and_exported(stocked):
     ]
     rows = list(csv.DictReader(io.StringIO(stocked.ask("/api/events.csv")[1].decode("utf-8-sig"))))
     assert [row["label"] for row in rows] == ["'=1+1", "dog"] * 60
+    assert {(row["level_dbfs"], row["level_db_spl"]) for row in rows} == {("-20.5", "")}
     assert len(stocked.ask("/api/events?label=Dog&limit=99")[1]["events"]) == 60
     assert stocked.ask("/api/events?label=%27%20OR%201--")[1]["events"] == []
     for bad in ("limit=0", "since=yesterday", "before=x", "lable=dog"):

@@ -30,6 +30,8 @@ _FIELDS = (
     "offset",
     "reason",
     "verdict",
+    "level_dbfs",
+    "level_db_spl",
 )
 
 
