@@ -8,10 +8,10 @@ import numpy as np
 
 from aedstream.detector.detector import Detector, finished
 from aedstream.detector.sensitivity import DEFAULT_SENSITIVITY, EAGER_SENSITIVITY
+from aedstream.messages.events import COMMONPLACE
 from aedstream.model.model import Model
 from aedstream.sources.files import find_audio, read_audio
 from aedstream.text_tables import print_markdown
-from aedstream.training.home.roles import COMMONPLACE
 from train import peer
 from train.intervals import hourly, share
 from train.peer import RATE_HZ

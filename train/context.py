@@ -12,12 +12,12 @@ from sklearn.linear_model import LogisticRegression
 from aedstream.detector.builder import build
 from aedstream.detector.context import NO_POWER, Context, advance_cues
 from aedstream.labels.energy import find_spans
+from aedstream.messages.events import COMMONPLACE
 from aedstream.model.context import CUES, ContextSpec
 from aedstream.model.decoders import logit
 from aedstream.model.model import Model
 from aedstream.training.fit.cached_scores import SceneRows, rows_of_scenes
 from aedstream.training.fit.forests import category_columns
-from aedstream.training.home.roles import COMMONPLACE
 
 from .corpus import CLASSES, LABELS
 from .validation import IN_BOUTS, ValidationScenes

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from aedstream.messages.events import COMMONPLACE
 from aedstream.model.decoders import logistic
 from aedstream.training.data.sounds import Sound
-from aedstream.training.home.roles import COMMONPLACE
 
 from .corpus import LABELS, Clip
 from .heads import SCREENED_IF_SYNTHETIC, Heads, hear

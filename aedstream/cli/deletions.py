@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from datetime import datetime, tzinfo
 from functools import partial
-from gettext import ngettext
 from itertools import islice
 from math import inf
 from pathlib import Path
@@ -27,6 +26,7 @@ from ..store.past_events import CORRECTIONS
 from ..store.selection import Selection, list_events
 from ..store.totals import snapshot_of
 from ..text_tables import print_table
+from .listening import counted
 
 log = logging.getLogger(__name__)
 
@@ -141,7 +141,7 @@ def summary(outcome: Outcome, subject: str) -> str:
         "example": len(outcome.examples),
         "retrained model": outcome.n_models,
     }
-    parts = [f"{n} {ngettext(noun, noun + 's', n)}" for noun, n in counts.items() if n]
+    parts = [counted(n, noun) for noun, n in counts.items() if n]
     return f"{', '.join(parts) or 'no events or examples'} {subject}".strip()
 
 

@@ -25,7 +25,7 @@ from ..sources.silences import SilenceFinder
 from ..store.database import as_storable
 from ..store.guest import visit
 from ..store.imports import Imports, Recording
-from .listening import Failures
+from .listening import Failures, counted
 
 log = logging.getLogger(__name__)
 _NEW = "imported"
@@ -228,12 +228,12 @@ class Importer:
     def report(self) -> None:
         if not self._n_files:
             return
-        parts = [f"{_counted(n, 'file')} {what}" for what, n in self._n_files.items()]
+        parts = [f"{counted(n, 'file')} {what}" for what, n in self._n_files.items()]
         log.info(
             "%s: %s; %s written; source %s",
             self._storage.path,
             ", ".join(parts),
-            _counted(self._n_events, "event"),
+            counted(self._n_events, "event"),
             ", ".join(map(repr, sorted(self._sources))),
         )
         with visit(self._storage.path) as guest:
@@ -244,7 +244,3 @@ class Importer:
                 " heard live; --clips none keeps less",
                 size_mb,
             )
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"

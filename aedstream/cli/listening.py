@@ -33,6 +33,10 @@ def progress_bar() -> Any:
     return tqdm(bar_format=shown, unit_scale=1 / 3600, total=0, disable=None, leave=False)
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
 def as_clock(time_s: float) -> str:
     """As a player shows a place in a file."""
     minutes, seconds = divmod(int(time_s), 60)

@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..detector.detector import Detector
-from ..messages.events import UNCLAIMED
+from ..messages.events import COMMONPLACE, UNCLAIMED
 from .audio_history import AudioHistory, samples_between
 
 _KEPT_S = 600
 # Nobody misses these, and their audio is often talk.
-_NEVER_LISTED = ("beep", "music", "running_water", "speech", UNCLAIMED)
+_NEVER_LISTED = (*COMMONPLACE, UNCLAIMED)
 # Kept on each side of a sound, so that training can tell it from the room.
 MARGIN_S = 0.6
 _LONGEST_S = 4

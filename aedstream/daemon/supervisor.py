@@ -12,6 +12,7 @@ from typing import Literal
 
 from ..detector.detector import Detector, Run
 from ..errors import AedstreamError
+from ..model.model import Model
 from ..sources.playback import Playback
 from . import systemd
 from .choices import Change, Selection
@@ -71,6 +72,14 @@ class Daemon:
 
     def levels(self) -> dict[str, float]:
         return {name: worker.listener.level_dbfs for name, worker in self.workers.items()}
+
+    def detectors(self) -> dict[str, Detector]:
+        """By source."""
+        return {name: worker.listener.detector for name, worker in self.workers.items()}
+
+    def models(self) -> list[Model]:
+        """Those that are listening, once each."""
+        return list({id(each.model): each.model for each in self.detectors().values()}.values())
 
     def worker_named(self, name: str) -> Worker:
         worker = self.workers.get(name)

@@ -7,11 +7,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from unicodedata import normalize
-from urllib.parse import unquote
 
 from ..daemon.near_misses import MARGIN_S
-from ..labels.dataset import DENIAL
+from ..labels.dataset import DENIAL, label_of_folder
 from ..labels.spans import label_key
 from ..sources.files import is_audio
 from ..store import clips
@@ -30,7 +28,7 @@ def folders(store: Path) -> list[Path]:
 
 def label_of(folder: Path) -> str:
     """The label that its examples are, or are not."""
-    return normalize("NFC", unquote(folder.name)).strip().removeprefix(DENIAL)
+    return label_of_folder(folder.name).removeprefix(DENIAL)
 
 
 def is_about(folder: Path, labels: Iterable[str]) -> bool:

@@ -53,6 +53,10 @@ class Recording:
                 )
 
 
+def label_of_folder(name: str) -> str:
+    return normalize("NFC", unquote(name)).strip()
+
+
 def folder_for(data: Path, label: str) -> Path:
     """Where a label's clips go. What a folder's name cannot hold is written as in a URL."""
     name = _UNSAFE_IN_FOLDER.sub(lambda found: f"%{ord(found[0]):02X}", label.strip())
@@ -181,7 +185,7 @@ def _recording(file: Path, folder: Path, located: SpansByFile) -> Recording:
     if parents and label_key(parents[0]) == BACKGROUND:
         return Recording(file, label=BACKGROUND)
     if parents and not located:
-        return Recording(file, label=normalize("NFC", unquote(parents[0])).strip())
+        return Recording(file, label=label_of_folder(parents[0]))
     return Recording(file)
 
 

@@ -11,6 +11,8 @@ State = Literal["listening", "silent", "lost", "ended"]
 WARNINGS = frozenset({"alarm", "co_alarm", "smoke_alarm"})
 # The built-in model's label for any distinct sound that no other label claims.
 UNCLAIMED = "sound"
+# Ordinary rooms are full of these, so finding one in unlabelled audio is no false alarm.
+COMMONPLACE = ("beep", "music", "running_water", "speech")
 
 
 @dataclass(frozen=True, kw_only=True)

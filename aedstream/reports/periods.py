@@ -54,6 +54,9 @@ def parse_night(text: str) -> DailySpan:
     return DailySpan(begins, ends)
 
 
+NIGHT = parse_night(DEFAULT_NIGHT)
+
+
 def parse_bound(text: str, zone: tzinfo, span: DailySpan) -> float:
     """Return a Unix time. A date alone means the beginning of its day, or of its night."""
     try:

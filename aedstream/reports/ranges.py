@@ -3,10 +3,9 @@
 from datetime import datetime, timedelta, tzinfo
 from typing import Literal
 
-from .periods import DEFAULT_NIGHT, HOUR_S, WHOLE_DAY, days_from, hours_from, parse_night
+from .periods import HOUR_S, NIGHT, WHOLE_DAY, days_from, hours_from
 
 NamedRange = Literal["24-hours", "today", "tonight", "last-night", "week"]
-NIGHT = parse_night(DEFAULT_NIGHT)
 # Someone who gets up this long before the night ends already calls it last night.
 _EARLY_RISING_S = 2 * HOUR_S
 # A source's clock may run a little ahead of the machine's.

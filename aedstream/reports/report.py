@@ -14,14 +14,13 @@ from ..messages.ranks import rank_of
 from ..store.totals import Snapshot, Stretch, Total, snapshot_of
 from .listened import Listening
 from .periods import (
-    DEFAULT_NIGHT,
+    NIGHT,
     WHOLE_DAY,
     By,
     DailySpan,
     Period,
     days_from,
     hours_from,
-    parse_night,
 )
 from .spelling import respelled
 
@@ -40,7 +39,7 @@ class Question:
 
     zone: tzinfo
     by: By = "day"
-    night: DailySpan = parse_night(DEFAULT_NIGHT)  # noqa: RUF009 (a tuple never changes)
+    night: DailySpan = NIGHT
     labels: Sequence[str] | None = None
     source: str | None = None
     since_s: float | None = None

@@ -36,8 +36,6 @@ class Dating:
         if zone_name is not None:
             zone_named(zone_name)  # a wrong name is refused before any work
         self._start = None if start is None else parse_time(start, self.zone)
-        if self._start and not 1900 <= self._start.year < _YEARS.stop:
-            raise AedstreamError(f"--start is in the year {self._start.year}; check it")
         self._pattern = None if pattern is None else TimePattern(pattern)
 
     @cached_property

@@ -32,8 +32,8 @@ _KEPT_MODELS = 10
 _UNDONE = "undone-"
 _NAME = re.compile(r"\d{6}-[0-9a-f]{16}\.aed")
 _FORMAT_1_NAME = re.compile(r"\d{6}\.aed")
-# Training happens in a folder that matches this. A file there says that its examples are gone.
-_TRAINING = ".training-*"
+# Training happens in a folder named like this. A file there says that its examples are gone.
+TRAINING_PREFIX = ".training-"
 _OUTDATED_MARK = "outdated"
 # Beside a model that a deleted label helped to shape. It is not kept once there is a newer one.
 _TRACES_SUFFIX = ".traces"
@@ -183,7 +183,7 @@ def remove(path: Path) -> None:
 
 def outdate_trainings(store: Path) -> None:
     """Keep those under way from being used, and delete what killed ones left."""
-    for folder in (store / "models").glob(f"{_TRAINING}/"):
+    for folder in (store / "models").glob(f"{TRAINING_PREFIX}*/"):
         if not folder.is_symlink():
             with suppress(FileNotFoundError):  # it has just finished
                 (folder / _OUTDATED_MARK).touch()

@@ -10,8 +10,12 @@ from pathlib import Path
 CORRECTIONS = "corrections"
 
 
+def example_name_for(run: str, event_id: int) -> str:
+    return f"{run}-{event_id}.wav"
+
+
 def example_name(event: sqlite3.Row) -> str:
-    return f"{event['run']}-{event['id']}.wav"
+    return example_name_for(event["run"], event["id"])
 
 
 def _example_names(folder: Path) -> set[str]:

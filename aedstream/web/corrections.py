@@ -11,12 +11,12 @@ import numpy as np
 from .. import safe_files
 from ..daemon.near_misses import MARGIN_S
 from ..errors import AedstreamError
-from ..labels.dataset import DENIAL, folder_for
+from ..labels.dataset import DENIAL, folder_for, label_of_folder
 from ..labels.spans import label_key
 from ..sources.files import find_audio, probe, read_audio, write_clip
 from ..store import clips
 from ..store.lock import make_folder
-from .examples import label_of_folder
+from ..store.past_events import CORRECTIONS, example_name
 
 _SHORTEST_EXAMPLE_S = 0.25
 
@@ -45,11 +45,11 @@ def _labels_for(detected: str, verdict: str | None, label: str | None) -> list[s
 
 
 class Corrections:
-    """Nothing else ever deletes from folder."""
+    """The store's limits never delete from folder. Only the user does."""
 
     def __init__(self, store: Path) -> None:
         self._store = store
-        self.folder = store / "corrections"
+        self.folder = store / CORRECTIONS
 
     def counts(self) -> dict[str, int]:
         return Counter(path.relative_to(self.folder).parts[0] for path in find_audio(self.folder))
@@ -77,7 +77,7 @@ class Corrections:
 
     def set_verdict(self, event: sqlite3.Row, verdict: str | None, label: str | None) -> None:
         """verdict is right, wrong, or None to take one back. With wrong, label is what it was."""
-        name = f"{event['run']}-{event['id']}.wav"
+        name = example_name(event)
         labels = _labels_for(event["label"], verdict, label)
         wanted = [self._folder_for(each) / name for each in labels]
         earlier = list(self.folder.glob(f"*/{name}"))

@@ -6,18 +6,11 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
-from unicodedata import normalize
-from urllib.parse import unquote
 
-from ..labels.dataset import BACKGROUND, DENIAL
+from ..labels.dataset import BACKGROUND, DENIAL, label_of_folder
 from ..labels.spans import label_key
 from ..messages.events import UNCLAIMED
 from ..sources.files import find_audio
-
-
-def label_of_folder(name: str) -> str:
-    """As training reads it."""
-    return normalize("NFC", unquote(name)).strip()
 
 
 class Example(NamedTuple):

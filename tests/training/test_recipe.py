@@ -6,13 +6,13 @@ import torch
 from scipy import signal
 
 from aedstream.labels.dataset import BACKGROUND
+from aedstream.messages.events import COMMONPLACE
 from aedstream.model.features import RelativeMelSpec
 from aedstream.training.data.scenes import ANY, Mixer, Scene, SceneSpec
 from aedstream.training.data.sounds import Sound
 from aedstream.training.data.targets import make_targets
 from aedstream.training.fit.batches import Answers, Batches
 from aedstream.training.fit.nets import peak_loss
-from aedstream.training.home.roles import COMMONPLACE
 from train import calibration
 from train.corpus import CLASSES
 from train.sound_maker import SYNTHESISED

@@ -8,12 +8,12 @@ from functools import cache
 
 from ...errors import AedstreamError
 from ...messages.events import Event, Status
+from ...messages.ranks import family_of
 from ...messages.wire import Message
 from ...store.clips import Clip
 from ..alerts import SourceInfo
 from ..settings import Notify, Rule
 from .courier import Courier
-from .episodes import family_of
 from .notice import Notice
 from .policy import Policy
 from .service import Service

@@ -1,10 +1,8 @@
 """The labels that discover and tune treat apart from the others."""
 
 from ...labels.spans import label_key
-from ...messages.events import UNCLAIMED, WARNINGS
+from ...messages.events import COMMONPLACE, UNCLAIMED, WARNINGS
 
-# Ordinary rooms are full of these, so finding one in unlabelled audio is no false alarm.
-COMMONPLACE = ("beep", "music", "running_water", "speech")
 _WARNING_WORDS = {"alarm", "siren"}
 _LOW_BATTERY = "low_battery"
 

@@ -95,7 +95,7 @@ class HistoryApi:
         return web.FileResponse(path)
 
     def _model_labels(self) -> ModelLabels:
-        models = [worker.listener.detector.model for worker in self._daemon.workers.values()]
+        models = self._daemon.models()
         known = {label for model in models for label in model.all_labels}
         learnable = {label for model in models for label in model.labels}
         return ModelLabels(known, fixed=known - learnable)

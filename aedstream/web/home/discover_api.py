@@ -15,7 +15,6 @@ from ...labels.dataset import DENIAL
 from ...local_time import zone_named
 from ...messages.events import UNCLAIMED
 from ...messages.ranks import is_warning, name_of
-from ...model.model import Model
 from ...settings_file import Settings
 from ...training.home.discover.hours import as_ranges, usual_hours
 from ..bodies import read_body
@@ -64,7 +63,7 @@ class DiscoverApi:
 
     def _describe(self, zone: tzinfo) -> dict[str, Any]:
         findings, events = self._answers.current()
-        detectors = {name: each.listener.detector for name, each in self._daemon.workers.items()}
+        detectors = self._daemon.detectors()
         assert self._daemon.config.store
         return {
             "searched_at": findings.searched_at,
@@ -99,16 +98,17 @@ class DiscoverApi:
             "n_examples": len(group.examples),
         }
 
-    def _models(self) -> list[Model]:
-        return [worker.listener.detector.model for worker in self._daemon.workers.values()]
-
     def _can_deny(self, label: str) -> bool:
         """One tap must not teach a warning away, and only a class of the forests can learn."""
-        return not is_warning(label) and any(label in model.labels for model in self._models())
+        return not is_warning(label) and any(
+            label in model.labels for model in self._daemon.models()
+        )
 
     def _name(self, group_id: str, typed: str) -> None:
         examples = list_examples(Corrections(self._folder).folder)
-        label = choose_label(typed, self._models(), sorted({each.label for each in examples}))
+        label = choose_label(
+            typed, self._daemon.models(), sorted({each.label for each in examples})
+        )
         self._answers.name(group_id, label)
 
     async def _start_search(self, _request: web.Request) -> web.Response:

@@ -7,6 +7,8 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ...store.past_events import example_name_for
+
 # Two groups are one if they share this much of the smaller.
 _SHARED = 0.5
 Events = Mapping[int, sqlite3.Row]
@@ -23,7 +25,7 @@ class Sound(Struct, frozen=True, array_like=True):
 
     @property
     def example_name(self) -> str:
-        return f"{self.run}-{self.id}.wav"
+        return example_name_for(self.run, self.id)
 
     def is_in(self, events: Events) -> bool:
         """A number can come round again in a restored database."""

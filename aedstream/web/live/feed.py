@@ -146,7 +146,7 @@ class LiveFeed:
     def _announce_changes(self) -> None:
         """Those that no page made: new events, reloads, and commands such as an import."""
         store = self._daemon.outputs.store
-        detectors = [worker.listener.detector for worker in self._daemon.workers.values()]
+        detectors = self._daemon.detectors().values()
         settings = [(id(detector), detector.sensitivity) for detector in detectors]
         versions: dict[Topic, object] = {"settings": (id(self._daemon.config), settings)}
         if store:

@@ -47,8 +47,7 @@ class NowApi:
 
     async def _labels(self, _request: web.Request) -> web.Response:
         """All that a source's model knows, or that the store has events of."""
-        detectors = [worker.listener.detector for worker in self._daemon.workers.values()]
-        labels = {label for detector in detectors for label in detector.model.all_labels}
+        labels = {label for model in self._daemon.models() for label in model.all_labels}
         if self._store:
             labels |= await asyncio.to_thread(stored_labels, self._store)
         described = [describe_label(label) for label in labels]

@@ -6,7 +6,6 @@ from typing import Any
 from aiohttp import web
 
 from ...daemon.choices import ALL_OTHERS, Change, Selection, has_sensitivity
-from ...daemon.listener import Listener
 from ...daemon.supervisor import Daemon
 from ...messages import wire
 from ...messages.ranks import is_warning
@@ -19,10 +18,6 @@ from .kept_api import KeptApi
 
 class _ChangeBody(Change, frozen=True, kw_only=True):
     source: str
-
-
-def find_listener(daemon: Daemon, name: str) -> Listener:
-    return daemon.worker_named(name).listener
 
 
 def _describe_sensitivity(label: str, chosen: Selection, configured: Selection) -> dict[str, Any]:

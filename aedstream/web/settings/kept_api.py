@@ -41,10 +41,9 @@ class KeptApi:
         )
 
     def _rules(self, storage: Storage) -> dict[str, Any]:
-        detectors = [worker.listener.detector for worker in self._daemon.workers.values()]
+        detectors = self._daemon.detectors().values()
         heard = {label for detector in detectors for label in detector.labels}
-        models = {id(detector.model): detector.model for detector in detectors}
-        known = {label for model in models.values() for label in model.all_labels}
+        known = {label for model in self._daemon.models() for label in model.all_labels}
         ranked = sorted(known, key=lambda label: (rank_of(label), name_of(label)))
         with_clips = [label for label in ranked if label in heard and storage.keeps_clip(label)]
         without_clips = [label for label in ranked if not storage.keeps_clip(label)]

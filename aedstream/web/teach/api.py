@@ -14,7 +14,6 @@ from ..examples import find_example, list_examples
 from ..guard import refuse
 from ..live.board import describe_label
 from ..live.feed import LiveFeed
-from ..settings.api import find_listener
 from .retrainer import Retrainer
 from .sound_names import choose_label
 from .takes import Takes
@@ -41,7 +40,7 @@ class TeachApi:
         ]
 
     def _describe_name(self, typed: str) -> dict[str, Any]:
-        models = [worker.listener.detector.model for worker in self._daemon.workers.values()]
+        models = self._daemon.models()
         saved_labels = sorted({each.label for each in list_examples(self._corrections.folder)})
         label = choose_label(typed, models, saved_labels)
         is_built_in = any(label in configured_labels(model) for model in models)
@@ -60,7 +59,7 @@ class TeachApi:
 
     async def _add_example(self, request: web.Request) -> web.Response:
         body = await read_body(request, ExampleBody)
-        listener = find_listener(self._daemon, body.source)
+        listener = self._daemon.worker_named(body.source).listener
         sound = await asyncio.to_thread(self._describe_name, body.label)
         advice = await asyncio.to_thread(self._takes.save, listener, sound["label"], body.seconds)
         self._feed.announce("training")
@@ -68,8 +67,7 @@ class TeachApi:
 
     def _describe(self) -> dict[str, Any]:
         state = self._retrainer.describe()
-        workers = self._daemon.workers
-        detectors = {name: worker.listener.detector for name, worker in workers.items()}
+        detectors = self._daemon.detectors()
         taught = describe_taught(list_examples(self._corrections.folder), detectors)
         return state | taught | {"corrections": self._corrections.counts()}
 

@@ -16,7 +16,7 @@ from ...daemon.settings import Config
 from ...daemon.supervisor import Daemon
 from ...errors import AedstreamError
 from ...model.file import load_model
-from ...store.models import RetrainedModels
+from ...store.models import TRAINING_PREFIX, RetrainedModels
 from ..corrections import Corrections
 from ..examples import list_examples
 from .training_process import train_apart
@@ -26,7 +26,6 @@ from .training_words import INTERRUPTED, WITHOUT_CORRECTIONS, explain_failure
 log = logging.getLogger(__name__)
 # Nothing listens meanwhile. With compiling, this stays within the time that systemd gives a start.
 _UPGRADE_WITHIN_S = 240
-_WORK_PREFIX = ".training-"
 # An empty file in models/ while training runs. After a start, it means that one was interrupted.
 _UNDER_WAY = "training-under-way"
 
@@ -44,7 +43,7 @@ def retrain_after_upgrade(config: Config) -> None:
         return
     log.info("the built-in model is new; retraining it on your corrections before listening")
     try:
-        with TemporaryDirectory(prefix=_WORK_PREFIX, dir=models.make_root()) as work:
+        with TemporaryDirectory(prefix=TRAINING_PREFIX, dir=models.make_root()) as work:
             output = Path(work, "upgraded.aed")
             training = train_apart(corrections.folder, models, output)
             asyncio.run(asyncio.wait_for(training, _UPGRADE_WITHIN_S))
@@ -83,7 +82,7 @@ class Retrainer:
         self.outcome: dict[str, Any] = {}
         if self._under_way.exists():
             self.outcome = {"error": INTERRUPTED}
-            for work in self._under_way.parent.glob(f"{_WORK_PREFIX}*"):
+            for work in self._under_way.parent.glob(f"{TRAINING_PREFIX}*"):
                 shutil.rmtree(work, ignore_errors=True)
 
     def _by_base(self) -> list[RetrainedModels]:
@@ -165,7 +164,7 @@ class Retrainer:
     async def _retrain_all(self) -> bool:
         """Return False, with nothing changed, if an example that was learnt has been deleted."""
         families = await asyncio.to_thread(self._by_content)
-        with TemporaryDirectory(prefix=_WORK_PREFIX, dir=families[0].make_root()) as work:
+        with TemporaryDirectory(prefix=TRAINING_PREFIX, dir=families[0].make_root()) as work:
             self._under_way.touch()
             outputs = [Path(work, f"{index}.aed") for index in range(len(families))]
             for models, output in zip(families, outputs, strict=True):

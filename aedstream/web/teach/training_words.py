@@ -6,9 +6,8 @@ from pathlib import Path
 
 import msgspec
 
-from ...labels.dataset import BACKGROUND, DENIAL
+from ...labels.dataset import BACKGROUND, DENIAL, label_of_folder
 from ...messages.ranks import is_warning, name_of
-from ..examples import label_of_folder
 from .training_record import Explanation
 
 INTERRUPTED = "aedstream stopped while it was training. Your examples are kept, so train again."

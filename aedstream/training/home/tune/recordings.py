@@ -9,8 +9,7 @@ from ....labels.dataset import DENIAL, NoLabelsError, Recording, read_dataset, r
 from ....sources.files import find_audio, is_audio
 from ....store.clips import CLIPS
 from ....store.database import DATABASE
-
-_CORRECTIONS = "corrections"
+from ....store.past_events import CORRECTIONS
 
 
 def read_recordings(
@@ -37,7 +36,7 @@ def read_recordings(
 
 def _is_cut_by_a_store(path: Path) -> bool:
     """A few seconds around an event are no sample of the room's day."""
-    folders = [folder for folder in path.absolute().parents if folder.name in (CLIPS, _CORRECTIONS)]
+    folders = [folder for folder in path.absolute().parents if folder.name in (CLIPS, CORRECTIONS)]
     return any((folder.parent / DATABASE).is_file() for folder in folders)
 
 
@@ -51,7 +50,7 @@ def _with_labels_of_both(earlier: Recording | None, later: Recording) -> Recordi
 
 
 def _read_corrections(store: Path) -> list[Recording]:
-    folder = store / _CORRECTIONS
+    folder = store / CORRECTIONS
     return read_dataset(folder) if find_audio(folder) else []
 
 

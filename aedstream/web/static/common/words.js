@@ -38,10 +38,6 @@ export function duration(seconds) {
   return `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
 }
 
-export function percent(share) {
-  return `${Math.round(100 * share)}%`;
-}
-
 // For nouns whose plural ends in s.
 export function counted(count, noun) {
   return `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
