@@ -48,6 +48,7 @@ class FaultySource:
     name = "soak"
     overruns = 0
     max_pause_s = 0.0
+    wanted_s = 0.0
 
     def __init__(self, days: float) -> None:
         self._rng = np.random.default_rng(0)

@@ -170,6 +170,7 @@ class Listener:
         self._wanted_s -= duration_s
         if self._wanted_s < _RESAMPLER_LEEWAY_S:
             self._analyse_held()
+        self.source.wanted_s = self._wanted_s - _RESAMPLER_LEEWAY_S
         if self.state in (None, "lost"):
             self._set_state("listening")
             self._send_status()

@@ -226,6 +226,7 @@ class _TimedSource:
 
     overruns = 0
     max_pause_s = 0.0
+    wanted_s = 0.0
 
     def __init__(self, source: Source, stagger_s: float, blocks_ms: list[float]) -> None:
         self.name = source.name

@@ -23,6 +23,9 @@ class Audio(NamedTuple):
 
 class Source(Protocol):
     name: str
+    # The listener sets this after each block. A source may hold back this much audio and deliver it
+    # as one block, which saves wake-ups and delays no event.
+    wanted_s: float
 
     @property
     def overruns(self) -> int:

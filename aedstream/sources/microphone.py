@@ -38,6 +38,7 @@ class Microphone:
     """
 
     max_pause_s = 0.0
+    wanted_s = 0.0
 
     def __init__(
         self, wanted: str | None, sample_rate_hz: int, block_s: float, n_channels: int = 2

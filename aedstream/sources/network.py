@@ -72,6 +72,7 @@ class NetworkStream:
         parts = parse_url(url, "rtsp", "rtsps", "http", "https")
         self.name = redact(parts)
         self.max_pause_s = 0.0
+        self.wanted_s = 0.0
         self._url = parts.scheme + url[len(parts.scheme) :]  # FFmpeg needs it in lower case
         self._is_rtsp = parts.scheme.startswith("rtsp")
         self._options = KEEP_TRACKS | {"rtsp_transport": transport}

@@ -33,6 +33,7 @@ class RawInput:
     name = "stdin"
     overruns = 0
     max_pause_s = MAX_BURST_PAUSE_S
+    wanted_s = 0.0
 
     def __init__(self, sample_rate_hz: int, n_channels: int, form: SampleFormat) -> None:
         self._rate_hz = sample_rate_hz

@@ -14,6 +14,7 @@ from .base import Audio
 class Playback:
     overruns = 0
     max_pause_s = 0.0
+    wanted_s = 0.0
 
     def __init__(
         self, name: str, recording: Iterable[np.ndarray], sample_rate_hz: int, block_samples: int
