@@ -18,8 +18,9 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, TypeVar
 
-from numba import njit
 from numba.core import caching, config
+
+from .compiling import make_dispatcher
 
 log = logging.getLogger(__name__)
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -29,12 +30,12 @@ _FOLDERS_OF_CONSTANTS = ("kernels", "model")
 
 def kernel(function: Function) -> Function:
     """Compile a function, at its first call, to machine code that releases the GIL."""
-    return _with_cache(njit(nogil=True)(function))
+    return _compiled(function, _nrt=True, forceinline=False)
 
 
 def inline_kernel(function: Function) -> Function:
     """A kernel that is copied into each kernel that calls it, for the innermost loops."""
-    return _with_cache(njit(nogil=True, inline="always")(function))
+    return _compiled(function, _nrt=True, forceinline=True)
 
 
 @cache
@@ -66,9 +67,10 @@ class _Cache(caching.FunctionCache):
             super().save_overload(signature, compiled)
 
 
-def _with_cache(dispatcher: Any) -> Any:
+def _compiled(function: Callable[..., Any], **options: bool) -> Any:
     if config.DISABLE_JIT:
-        return dispatcher
+        return function
+    dispatcher = make_dispatcher(function, **options)
     try:
         dispatcher._cache = _Cache(dispatcher.py_func)
     except RuntimeError:  # numba can write neither beside the package nor in the user's cache
