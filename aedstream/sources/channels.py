@@ -6,94 +6,114 @@ import numpy as np
 
 from ..errors import AedstreamError
 from ..kernels.cache import kernel
+from ..kernels.lane_sum import lane_sum
+from ..kernels.simd import LANES, load, multiply_add, splat, store
 
+# Polarity is judged after each run of this many samples. A change fades in over the next run, so
+# that it does not click.
+_RUN_SAMPLES = 32
+_FADE = np.arange(1, _RUN_SAMPLES + 1, dtype=np.float32) / _RUN_SAMPLES
 # Correlation is measured over about this many samples.
 _MEMORY_SAMPLES = 4096
-_DECAY = 1 - 1 / _MEMORY_SAMPLES
-# A change of polarity takes this long, so that it does not click.
-_FADE_SAMPLES = 64
-_GAIN_STEP = 2 / _FADE_SAMPLES
+_DECAY = 1 - _RUN_SAMPLES / _MEMORY_SAMPLES
 # A channel is turned over below the first correlation, and back above the second. The space
 # between them keeps it from flipping to and fro.
 _TURN_OVER_BELOW = -0.6
 _TURN_BACK_ABOVE = -0.3
-# A larger product is no audio, and would spoil the running sums for a long time.
-_MAX_PRODUCT = 1e30
+# A run with more power is no audio, and would spoil the running sums for a long time.
+_MAX_POWER = 1e30
 # Keeps the sums from decaying, in silence, into denormal numbers, which are slow.
 _TINY = 1e-18
-# What each channel carries forward. The mix is the sum of the channels before it.
+# What each channel carries forward. The mix is the average of the channels before it.
 _CHANNEL_STATE = np.dtype(
     [
         ("power", np.float64),  # decaying sums, over the changes from sample to sample
         ("mix_power", np.float64),
         ("cross_power", np.float64),
-        ("polarity", np.float64),  # 1, or -1 to turn the channel over
-        ("gain", np.float64),  # on its way to the polarity
-        ("last_sample", np.float64),
-        ("last_mix", np.float64),
+        ("polarity", np.float32),  # 1, or -1 to turn the channel over
+        ("old_polarity", np.float32),  # that of the run before
+        ("last_mix", np.float32),  # at the end of the last whole run
+        ("held", np.float32, 1 + _RUN_SAMPLES),  # that run's last sample, and those since
     ]
 )
 
 
 @kernel
-def _add_channel(samples: np.ndarray, state: Any, mix: np.ndarray) -> None:
-    """Add one channel's samples to mix, both (n_samples,), and carry its state forward in place."""
-    # Local variables stay in registers, which a record's fields would not.
-    power = state.power
-    mix_power = state.mix_power
-    cross_power = state.cross_power
-    polarity = state.polarity
-    gain = state.gain
-    last_sample = state.last_sample
-    last_mix = state.last_mix
+def _mix(samples: np.ndarray, n_held: int, states: np.ndarray, rows: np.ndarray) -> None:
+    """Average samples (n_samples, n_channels), and carry states (n_channels,) forward in place.
 
-    for i in range(mix.size):
-        sample = np.float64(samples[i])
-        # Differences, so that a DC offset says nothing about polarity.
-        change = sample - last_sample
-        mix_change = mix[i] - last_mix
-        last_sample = sample
-        last_mix = mix[i]
-        if abs(change * mix_change) < _MAX_PRODUCT:  # NaN fails the test too
-            power = power * _DECAY + (change * change + _TINY)
-            mix_power = mix_power * _DECAY + (mix_change * mix_change + _TINY)
-            cross_power = cross_power * _DECAY + (change * mix_change + _TINY)
-        limit = _TURN_OVER_BELOW if polarity > 0 else _TURN_BACK_ABOVE
-        # This is correlation < limit, squared to spare a root.
-        if cross_power < 0 and cross_power * cross_power > limit * limit * power * mix_power:
-            polarity = -1.0
-        else:
-            polarity = 1.0
-        if gain != polarity:
-            gain += polarity * _GAIN_STEP
-        mix[i] += gain * sample
-
-    state.power = power
-    state.mix_power = mix_power
-    state.cross_power = cross_power
-    state.polarity = polarity
-    state.gain = gain
-    state.last_sample = last_sample
-    state.last_mix = last_mix
+    The last n_held samples before these began a run, which is mixed afresh. Each of rows
+    (3, n_columns) takes the sample before that run, then the held samples, then the new ones, and
+    has room to finish the last run. The mix of channels 0 to c is left in row c % 2.
+    """
+    n_samples, n_channels = samples.shape
+    n_whole = (n_held + n_samples) // _RUN_SAMPLES * _RUN_SAMPLES
+    for channel in range(n_channels):
+        state = states[channel]
+        row = rows[2 if channel else 0]
+        for i in range(1 + n_held):
+            row[i] = state.held[i]
+        new_part = row[1 + n_held :]
+        for i in range(n_samples):
+            new_part[i] = samples[i, channel]
+        for i in range(1 + _RUN_SAMPLES):
+            state.held[i] = row[n_whole + i]
+        if channel:
+            mix = rows[(channel - 1) % 2]
+            _add_channel(row, mix, n_whole, channel + 1, state, rows[channel % 2])
 
 
 @kernel
-def _mix(samples: np.ndarray, states: np.ndarray) -> np.ndarray:
-    """Turn (n_samples, n_channels) into (n_samples,). states is (n_channels,)."""
-    n_samples, n_channels = samples.shape
-    mix = samples[:, 0].astype(np.float64)
-    for channel in range(1, n_channels):
-        _add_channel(samples[:, channel], states[channel], mix)
-    out = np.empty(n_samples, np.float32)
-    for i in range(n_samples):
-        out[i] = mix[i] / n_channels
-    return out
+def _add_channel(
+    samples: np.ndarray, mix: np.ndarray, n_whole: int, n_mixed: int, state: Any, out: np.ndarray
+) -> None:
+    """Fill out with the average of n_mixed channels, of which samples is the last.
+
+    The arrays are rows of _mix. Their first n_whole samples are whole runs, and one more is begun.
+    """
+    mix[0] = state.last_mix
+    state.last_mix = mix[n_whole]
+    share = splat(np.float32(1 / n_mixed))
+    for first in range(1, n_whole + 2, _RUN_SAMPLES):
+        old_gain = splat(state.old_polarity)
+        gain_change = splat(state.polarity) - old_gain
+        powers = mix_powers = cross_powers = splat(np.float32(0))
+        for offset in range(0, _RUN_SAMPLES, LANES):
+            i = first + offset
+            sample = load(samples, i)
+            mixed = load(mix, i)
+            gain = multiply_add(gain_change, load(_FADE, offset), old_gain)
+            # As a running average, so that equal channels stay exact.
+            store(out, i, multiply_add(gain * sample - mixed, share, mixed))
+            # Differences, so that a DC offset says nothing about polarity.
+            change = sample - load(samples, i - 1)
+            mix_change = mixed - load(mix, i - 1)
+            powers = multiply_add(change, change, powers)
+            mix_powers = multiply_add(mix_change, mix_change, mix_powers)
+            cross_powers = multiply_add(change, mix_change, cross_powers)
+        if first > n_whole:
+            return  # this run is judged once it is whole
+
+        power = lane_sum(powers)
+        mix_power = lane_sum(mix_powers)
+        if power + mix_power < _MAX_POWER:  # NaN fails the test too
+            state.power = state.power * _DECAY + (power + _TINY)
+            state.mix_power = state.mix_power * _DECAY + (mix_power + _TINY)
+            state.cross_power = state.cross_power * _DECAY + (lane_sum(cross_powers) + _TINY)
+        limit = _TURN_OVER_BELOW if state.polarity > 0 else _TURN_BACK_ABOVE
+        state.old_polarity = state.polarity
+        # This is correlation < limit, squared to spare a root.
+        squared_limit = limit * limit * state.power * state.mix_power
+        if state.cross_power < 0 and state.cross_power * state.cross_power > squared_limit:
+            state.polarity = -1
+        else:
+            state.polarity = 1
 
 
 def _new_states(n_channels: int) -> np.ndarray:
     states = np.zeros(n_channels, _CHANNEL_STATE)
     states["polarity"] = 1
-    states["gain"] = 1
+    states["old_polarity"] = 1
     return states
 
 
@@ -107,6 +127,7 @@ class Downmixer:
     def __init__(self, channel: int | None = None) -> None:
         self._channel = channel
         self._states = _new_states(0)
+        self._n_held = 0
 
     def push(self, samples: np.ndarray) -> np.ndarray:
         """Turn (n_samples,) or (n_samples, n_channels) into float32 (n_samples,)."""
@@ -120,6 +141,12 @@ class Downmixer:
             samples = columns[:, self._channel - 1]
         if samples.ndim == 1 or samples.shape[1] == 1:
             return samples.reshape(-1).astype(np.float32, copy=False)
-        if len(self._states) != samples.shape[1]:
-            self._states = _new_states(samples.shape[1])
-        return _mix(np.ascontiguousarray(samples, np.float32), self._states)
+        n_samples, n_channels = samples.shape
+        if len(self._states) != n_channels:
+            self._states = _new_states(n_channels)
+            self._n_held = 0
+        first = 1 + self._n_held
+        rows = np.empty((3, first + n_samples + _RUN_SAMPLES), np.float32)
+        _mix(np.ascontiguousarray(samples, np.float32), self._n_held, self._states, rows)
+        self._n_held = (self._n_held + n_samples) % _RUN_SAMPLES
+        return rows[(n_channels - 1) % 2, first : first + n_samples].copy()

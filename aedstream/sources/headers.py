@@ -15,6 +15,8 @@ _MAX_CHUNKS = 1000
 _MAX_METADATA_BYTES = 1 << 16
 _CHUNK_NAME = re.compile(rb"[\w ]{4}")
 _TAG_NAMES = (b"ID3", b"TAG", b"APETAGEX")
+# Integers, floats, and the extensible form, which recorders use for more bits or channels.
+_PCM_FORMAT_TAGS = (b"\x01\x00", b"\x03\x00", b"\xfe\xff")
 # Writers pad a file to a disk block, which is not worth reading as audio.
 _MAX_PADDING_BYTES = 4096
 # An Ogg page's mark, its version, and the flag for the beginning of a stream.
@@ -43,6 +45,11 @@ def read_chunks(path: Path, names: Container[bytes]) -> dict[bytes, bytes]:
             for name, n_bytes in islice(_chunks(file), _MAX_CHUNKS)
             if name in names
         }
+
+
+def is_pcm_wav(path: Path) -> bool:
+    """Whether it is a WAV file whose samples are stored as they are, with no codec."""
+    return read_chunks(path, [b"fmt "]).get(b"fmt ", b"").startswith(_PCM_FORMAT_TAGS)
 
 
 def has_stale_length(path: Path) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 from av.container import InputContainer
 
 from ..errors import AedstreamError
+from .samples import scale_to_floats
 
 # PyAV 18, the last for Python 3.11, refuses tags that are not UTF-8. Later ones drop the option.
 LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
@@ -17,6 +18,8 @@ KEEP_TRACKS = {"merge_pmt_versions": "1"}
 _PACKETS_TO_RECOGNISE = 16
 # The codecs of MPEG-TS, whose packets describe themselves.
 _SELF_DESCRIBING = {"format_whitelist": "aac,loas,mp3,ac3,eac3,dts"}
+# NumPy's names for FFmpeg's sample formats.
+_SAMPLE_TYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
 
 
 class PacketDecoder:
@@ -103,20 +106,18 @@ def is_end_marker(packet: av.Packet) -> bool:
     return not packet.size and packet.pts is None
 
 
-class FloatConverter:
-    """Turns frames of any format into float32 (n_samples, n_channels)."""
-
-    def __init__(self) -> None:
-        self._format: object = None
-
-    def convert(self, frame: av.AudioFrame) -> np.ndarray:
-        frame_format = format_of(frame)
-        if frame_format != self._format:
-            self._format = frame_format
-            self._to_float = av.AudioResampler("flt")
-        # Nothing is held back, since the rate stays the same.
-        (converted,) = self._to_float.resample(frame)
-        return converted.to_ndarray().reshape(converted.samples, -1)
+def samples_of(frame: av.AudioFrame) -> np.ndarray:
+    """Turn a frame of any format into float32 (n_samples, n_channels)."""
+    dtype = _SAMPLE_TYPES[frame.format.packed.name]
+    planes: Any = frame.planes  # buffers, though PyAV's types do not say so
+    if frame.format.is_planar:
+        channels = [np.frombuffer(plane, dtype, frame.samples) for plane in planes]
+        samples = np.column_stack(channels)
+    else:
+        n_channels = frame.layout.nb_channels
+        interleaved = np.frombuffer(planes[0], dtype, frame.samples * n_channels)
+        samples = interleaved.reshape(frame.samples, n_channels)
+    return scale_to_floats(samples, 8 * samples.itemsize)
 
 
 def format_of(frame: av.AudioFrame) -> object:

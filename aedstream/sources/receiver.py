@@ -11,7 +11,7 @@ import numpy as np
 from .base import MAX_BURST_PAUSE_S, Audio
 from .connection import Connection
 from .holes import Hole, HoleFinder, start_of
-from .packet_decoder import FloatConverter
+from .packet_decoder import samples_of
 from .repeats import RepeatFilter
 from .timeline import STREAM_JITTER_S, Clock, Stamper, StreamTimeline
 
@@ -27,7 +27,6 @@ class Receiver:
         self._stopping = stopping
         self._stamper = Stamper()
         self._repeats = RepeatFilter()
-        self._converter = FloatConverter()
         self.was_live = False
         # Of the current connection: the seconds of new audio, and its rate once there is some.
         self.new_audio_s = 0.0
@@ -103,7 +102,7 @@ class Receiver:
 
     def _blocks_of(self, frame: av.AudioFrame, hole_s: float) -> Iterator[np.ndarray]:
         """The silence before a frame, and then its samples."""
-        samples = self._converter.convert(frame)
+        samples = samples_of(frame)
         n_silent = round(hole_s * frame.sample_rate)
         block_samples = round(_SILENCE_BLOCK_S * frame.sample_rate)
         for first in range(0, n_silent, block_samples):
@@ -127,7 +126,7 @@ class Receiver:
                 self._due_s = time_s
             if self._due_s is not None:
                 self._due_s += length_s
-            yield from self._stamper.stamp(self._converter.convert(frame), now)
+            yield from self._stamper.stamp(samples_of(frame), now)
 
     def _gap_before(self, connection: Connection, time_s: float | None, now: float) -> float | None:
         """The seconds lost before a live frame, or None if only the time that passed can tell."""

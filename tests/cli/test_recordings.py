@@ -14,7 +14,7 @@ import pytest
 from aedstream.daemon import clip_recorder
 from aedstream.detector.detector import finished
 from aedstream.labels.label_files import read_table
-from aedstream.sources import files
+from aedstream.sources import file_decoder
 from aedstream.sources.files import read_audio
 from aedstream.store import clips, imports
 from aedstream.store.guest import visit
@@ -206,13 +206,13 @@ def test_what_was_not_heard_is_recorded(detect, store, tmp_path):
 
 
 def test_a_damaged_file_covers_only_what_was_read(detect, store, monkeypatch):
-    decode = files._to_mono
+    decode = file_decoder._to_mono
 
     def first_block_alone(*arguments):
         yield next(decode(*arguments))
         raise OSError(errno.EIO, "Input/output error")
 
-    monkeypatch.setattr(files, "_to_mono", first_block_alone)
+    monkeypatch.setattr(file_decoder, "_to_mono", first_block_alone)
     result = detect(NAME, "--store", store)
     assert (result.returncode, result.stderr.count("damaged after 4.1 s")) == (1, 1)
     assert column(store, "SELECT ended - began FROM recordings") == [pytest.approx(4.1, abs=0.01)]

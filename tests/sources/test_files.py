@@ -1,11 +1,16 @@
+import os
 import struct
+import subprocess
+import sys
+import threading
 
 import av
 import numpy as np
 import pytest
 from scipy import signal
 
-from aedstream.sources.files import find_audio, probe, read_audio, read_blocks
+from aedstream.errors import AedstreamError
+from aedstream.sources.files import find_audio, probe, read_audio, read_blocks, read_blocks_ahead
 from tests.helpers import RATE_HZ, write_audio
 from tests.sources.media import encode, noise
 
@@ -178,3 +183,74 @@ def test_a_file_may_change_codec_on_the_way(tmp_path, first, second):
     samples = read(tmp_path, content)
     assert samples.size / RATE_HZ == pytest.approx(6, abs=0.2)
     assert click_s(samples) == pytest.approx(5, abs=0.2)
+
+
+@pytest.mark.parametrize(
+    ("form", "codec"),
+    [("wav", f"pcm_{kind}") for kind in ("u8", "s16le", "s24le", "s64le", "f32le", "f64le")]
+    + [("wav", "adpcm_ima_wav"), ("ipod", "alac"), ("mp3", "libmp3lame")],
+)
+def test_each_sample_format_gives_the_floats_that_ffmpeg_does(tmp_path, form, codec):
+    path = tmp_path / "a"
+    path.write_bytes(encode(10 * np.column_stack([noise(5), noise(5, seed=1)]), form, codec))
+    to_float = av.AudioResampler("fltp")
+    with av.open(path) as container:
+        frames = [to_float.resample(frame)[0] for frame in container.decode(audio=0)]
+    expected = np.concatenate([frame.to_ndarray()[1] for frame in frames])
+    np.testing.assert_array_equal(np.concatenate(list(read_blocks(path, RATE_HZ, 2))), expected)
+
+
+def test_a_codec_that_poses_as_pcm_in_a_wav_file_is_decoded(tmp_path):
+    samples = np.column_stack([noise(2, 1, 44100)] * 2)
+    wav = encode(samples, "wav", "pcm_s16le", rate_hz=44100)
+    bursts = encode(samples, "spdif", "ac3", rate_hz=44100)
+    header = wav[: wav.index(b"data") + 4] + struct.pack("<I", len(bursts))
+    assert click_s(read(tmp_path, header + bursts)) == pytest.approx(1, abs=0.01)
+
+
+def test_reading_ahead_gives_the_same_samples_and_leaves_no_thread(tmp_path):
+    expected = read(tmp_path, encode(noise(150), "wav", "pcm_s16le"))
+    threads = set(threading.enumerate())
+    blocks = list(read_blocks_ahead(tmp_path / "a", RATE_HZ))
+    np.testing.assert_array_equal(np.concatenate(blocks), expected)
+    unfinished = read_blocks_ahead(tmp_path / "a", RATE_HZ)
+    next(unfinished)
+    unfinished.close()
+    assert set(threading.enumerate()) <= threads
+
+
+def test_reading_ahead_gives_the_audio_before_an_error(tmp_path):
+    content = encode(np.column_stack([noise(9)] * 2), "ogg", "vorbis")
+    (tmp_path / "a").write_bytes(
+        content + encode(noise(1, rate_hz=500), "ogg", "flac", rate_hz=500)
+    )
+    blocks = read_blocks_ahead(tmp_path / "a", RATE_HZ)
+    assert next(blocks).size / RATE_HZ == pytest.approx(9, abs=0.1)
+    with pytest.raises(AedstreamError, match="the sample rate is 500 Hz"):
+        next(blocks)
+
+
+def test_a_pipe_is_read_as_its_audio_comes(tmp_path):
+    content = encode(noise(20), "wav", "pcm_s16le")
+    os.mkfifo(tmp_path / "pipe")
+    has_block = threading.Event()
+    was_in_time = []
+
+    def write():
+        with open(tmp_path / "pipe", "wb") as pipe:
+            pipe.write(content[:-100])
+            was_in_time.append(has_block.wait(30))
+            pipe.write(content[-100:])
+
+    threading.Thread(target=write, daemon=True).start()
+    n_samples = 0
+    for block in read_blocks_ahead(tmp_path / "pipe", RATE_HZ):
+        has_block.set()
+        n_samples += block.size
+    assert was_in_time == [True]
+    assert n_samples == 20 * RATE_HZ
+
+
+def test_ffmpeg_is_not_loaded_until_a_file_is_read():
+    program = "import sys, aedstream.detector.detector; sys.exit('av' in sys.modules)"
+    subprocess.run([sys.executable, "-c", program], check=True)
