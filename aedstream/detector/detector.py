@@ -1,10 +1,8 @@
 """One stream of audio, at any rate and channel count, to events in seconds."""
 
-import itertools
-import secrets
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from typing import Any, NamedTuple, Self
 
@@ -21,13 +19,13 @@ from ..sources.files import read_blocks
 from ..sources.resample import Resampler
 from ..sources.samples import as_floats
 from .curves import Receiver, Tap
-from .levels import LevelMeter, as_spl, check_spl_offset
 from .near_misses import EXTRA_SENSITIVITY, take_misses
-from .options import DEFAULT_OPTIONS, DetectionOptions, PerLabel, as_mapping
-from .pipeline import Pipeline, Watcher
+from .options import DetectionOptions, PerLabel, as_mapping
+from .pipeline import Pipeline, Watcher, push_live
+from .reporter import Place, Reporter, labels_that_only_claim
+from .reporter import Run as Run
 from .scores import ScoreTap
 from .sensitivity import DEFAULT_SENSITIVITY
-from .unclaimed import Decision, UnclaimedSounds, named, reports_unclaimed
 
 # A file's path, or samples.
 Audio = str | PathLike[str] | ArrayLike
@@ -41,14 +39,6 @@ class Outcome(NamedTuple):
     file: str
     events: list[Event]
     failure: str = ""
-
-
-class Run:
-    """Names events. Detectors that share one give ids that are unique across their sources."""
-
-    def __init__(self) -> None:
-        self.name = secrets.token_hex(4)
-        self.ids = itertools.count(1)
 
 
 class Detector:
@@ -85,23 +75,13 @@ class Detector:
         self._options = DetectionOptions(labels, sensitivity, merge_gap_s)
         backends = choose_backends(compute, forests)
         self.labels = self._options.chosen_labels(self.model)
-        self._unclaimed: UnclaimedSounds | None = None
-        # These are detected only so that their sounds are not reported as `sound`.
-        self._unreported: set[str] = set()
-        if reports_unclaimed(self.model, self.labels):
-            self._unclaimed = UnclaimedSounds(self.model)
-            self._unreported = set(DEFAULT_OPTIONS.chosen_labels(self.model)) - set(self.labels)
-        detected = replace(self._options, labels=[*self.labels, *self._unreported])
+        unreported = labels_that_only_claim(self.model, self.labels)
+        detected = replace(self._options, labels=[*self.labels, *unreported])
         self._pipeline = Pipeline(self.model, detected, backends=backends)
-        check_spl_offset(spl_offset_db)
-        self._spl_offset_db = spl_offset_db
-        self._meter = LevelMeter(self.model.features, detected.gap_frames(self.model).max())
+        gap_frames = detected.gap_frames(self.model).max()
+        self._reporter = Reporter(self.model, self.labels, self.run, gap_frames, spl_offset_db)
         self._lenient_thresholds: np.ndarray | None = None
         self._mixer = Downmixer()
-        self._open: dict[str, OpenEvent] = {}
-        # Events that began under an earlier model, perhaps longer ago than this one has heard.
-        self._inherited: dict[str, OpenEvent] = {}
-        self._counts: Counter[str] = Counter()
         self._origin_s = 0.0
         if sample_rate_hz is None:
             sample_rate_hz = self.model.features.sample_rate_hz
@@ -122,7 +102,7 @@ class Detector:
     @property
     def open_events(self) -> tuple[OpenEvent, ...]:
         """The events that have started and not ended."""
-        return tuple(self._open.values())
+        return tuple(self._reporter.open.values())
 
     @property
     def wanted_s(self) -> float:
@@ -160,8 +140,9 @@ class Detector:
             self._lenient_thresholds = DetectionOptions(sensitivity=raised).thresholds(self.model)
         frame_rate_hz = self.model.features.frame_rate_hz
         misses = take_misses(self._pipeline.decoder, self._lenient_thresholds, frame_rate_hz)
+        seconds = partial(self._reporter.seconds, place=self._place())
         return [
-            (self.model.labels[c], self._seconds(onset), self._seconds(offset))
+            (self.model.labels[c], seconds(onset), seconds(offset))
             for c, onset, offset in misses
             if self.model.labels[c] in self.labels
         ]
@@ -184,24 +165,31 @@ class Detector:
     def push(self, samples: ArrayLike) -> list[Event]:
         """Take (n_samples,) or (n_samples, n_channels): floats within ±1, or integer PCM."""
         mono = self._mixer.push(as_floats(np.asarray(samples)))
-        self._n_samples += mono.size
+        resampled = self._take_in(mono.copy())  # the caller may reuse its array
+        return self._report(self._pipeline.push(resampled[None]))
+
+    def _take_in(self, mono: np.ndarray) -> np.ndarray:
+        """Return the samples at the model's rate."""
+        self._n_samples += len(mono)
         resampled = self._resampler.push(mono)
-        self._meter.push(resampled)
-        decisions = named(self._pipeline.push(resampled[None]), self.model)
-        if self._unclaimed:
-            decisions = self._unclaimed.push(decisions, self._pipeline.decoder.clock[0])
-        return self._describe(decisions, "offset")
+        self._reporter.meter.push(resampled)
+        return resampled
+
+    def _report(self, decisions: np.ndarray) -> list[Event]:
+        if not len(decisions) and not self._reporter.is_holding:
+            return []
+        now = self._pipeline.decoder.clock.item()
+        return self._reporter.push(decisions, now, self._place())
+
+    def _place(self) -> Place:
+        return Place(self.source, self._origin_s, self.clock_s)
 
     def flush(self, reason: Reason = "offset") -> list[Event]:
         """Decide the last moments and end every open event. The clock goes on from here."""
         resampled = self._resampler.flush()
-        self._meter.push(resampled)
-        decisions = named(self._pipeline.push(resampled[None]), self.model)
-        decisions += named(self._pipeline.flush(), self.model)
-        if self._unclaimed:
-            decisions = self._unclaimed.flush(decisions)
-        events = self._describe(decisions, reason)
-        self._meter.reset()
+        self._reporter.meter.push(resampled)
+        decisions = [self._pipeline.push(resampled[None]), self._pipeline.flush()]
+        events = self._reporter.flush(np.concatenate(decisions), reason, self._place())
         self._origin_s = self.clock_s
         self._n_samples = 0
         self._mixer = Downmixer()
@@ -217,10 +205,14 @@ class Detector:
             self._set_rate(sample_rate_hz)
         return events
 
-    def warm_up(self) -> Self:
-        """Load or compile the kernels now, before any audio, so that the first block is on time."""
-        self._pipeline.push(np.empty((1, 0), np.float32))
-        self.flush()
+    def warm_up(self, *, long_blocks: bool = True) -> Self:
+        """Load or compile the kernels now, before any audio, so that the first block is on time.
+
+        Without long_blocks, it is only those for live audio.
+        """
+        if long_blocks or not self._pipeline.fuse():
+            self._pipeline.warm_up_unfused()
+        self._pipeline.fuse()
         return self
 
     def rewind(self) -> None:
@@ -236,29 +228,21 @@ class Detector:
         as shutdown.
         """
         self._set_rate(old.sample_rate_hz)
-        if self._pipeline.can_continue(old._pipeline) and self._has_same_claims(old):
+        has_same_claims = self._reporter.has_same_claims(old._reporter)
+        if has_same_claims and self._pipeline.can_continue(old._pipeline):
             self._continue_from(old, recent)
             starts = []
         else:
             starts = self._catch_up(old, recent)
-        dropped = {event.id for event in old.open_events if event.label not in self._open}
+        dropped = {event.id for event in old.open_events if event.label not in self._reporter.open}
         return [end for end in old.flush("shutdown") if end.id in dropped] + starts
-
-    def _has_same_claims(self, old: "Detector") -> bool:
-        both_or_neither = bool(self._unclaimed) == bool(old._unclaimed)
-        return both_or_neither and self._unreported == old._unreported
 
     def _continue_from(self, old: "Detector", recent: np.ndarray) -> None:
         self._pipeline.take_over(old._pipeline, self._resampler.push(recent)[None])
         self._resampler, old._resampler = old._resampler, self._resampler
         self._origin_s = old._origin_s
         self._n_samples = old._n_samples
-        self._inherited = dict(old._inherited)
-        going_on = self._pipeline.open_labels
-        self._open = {label: event for label, event in old._open.items() if label in going_on}
-        self._meter.take_over(old._meter, going_on)
-        if self._unclaimed and old._unclaimed:
-            self._unclaimed.take_over(old._unclaimed, going_on)
+        self._reporter.take_over(old._reporter, self._pipeline.open_labels)
 
     def _catch_up(self, old: "Detector", recent: np.ndarray) -> list[Event]:
         """Take over from a model of another design, keeping the open events that both detect.
@@ -267,17 +251,12 @@ class Detector:
         """
         self._origin_s = old.clock_s - len(recent) / old.sample_rate_hz
         starts = {event.label: event for event in self.push(recent) if event.phase == "start"}
+        new_labels = self._reporter.open.keys() - old._reporter.open.keys()
+        self._reporter.inherit(old._reporter)
         now_s = round(old.clock_s, 6)
-        inherited = dict(old._open)
-        events = [
-            replace(start, decided=now_s)
-            for label, start in starts.items()
-            if label in self._open and label not in inherited
+        return [
+            replace(start, decided=now_s) for start in starts.values() if start.label in new_labels
         ]
-        self._inherited = {label: inherited[label] for label in self._open.keys() & inherited}
-        self._open |= self._inherited
-        self._meter.inherit(old._meter, self._inherited)
-        return events
 
     def read(self, path: str | PathLike[str]) -> Iterator[Event]:
         """Yield a file's events in fixed memory, with its path as source and a clock from zero."""
@@ -314,44 +293,12 @@ class Detector:
         self._n_samples = 0
         self._resampler = Resampler(self.sample_rate_hz, self.model.features.sample_rate_hz)
 
-    def _describe(self, decisions: Sequence[Decision], reason: Reason) -> list[Event]:
-        events = []
-        for decision in decisions:
-            label, is_end, onset, offset, decided, confidence = decision
-            if label in self._unreported:
-                continue
-            onset_s = self._seconds(onset)
-            if is_end:
-                event_id = self._open.pop(label).id
-                if label in self._inherited:
-                    onset_s = min(onset_s, self._inherited.pop(label).onset)
-            else:
-                event_id = next(self.run.ids)
-                self._open[label] = OpenEvent(event_id, label, onset_s)
-            self._counts[label] += 1
-            level_dbfs = self._meter.measure(decision)
-            events.append(
-                Event(
-                    run=self.run.name,
-                    seq=self._counts[label],
-                    id=event_id,
-                    phase="end" if is_end else "start",
-                    source=self.source,
-                    label=label,
-                    confidence=round(confidence, 3),
-                    onset=onset_s,
-                    offset=self._seconds(offset) if is_end else None,
-                    decided=self._seconds(decided),
-                    reason=reason if is_end else None,
-                    level_dbfs=level_dbfs,
-                    level_db_spl=as_spl(level_dbfs, self._spl_offset_db),
-                )
-            )
-        return events
 
-    def _seconds(self, frame: int) -> float:
-        elapsed_s = frame / self.model.features.frame_rate_hz
-        return round(min(self._origin_s + elapsed_s, self.clock_s), 6)
+def push_together(detectors: Sequence[Detector], blocks: Sequence[np.ndarray]) -> list[list[Event]]:
+    """As each one's push, in one kernel call. They keep the blocks, which are mono float32."""
+    pipelines = [detector._pipeline for detector in detectors]
+    resampled = list(map(Detector._take_in, detectors, blocks))
+    return list(map(Detector._report, detectors, push_live(pipelines, resampled)))
 
 
 def check_rate_is_known(sample_rate_hz: int | None) -> None:

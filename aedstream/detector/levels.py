@@ -17,7 +17,7 @@ _ATTACK_SLICES = 6
 # Longer than a start can follow its onset, or an end its offset and merge gap.
 _HISTORY_S = 30
 # Samples wait until there are this many seconds of them, since a call costs more than its sums.
-_BATCH_S = 1.0
+_BATCH_S = 3.0
 _LEAST_POWER = 1e-12
 _MAX_SPL_OFFSET_DB = 200
 
@@ -58,10 +58,12 @@ class LevelMeter:
         self._earlier_peaks: dict[str, float] = {}
 
     def push(self, samples: np.ndarray) -> None:
+        """It keeps the array, which the caller must then leave as it is."""
         if self._n_waiting >= self._batch_samples:
             self._catch_up()
-        self._forget_old_windows()
-        self._waiting.append(samples.copy())  # the caller may reuse its array
+        if len(self._power) > self._history_slices:
+            self._forget_old_windows()
+        self._waiting.append(samples)
         self._n_waiting += samples.size
 
     def measure(self, decision: Decision) -> float:
@@ -116,8 +118,6 @@ class LevelMeter:
 
     def _forget_old_windows(self) -> None:
         n_old = self._power.size - self._history_slices
-        if n_old <= 0:
-            return
         for label in self._onsets:
             self._earlier_peaks[label] = self._open_peak(label, self._first_slice + n_old)
         self._power = self._power[n_old:]

@@ -1,6 +1,6 @@
 """Runs a model's whole chain on any amount of audio: samples at its rate in, decisions out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -13,13 +13,15 @@ from .builder import build
 from .context import Context
 from .curves import Tap
 from .decoder import Decoder
-from .fused import FusedChain, can_fuse
+from .fused import FusedChain, can_fuse, push_fused
 from .options import DEFAULT_OPTIONS, DetectionOptions
-from .stage import DecidingStage, in_order
+from .stage import NO_DECISIONS, DecidingStage, in_order
 from .steps import flush_padding, new_queue, take_steps
 
 # A long push goes through in blocks of this many steps, which bounds the memory.
 _MAX_STEPS = 256
+# A recording ends in a short block and the resampler's tail, which are not worth another kernel.
+_SHORT_BLOCKS_AT_END = 2
 Watcher = Callable[[np.ndarray, ForestScores], None]
 
 
@@ -48,12 +50,16 @@ class Pipeline:
         self._queue = new_queue(model.step_samples, n_streams)
         self._chain = build(model, options, n_streams=n_streams, backends=backends)
         self.decoder = cast(Decoder[Any], self._chain.stages["decoder"])
-        self._can_fuse = can_fuse(self._chain)
+        self._can_fuse = n_streams == 1 and can_fuse(self._chain)
         self._fused: FusedChain | None = None
+        # How many more short blocks go unfused.
+        self._n_to_go_unfused = 0
 
     @property
     def samples_wanted(self) -> int:
         """Holding fewer than this back delays no class's start."""
+        if self._fused:
+            return self._fused.samples_wanted
         n_steps = 1 + self.decoder.spare_steps
         return n_steps * self._step_samples - self._queue.n_waiting.item()
 
@@ -66,12 +72,37 @@ class Pipeline:
         """Take any amount of (n_streams, n_samples), and return DECISION records."""
         if len(samples) != self._n_streams:
             raise ValueError(f"expected {self._n_streams} streams, got {len(samples)}")
-        is_short = samples.shape[1] < LONG_BLOCK_STEPS * self._step_samples
-        if is_short and self._can_fuse and not self.watcher and not self.tap:
-            if self._fused is None:
-                self._fused = FusedChain(self._queue, self._chain)
-            return self._fused.push(np.ascontiguousarray(samples, np.float32))
+        if samples.shape[1] >= LONG_BLOCK_STEPS * self._step_samples:
+            self._n_to_go_unfused = _SHORT_BLOCKS_AT_END
+        elif self._n_to_go_unfused:
+            self._n_to_go_unfused -= 1
+        elif self._can_fuse:
+            return self._push_fused(samples, self.watcher)
         return self._push_unfused(samples, self.watcher)
+
+    def fuse(self) -> FusedChain | None:
+        """Get ready for live audio, loading its kernel, if these kinds of stage have one."""
+        if self._fused is None and self._can_fuse:
+            self._fused = FusedChain(self._queue, self._chain)
+        return self._fused
+
+    def warm_up_unfused(self) -> None:
+        """Load the stages' own kernels. Call it before any samples."""
+        self._fused = None
+        self.flush()
+
+    def _push_fused(self, samples: np.ndarray, watcher: Watcher | None) -> np.ndarray:
+        fused = self.fuse()
+        assert fused
+        push_fused([fused], [samples[0]])
+        return self._fused_decisions(fused, watcher)
+
+    def _fused_decisions(self, fused: FusedChain, watcher: Watcher | None) -> np.ndarray:
+        if fused.has_decisions or watcher or self.tap:
+            outputs = fused.take_outputs()
+            if outputs:
+                return self._decide_and_show(outputs["samples"], outputs, watcher)
+        return NO_DECISIONS
 
     def _push_unfused(self, samples: np.ndarray, watcher: Watcher | None) -> np.ndarray:
         self._fused = None
@@ -82,12 +113,18 @@ class Pipeline:
             steps = take_steps(self._queue, block)
             if steps.size:
                 outputs = dict(self._chain.run(steps))
-                decisions.append(self._chain.decisions_in(outputs))
-                if watcher:
-                    watcher(steps, outputs["context"])
-                if self.tap:
-                    self.tap.push(outputs)
+                decisions.append(self._decide_and_show(steps, outputs, watcher))
         return in_order(decisions)
+
+    def _decide_and_show(
+        self, steps: np.ndarray, outputs: dict[str, Any], watcher: Watcher | None
+    ) -> np.ndarray:
+        decisions = self._chain.decisions_in(outputs)
+        if watcher:
+            watcher(steps, outputs["context"])
+        if self.tap:
+            self.tap.push(outputs)
+        return decisions
 
     def flush(self) -> np.ndarray:
         """Decide what is left and reset. The decisions' times may lie past the last sample."""
@@ -95,7 +132,10 @@ class Pipeline:
             self.tap.end_stream(self._queue.n_waiting.item())
         # The padding is no part of the stream, so a watcher is not shown it.
         padding = flush_padding(self._model, self._queue.last)
-        last_decisions = self._push_unfused(padding, watcher=None)
+        push = self._push_fused if self._fused else self._push_unfused
+        last_decisions = push(padding, watcher=None)
+        self._fused = None
+        self._n_to_go_unfused = 0
         self._queue = new_queue(self._step_samples, self._n_streams)
         ends = self._chain.flush(self.tap.flush if self.tap else None)
         return in_order([last_decisions, ends])
@@ -148,3 +188,24 @@ class Pipeline:
             for name, _ in self._chain.run(steps):
                 if name == "nets":
                     break
+
+
+def push_live(pipelines: Sequence[Pipeline], blocks: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """As each one's push, of (n_samples,), but with one kernel call for all that can share it."""
+    groups: dict[object, tuple[list[FusedChain], list[np.ndarray]]] = {}
+    for pipeline, block in zip(pipelines, blocks, strict=True):
+        fused = pipeline._fused or pipeline.fuse()
+        if fused:
+            chains, their_blocks = groups.setdefault(fused.advance, ([], []))
+            chains.append(fused)
+            their_blocks.append(block)
+    for chains, their_blocks in groups.values():
+        push_fused(chains, their_blocks)
+
+    decisions = []
+    for pipeline, block in zip(pipelines, blocks, strict=True):
+        if pipeline._fused:
+            decisions.append(pipeline._fused_decisions(pipeline._fused, pipeline.watcher))
+        else:
+            decisions.append(pipeline._push_unfused(block[None], pipeline.watcher))
+    return decisions

@@ -62,6 +62,11 @@ class UnclaimedSounds:
         self._open_labels: set[str] = set()
         self._last_claimed_frame = 0
 
+    @property
+    def is_holding(self) -> bool:
+        """If not, a push without decisions does nothing."""
+        return bool(self._held)
+
     def push(self, decisions: Sequence[Decision], now: int) -> list[Decision]:
         """now is the frame that the audio has reached."""
         passed = []

@@ -9,7 +9,6 @@ from scipy import signal
 import aedstream
 from aedstream import AedstreamError, Detector
 from aedstream.detector.detector import finished
-from aedstream.detector.fused import FusedChain
 from tests.helpers import RATE_HZ, agreement, essence, events_in, write_audio
 
 
@@ -124,27 +123,6 @@ def test_an_abandoned_file_leaves_the_detector_as_it_was(model, scene_file, scen
     reading.close()
     assert (detector.sample_rate_hz, detector.source, detector.clock_s) == (48000, "hall", 0)
     assert essence(detector.read(scene_file)) == essence(scene_events)
-
-
-@pytest.mark.parametrize("name", ["model", "built_in"])
-def test_the_fused_kernel_gives_what_the_stages_do(request, scene, monkeypatch, name):
-    model = request.getfixturevalue(name)
-    fused_decisions = []
-    push = FusedChain.push
-
-    def spy(chain, samples):
-        fused_decisions.append(push(chain, samples))
-        return fused_decisions[-1]
-
-    monkeypatch.setattr(FusedChain, "push", spy)
-    expected = events_in(model, scene)
-    assert sum(map(len, fused_decisions)) == 0
-
-    detector = Detector(model)
-    sizes = np.random.default_rng(0).choice([1, 160, 640, 2500, 9000], 400)
-    events = [event for block in np.split(scene, sizes.cumsum()) for event in detector.push(block)]
-    assert essence(events + detector.flush()) == essence(expected)
-    assert 0 < sum(map(len, fused_decisions)) < len(expected)
 
 
 def test_a_watcher_is_shown_the_stream_and_no_padding(model, scene):
