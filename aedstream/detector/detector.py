@@ -250,7 +250,8 @@ class Detector:
         Return the starts of those that this one alone detects.
         """
         self._origin_s = old.clock_s - len(recent) / old.sample_rate_hz
-        starts = {event.label: event for event in self.push(recent) if event.phase == "start"}
+        (events,) = push_together([self], [recent.copy()])
+        starts = {event.label: event for event in events if event.phase == "start"}
         new_labels = self._reporter.open.keys() - old._reporter.open.keys()
         self._reporter.inherit(old._reporter)
         now_s = round(old.clock_s, 6)

@@ -183,6 +183,14 @@ class Pipeline:
     def _fill_nets(self, recent: np.ndarray) -> None:
         n_left_over = recent.shape[1] % self._step_samples
         block = np.ascontiguousarray(recent[:, n_left_over:], np.float32)
+        fused = self.fuse()
+        if fused:
+            # A live daemon has compiled no other kernel, and must not wait for one now.
+            push_fused([fused], [block[0]])
+            for stage in self._chain.stages.values():
+                if isinstance(stage, Context | DecidingStage):
+                    stage.reset()
+            return
         steps = take_steps(new_queue(self._step_samples, self._n_streams), block)
         if steps.size:
             for name, _ in self._chain.run(steps):
