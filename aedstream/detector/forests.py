@@ -7,8 +7,16 @@ import numpy as np
 
 from ..backends import ForestBackend, ForestExecutor
 from ..kernels.cache import kernel
+from ..kernels.lean import lean_kernel
 from ..kernels.sharing import shared
-from ..kernels.tree_tables import GROUP_TREES, TreeTables, join_forests, predict_row
+from ..kernels.tree_tables import (
+    Scratch,
+    TreeTables,
+    join_forests,
+    load_row,
+    new_scratch,
+    predict_row,
+)
 from ..model.forests import Forests, ForestScores
 from ..model.model import Model
 from .stage import Stage
@@ -24,50 +32,60 @@ class ForestState(NamedTuple):
     tables: TreeTables
     n_onset_distances: int
     n_offset_distances: int
-    n_added_columns: int
     exclusive: bool
     classes: np.ndarray
     gate: np.float32
     floors: np.ndarray
 
 
+@lean_kernel
+def _score_step(
+    state: ForestState, scratch: Scratch, scores: ForestScores, stream: int, step: int
+) -> None:
+    """Fill in one step of scores, from the loaded row. Each forest spares the next most work."""
+    tables = state.tables
+    n_classes = state.floors.size
+    first_onset = _FIRST_CATEGORY + (1 if state.exclusive else n_classes)
+    first_offset = first_onset + n_classes
+    outputs = scratch.outputs
+    predict_row(tables, _BACKGROUND, scratch, outputs)
+    if outputs[0] < state.gate:
+        return
+    winner = 0
+    if state.exclusive:
+        predict_row(tables, _FIRST_CATEGORY, scratch, outputs)
+        for c in range(n_classes):
+            if outputs[c] > outputs[winner]:
+                winner = c
+    for c in state.classes:
+        if not state.exclusive:
+            predict_row(tables, _FIRST_CATEGORY + c, scratch, outputs)
+            probability = outputs[0]
+        elif c == winner:
+            probability = outputs[c]
+        else:
+            continue
+        scores.probability[stream, step, c] = probability
+        if probability >= state.floors[c]:
+            predict_row(tables, first_onset + c, scratch, scores.onset[stream, step, c])
+            predict_row(tables, first_offset + c, scratch, scores.offset[stream, step, c])
+
+
 @kernel
 def advance_forests(state: ForestState, rows: np.ndarray) -> ForestScores:
-    """Score rows (n_streams, n_steps, n_columns). Each forest spares the next most of its work."""
-    tables = state.tables
+    """Score rows (n_streams, n_steps, n_columns)."""
     n_streams, n_steps, n_columns = rows.shape
     n_classes = state.floors.size
     probability = np.zeros((n_streams, n_steps, n_classes), np.float32)
     onset = np.empty((n_streams, n_steps, n_classes, state.n_onset_distances), np.float32)
     offset = np.empty((n_streams, n_steps, n_classes, state.n_offset_distances), np.float32)
-    first_onset = _FIRST_CATEGORY + (1 if state.exclusive else n_classes)
-    first_offset = first_onset + n_classes
-    row = np.empty(n_columns + state.n_added_columns, np.float32)
-    scratch = np.empty(GROUP_TREES, np.uint32)
-    outputs = np.empty(n_classes, np.float32)
+    scores = ForestScores(probability, onset, offset)
+    scratch = new_scratch(state.tables, n_columns)
     for stream in range(n_streams):
         for step in range(n_steps):
-            for i in range(n_columns):
-                row[i] = rows[stream, step, i]
-            predict_row(tables, _BACKGROUND, row, n_columns, scratch, outputs)
-            if outputs[0] < state.gate:
-                continue
-            if state.exclusive:
-                predict_row(tables, _FIRST_CATEGORY, row, n_columns, scratch, outputs)
-            for c in state.classes:
-                if not state.exclusive:
-                    predict_row(tables, _FIRST_CATEGORY + c, row, n_columns, scratch, outputs)
-                    probability[stream, step, c] = outputs[0]
-                elif c == outputs.argmax():
-                    probability[stream, step, c] = outputs[c]
-                else:
-                    continue
-                if probability[stream, step, c] >= state.floors[c]:
-                    onset_out = onset[stream, step, c]
-                    offset_out = offset[stream, step, c]
-                    predict_row(tables, first_onset + c, row, n_columns, scratch, onset_out)
-                    predict_row(tables, first_offset + c, row, n_columns, scratch, offset_out)
-    return ForestScores(probability, onset, offset)
+            load_row(rows[stream, step], scratch)
+            _score_step(state, scratch, scores, stream, step)
+    return scores
 
 
 @shared
@@ -85,7 +103,6 @@ class TableForests:
             tables=_tables_of(forests),
             n_onset_distances=n_onset_distances,
             n_offset_distances=n_offset_distances,
-            n_added_columns=max(forest.n_added_columns for forest in forests.in_order()),
             exclusive=forests.exclusive,
             classes=np.array(classes, np.int64),
             gate=np.float32(model.decoder.gate),
