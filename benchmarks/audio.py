@@ -31,16 +31,17 @@ def in_a_room(
 def encode(
     path: Path, blocks: Iterable[np.ndarray], codec: str, rate_hz: int, layout: str = "mono"
 ) -> Path:
-    """Write mono blocks at RATE_HZ in another format."""
+    """Write blocks at RATE_HZ, shaped (n_samples,) or (n_samples, 2), in another format."""
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate=rate_hz, layout=layout)
         assert isinstance(stream, av.AudioStream)
         n_samples = 0
         for block in blocks:
-            frame = av.AudioFrame.from_ndarray(block[None], "flt", "mono")
+            block_layout = "mono" if block.ndim == 1 else "stereo"
+            frame = av.AudioFrame.from_ndarray(block.reshape(1, -1), "flt", block_layout)
             frame.sample_rate = RATE_HZ
             frame.pts = n_samples
-            n_samples += block.size
+            n_samples += len(block)
             container.mux(stream.encode(frame))
         container.mux(stream.encode(None))
     return path

@@ -1,26 +1,28 @@
-"""Speed and memory through each interface, from small inputs to large ones. Needs Linux."""
+"""Speed and memory on files and arrays, from small inputs to large ones. Needs Linux."""
 
 import argparse
 import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import cycle, islice
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+import av
 import numpy as np
 
-from aedstream import Detector, Event, subscribe
+from aedstream import Detector
 from aedstream.sources import synthesis
 from aedstream.sources.files import find_audio, read_audio
 from aedstream.text_tables import print_markdown
 from train.peer import RATE_HZ
 
 from .audio import encode
-from .processes import CpuMeter, megabytes, running, status_megabytes
+from .processes import status_megabytes
 
 
 class FileKind(NamedTuple):
@@ -29,23 +31,30 @@ class FileKind(NamedTuple):
     codec: str
     rate_hz: int
     layout: str
-    durations_s: tuple[int, ...] = (900,)
 
 
+class Cost(NamedTuple):
+    elapsed_s: float
+    cpu_s: float
+    peak_mb: float
+
+
+_PLAIN_WAV = FileKind("16 kHz WAV", "wav", "pcm_s16le", 16000, "mono")
 _FILE_KINDS = (
-    FileKind("16 kHz WAV", "wav", "pcm_s16le", 16000, "mono", (10, 3600, 36000)),
+    _PLAIN_WAV,
     FileKind("48 kHz stereo WAV", "wav", "pcm_s16le", 48000, "stereo"),
-    FileKind("44.1 kHz stereo FLAC", "flac", "flac", 44100, "stereo"),
-    FileKind("44.1 kHz stereo MP3", "mp3", "libmp3lame", 44100, "stereo"),
-    FileKind("48 kHz Opus", "opus", "libopus", 48000, "mono"),
+    FileKind("48 kHz stereo FLAC", "flac", "flac", 48000, "stereo"),
+    FileKind("48 kHz stereo MP3", "mp3", "libmp3lame", 48000, "stereo"),
+    FileKind("48 kHz stereo Opus", "opus", "libopus", 48000, "stereo"),
 )
+_N_RUNS = 3
+_HOUR_S = 3600
 _N_SHORT_FILES = 240
 _SHORT_FILE_S = 30
-# Each live stream plays a file this long, which begins this much further into the audio.
-_STREAM_S = 60
-_STREAM_SHIFT_S = 11
-_WATCH_S = 20
 _PUSHED_S = 600
+# The hops at which YAMNet is run on files, and live.
+_FILE_HOP_S = 0.48
+_LIVE_HOP_S = 0.1
 # The child reports its own peak: getrusage would count the pages of the parent that forked it.
 _RUN_AND_REPORT_MEMORY = """
 import atexit, sys
@@ -56,9 +65,27 @@ import aedstream.__main__
 
 def seconds_of(samples: np.ndarray, count: int) -> Iterator[np.ndarray]:
     """One-second blocks, going round again when the audio runs out."""
-    n_seconds = samples.size // RATE_HZ
-    blocks = samples[: n_seconds * RATE_HZ].reshape(n_seconds, RATE_HZ)
+    n_seconds = len(samples) // RATE_HZ
+    blocks = np.split(samples[: n_seconds * RATE_HZ], n_seconds)
     return islice(cycle(blocks), count)
+
+
+def as_stereo(samples: np.ndarray) -> np.ndarray:
+    """The right channel hears it a little later, along with other sounds."""
+    right = 0.7 * np.roll(samples, 5) + 0.3 * np.roll(samples, 7 * RATE_HZ)
+    return np.column_stack([samples, right])
+
+
+def encoded(folder: Path, samples: np.ndarray, kind: FileKind, duration_s: int) -> Path:
+    """A file of that kind and length, which is written unless the folder has it already."""
+    path = folder / f"{kind.rate_hz // 1000}k-{kind.layout}-{duration_s}s.{kind.suffix}"
+    if not path.exists():
+        if kind.layout == "stereo":
+            samples = as_stereo(samples)
+        unfinished = path.with_stem("unfinished")
+        encode(unfinished, seconds_of(samples, duration_s), kind.codec, kind.rate_hz, kind.layout)
+        unfinished.rename(path)
+    return path
 
 
 def _children_cpu_s() -> float:
@@ -66,8 +93,8 @@ def _children_cpu_s() -> float:
     return times.children_user + times.children_system
 
 
-def time_detect(name: str, duration_s: int, *arguments: object) -> list[object]:
-    """A table's row for one run of the command, start-up included."""
+def run_detect(*arguments: object) -> Cost:
+    """One run of the command, start-up included."""
     command = [sys.executable, "-c", _RUN_AND_REPORT_MEMORY, "detect", "--format", "jsonl"]
     command += map(str, arguments)
     began = time.perf_counter()
@@ -77,56 +104,88 @@ def time_detect(name: str, duration_s: int, *arguments: object) -> list[object]:
     )
     elapsed_s = time.perf_counter() - began
     cpu_s = _children_cpu_s() - cpu_before_s
-    peak_mb = status_megabytes(child.stderr, "VmHWM")
-    return [name, duration_s, f"{elapsed_s:.1f}", f"{cpu_s:.1f}", duration_s / elapsed_s, peak_mb]
+    return Cost(elapsed_s, cpu_s, status_megabytes(child.stderr, "VmHWM"))
 
 
-def time_files(samples: np.ndarray, longest_s: float) -> Iterator[list[object]]:
-    with TemporaryDirectory() as folder:
-        for kind in _FILE_KINDS:
-            path = Path(folder, f"a.{kind.suffix}")
-            for duration_s in kind.durations_s:
-                if duration_s > longest_s:
-                    continue
-                encode(path, seconds_of(samples, duration_s), kind.codec, kind.rate_hz, kind.layout)
-                yield time_detect(kind.name, duration_s, path)
-                path.unlink()
+def time_detect(*arguments: object) -> Cost:
+    runs = [run_detect(*arguments) for _ in range(_N_RUNS)]
+    return Cost(*map(median, zip(*runs, strict=True)))
+
+
+def time_decoding(path: Path) -> float:
+    """The seconds that PyAV takes to decode a file, and do nothing with it."""
+    runs_s = []
+    for _ in range(_N_RUNS):
+        began = time.perf_counter()
+        with av.open(path) as container:
+            for _frame in container.decode(audio=0):
+                pass
+        runs_s.append(time.perf_counter() - began)
+    return median(runs_s)
+
+
+def time_peer(samples: np.ndarray, folder: Path, hop_s: float, duration_s: int) -> float:
+    """How many times faster than real time YAMNet's inference is, on one core."""
+    from train.peer import sliding_scores
+    from train.yamnet import Yamnet
+
+    yamnet = Yamnet(folder, keep_tensors=False)
+    audio = np.concatenate(list(seconds_of(samples, duration_s)))
+    runs_s = []
+    for _ in range(_N_RUNS):
+        began = time.process_time()
+        sliding_scores(yamnet, audio, hop_s)
+        runs_s.append(time.process_time() - began)
+    return duration_s / median(runs_s)
+
+
+def describe(cost: Cost, duration_s: int, peer_speed: float | None) -> dict[str, object]:
+    """The cells that every run of detect has, by heading."""
+    cells: dict[str, object] = {
+        "Elapsed, s": f"{cost.elapsed_s:.2f}",
+        "CPU, s": f"{cost.cpu_s:.2f}",
+        "Times real time": duration_s / cost.elapsed_s,
+        "Peak memory, MB": cost.peak_mb,
+    }
+    if peer_speed:
+        cells["Times YAMNet"] = f"{duration_s / cost.elapsed_s / peer_speed:.2f}"
+        cells["The same, by CPU"] = f"{duration_s / cost.cpu_s / peer_speed:.2f}"
+    return cells
+
+
+def time_formats(
+    samples: np.ndarray, folder: Path, peer_speed: float | None
+) -> Iterator[dict[str, object]]:
+    costs = {}
+    for kind in _FILE_KINDS:
+        path = encoded(folder, samples, kind, _HOUR_S)
+        decoding_s = time_decoding(path)
+        costs[kind] = time_detect(path)
+        elapsed_s = costs[kind].elapsed_s
+        plain_s = costs[_PLAIN_WAV].elapsed_s
+        yield {
+            "An hour of": kind.name,
+            **describe(costs[kind], _HOUR_S, peer_speed),
+            "Decoding alone, s": f"{decoding_s:.2f}",
+            "Over decoding + 16 kHz WAV": f"{elapsed_s / (decoding_s + plain_s):.2f}",
+            "Less 16 kHz WAV, over decoding": f"{(elapsed_s - plain_s) / decoding_s:.2f}",
+        }
+
+
+def time_lengths(
+    samples: np.ndarray, folder: Path, longest_s: int, peer_speed: float | None
+) -> Iterator[dict[str, object]]:
+    for duration_s in (10, longest_s):
+        cost = time_detect(encoded(folder, samples, _PLAIN_WAV, duration_s))
+        yield {"16 kHz WAV": f"{duration_s:,} s", **describe(cost, duration_s, peer_speed)}
+    with TemporaryDirectory() as short_files:
         for number in range(_N_SHORT_FILES):
             blocks = seconds_of(samples[number * RATE_HZ :], _SHORT_FILE_S)
-            encode(Path(folder, f"{number}.wav"), blocks, "pcm_s16le", RATE_HZ)
+            encode(Path(short_files, f"{number}.wav"), blocks, "pcm_s16le", RATE_HZ)
         for jobs in sorted({1, os.cpu_count() or 1}):
-            name = f"{_N_SHORT_FILES} WAV files, --jobs {jobs}"
-            yield time_detect(name, _N_SHORT_FILES * _SHORT_FILE_S, folder, "--jobs", jobs)
-
-
-def time_listen(paths: Sequence[Path], endpoint: str) -> list[object]:
-    """The daemon as users run it, on files at their real pace, and a subscriber in this process."""
-    inputs = [f"--input={path}" for path in paths]
-    lags_ms = []
-    with (
-        running("aedstream", "listen", *inputs, "--publish", endpoint) as daemon,
-        subscribe(endpoint, status=True) as messages,
-    ):
-        next(messages)
-        meter = CpuMeter(daemon.pid)
-        while meter.elapsed_s < _WATCH_S:
-            message = next(messages)
-            if isinstance(message, Event) and message.time:
-                due = message.time.timestamp() + message.decided - message.onset
-                lags_ms.append(1000 * (time.time() - due))
-        costs = [f"{meter.share():.0%}", megabytes(daemon.pid)]
-    median_ms, p99_ms = np.percentile(lags_ms, [50, 99]).tolist()
-    return [len(paths), len(lags_ms), median_ms, p99_ms, messages.lost, *costs]
-
-
-def time_streams(samples: np.ndarray, counts: Sequence[int]) -> Iterator[list[object]]:
-    with TemporaryDirectory() as folder:
-        paths = [Path(folder, f"{number}.wav") for number in range(max(counts))]
-        for number, path in enumerate(paths):
-            shifted = np.roll(samples, -number * _STREAM_SHIFT_S * RATE_HZ)
-            encode(path, seconds_of(shifted, _STREAM_S), "pcm_s16le", RATE_HZ)
-        for count in counts:
-            yield time_listen(paths[:count], f"ipc://{folder}/s")
+            cost = time_detect(short_files, "--jobs", jobs)
+            name = f"{_N_SHORT_FILES} files of {_SHORT_FILE_S} s, --jobs {jobs}"
+            yield {"16 kHz WAV": name, **describe(cost, _N_SHORT_FILES * _SHORT_FILE_S, peer_speed)}
 
 
 def time_pushes(samples: np.ndarray) -> Iterator[list[object]]:
@@ -140,17 +199,9 @@ def time_pushes(samples: np.ndarray) -> Iterator[list[object]]:
         yield [f"{block_s:g} s", _PUSHED_S / (time.perf_counter() - began)]
 
 
-def time_peer(samples: np.ndarray, folder: Path) -> Iterator[list[object]]:
-    from train.peer import sliding_scores
-    from train.yamnet import Yamnet
-
-    yamnet = Yamnet(folder, keep_tensors=False)
-    for hop_s, duration_s in ((0.48, 3600), (0.1, 600)):
-        audio = np.concatenate(list(seconds_of(samples, duration_s)))
-        began = time.process_time()
-        sliding_scores(yamnet, audio, hop_s)
-        cpu_s = time.process_time() - began
-        yield [f"{hop_s} s", duration_s, f"{cpu_s:.1f}", duration_s / cpu_s]
+def print_rows(title: str, rows: Iterator[dict[str, object]]) -> None:
+    table = list(rows)
+    print_markdown(title, list(table[0]), [list(row.values()) for row in table])
 
 
 def main() -> None:
@@ -159,8 +210,8 @@ def main() -> None:
         "--audio", type=Path, help="a folder of recordings; default: the demo's scene"
     )
     parser.add_argument("--yamnet", type=Path, help="time YAMNet too, from this folder")
-    parser.add_argument("--hours", type=float, default=10, help="skip longer files")
-    parser.add_argument("--streams", type=int, nargs="*", default=[1, 200, 300])
+    parser.add_argument("--hours", type=float, default=10, help="the length of the longest file")
+    parser.add_argument("--encoded", type=Path, help="keep the encoded files here, and reuse them")
     arguments = parser.parse_args()
     samples = np.tile(synthesis.demo_scene()[0], 20)
     if arguments.audio:
@@ -168,16 +219,18 @@ def main() -> None:
             [read_audio(path, RATE_HZ) for path in find_audio(arguments.audio)]
         )
     print_markdown("Detector.push", ["Block", "Times real time"], time_pushes(samples))
+    peer_speed = None
     if arguments.yamnet:
-        headings = ["Hop", "Audio, s", "CPU, s", "Times real time"]
-        print_markdown("YAMNet, inference alone", headings, time_peer(samples, arguments.yamnet))
-    headings = ["File", "Audio, s", "Elapsed, s", "CPU, s", "Times real time", "Peak memory, MB"]
-    print_markdown(
-        "aedstream detect, start-up included", headings, time_files(samples, 3600 * arguments.hours)
-    )
-    if arguments.streams:
-        headings = ["Streams", "Messages", "Median, ms", "p99", "Lost", "CPU", "MB"]
-        print_markdown("aedstream listen", headings, time_streams(samples, arguments.streams))
+        peer_speed = time_peer(samples, arguments.yamnet, _FILE_HOP_S, _HOUR_S)
+        live_speed = time_peer(samples, arguments.yamnet, _LIVE_HOP_S, _PUSHED_S)
+        speeds = [[f"{_FILE_HOP_S} s", peer_speed], [f"{_LIVE_HOP_S} s", live_speed]]
+        print_markdown("YAMNet, inference alone", ["Hop", "Times real time"], speeds)
+    with TemporaryDirectory() as temporary:
+        folder = arguments.encoded or Path(temporary)
+        folder.mkdir(parents=True, exist_ok=True)
+        print_rows("detect by format, start-up included", time_formats(samples, folder, peer_speed))
+        longest_s = round(_HOUR_S * arguments.hours)
+        print_rows("detect by length", time_lengths(samples, folder, longest_s, peer_speed))
 
 
 if __name__ == "__main__":
