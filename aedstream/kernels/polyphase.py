@@ -18,18 +18,25 @@ def polyphase_filter(
     LANES, and phase is below up.
     """
     n_phases, n_taps = taps.shape
-    whole_step = down // up
-    phase_step = down % up
-    rows_per_phase = n_phases / up
-    first = 0
-    for i in range(out.size):
-        first_tap = int(phase * rows_per_phase) * n_taps
-        total = splat(np.float32(0))
-        for tap in range(0, n_taps, LANES):
-            total = multiply_add(load(samples, first + tap), load(taps, first_tap + tap), total)
-        out[i] = lane_sum(total)
-        first += whole_step
-        phase += phase_step
-        if phase >= up:
-            phase -= up
-            first += 1
+    for first_out in range(min(up, out.size)):
+        first_sample, fraction = divmod(phase + first_out * down, up)
+        first_tap = fraction * n_phases // up * n_taps
+        # These taps come round again after each period of up outputs and down samples. Four
+        # periods share each load of them, and the last one stands in for any that are missing.
+        last = (out.size - 1 - first_out) // up
+        for a in range(0, last + 1, 4):
+            b = min(a + 1, last)
+            c = min(a + 2, last)
+            d = min(a + 3, last)
+            sum_a = sum_b = sum_c = sum_d = splat(np.float32(0))
+            for tap in range(0, n_taps, LANES):
+                weights = load(taps, first_tap + tap)
+                i = first_sample + tap
+                sum_a = multiply_add(load(samples, i + a * down), weights, sum_a)
+                sum_b = multiply_add(load(samples, i + b * down), weights, sum_b)
+                sum_c = multiply_add(load(samples, i + c * down), weights, sum_c)
+                sum_d = multiply_add(load(samples, i + d * down), weights, sum_d)
+            out[first_out + a * up] = lane_sum(sum_a)
+            out[first_out + b * up] = lane_sum(sum_b)
+            out[first_out + c * up] = lane_sum(sum_c)
+            out[first_out + d * up] = lane_sum(sum_d)
