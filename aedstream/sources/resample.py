@@ -21,6 +21,8 @@ _TAPS_MULTIPLE = 16
 # Only an odd and high rate, such as 96,001 Hz, needs more. Its outputs then share rows of taps,
 # which moves them by a nanosecond or two.
 _MAX_TAPS = 1 << 21
+# Designing all of those at once would take over 100 MB.
+_PHASES_AT_ONCE = 64
 
 
 @lru_cache(8)
@@ -30,12 +32,13 @@ def _design_taps(up: int, down: int) -> tuple[np.ndarray, int]:
     n_after = math.ceil(_ZERO_CROSSINGS / cutoff)
     n_taps = _TAPS_MULTIPLE * math.ceil(2 * n_after / _TAPS_MULTIPLE)
     n_phases = min(up, _MAX_TAPS // n_taps)
-    fractions = np.arange(n_phases) / n_phases
-    distances = np.arange(1 - n_after, 1 + n_after) - fractions[:, None]
-    window = np.i0(_KAISER_BETA * np.sqrt(1 - (distances / n_after) ** 2))
-    weights = np.sinc(cutoff * distances) * window
     taps = np.zeros((n_phases, n_taps), np.float32)
-    taps[:, -2 * n_after :] = weights / weights.sum(axis=1, keepdims=True)
+    for first in range(0, n_phases, _PHASES_AT_ONCE):
+        phases = np.arange(first, min(first + _PHASES_AT_ONCE, n_phases))
+        distances = np.arange(1 - n_after, 1 + n_after) - phases[:, None] / n_phases
+        window = np.i0(_KAISER_BETA * np.sqrt(1 - (distances / n_after) ** 2))
+        weights = np.sinc(cutoff * distances) * window
+        taps[phases, -2 * n_after :] = weights / weights.sum(axis=1, keepdims=True)
     return taps, n_after
 
 
