@@ -22,8 +22,11 @@ def command(
     file: Path | None, seconds: float, streams: int | None, form: str, **settings: Any
 ) -> None:
     """Measure what this machine does with a model. Keep the machine otherwise idle."""
-    from ..evaluation.bench import MAX_DELAY_MS, measure
+    from ..daemon.open_files import allow_many_open_files
+    from ..evaluation.bench import measure
+    from ..evaluation.capacity import MAX_DELAY_MS
 
+    allow_many_open_files()
     figures = measure(settings, file, seconds, streams)
     if form == "json":
         print(json.dumps(figures, indent=2))

@@ -67,10 +67,12 @@ _SOURCE_FLAGS = ("channel", "wait", "sample_rate_hz", "channels", "sample_format
 def command(config: Path | None, form: str, **given: Any) -> None:
     """Listen to microphones and streams, and publish events."""
     from ..daemon.config import load_config
+    from ..daemon.open_files import allow_many_open_files
     from ..daemon.outputs import Outputs
 
     load = partial(load_config, config, _as_settings(given))
     settings = load()
+    allow_many_open_files()
     with ExitStack() as opened:
         # Binding first gives waiting subscribers time to join before the first event.
         outputs = opened.enter_context(Outputs(settings))

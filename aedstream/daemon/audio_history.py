@@ -1,9 +1,7 @@
 """A source's last seconds, in memory: for clips, examples, and a new model to catch up on."""
 
-from bisect import bisect
 from collections import deque
 from collections.abc import Sequence
-from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -54,6 +52,10 @@ class AudioHistory:
 
     def last(self, seconds: float) -> np.ndarray:
         first_s = self.now_s - seconds
-        n_begun = bisect(self.blocks, first_s, key=attrgetter("start_s"))
-        blocks = list(self.blocks)[max(0, n_begun - 1) :]
+        blocks = []
+        for block in reversed(self.blocks):
+            blocks.append(block)
+            if block.start_s <= first_s:
+                break
+        blocks.reverse()
         return samples_between(blocks, self.rate_hz, first_s, self.now_s)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..detector.detector import Detector, finished
+from ..detector.detector import Detector, finished, push_together
 from ..messages.events import Event
 from ..model.file import load_model
 from ..model.model import Model
@@ -43,7 +43,8 @@ def _find_speech(model: Model, samples: np.ndarray, rate_hz: int) -> list[_Inter
     if not _speech_label(model):
         model = _built_in_model()
     detector = Detector(model, sample_rate_hz=rate_hz, labels=_speech_label(model))
-    events = finished(detector.push(samples) + detector.flush())
+    (events,) = push_together([detector], [samples])  # with the kernel that a daemon has loaded
+    events = finished(events + detector.flush())
     return [_Interval(event.onset, event.offset or event.onset) for event in events]
 
 

@@ -8,8 +8,8 @@ from ..sources.playback import Playback
 from ..urls import is_url
 from .settings import SourceSettings
 
-# How much of a file is decoded at a time.
-_PLAYBACK_SAMPLES = 8192
+# How much of a file is decoded at a time. Less would cost far more for each sample.
+PLAYBACK_SAMPLES = 1 << 15
 
 
 def open_source(settings: SourceSettings, sample_rate_hz: int, block_samples: int) -> Source:
@@ -27,5 +27,5 @@ def open_source(settings: SourceSettings, sample_rate_hz: int, block_samples: in
         return NetworkStream(
             settings.input, transport=settings.transport, verify_tls=settings.verify_tls
         )
-    blocks = read_blocks(settings.input, sample_rate_hz, settings.channel, _PLAYBACK_SAMPLES)
+    blocks = read_blocks(settings.input, sample_rate_hz, settings.channel, PLAYBACK_SAMPLES)
     return Playback(settings.input, blocks, sample_rate_hz, block_samples)

@@ -1,4 +1,4 @@
-"""One source, its detector, and its health."""
+"""Joins one source to its detector, and sends its events and statuses."""
 
 import logging
 import threading
@@ -6,51 +6,31 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import UTC, datetime
-from math import log10
 
 import numpy as np
 
-from ..detector.detector import Detector
+from ..detector.detector import Detector, push_together
 from ..detector.options import PerLabel
 from ..messages.events import Event, Reason, State, Status
-from ..sinks.settings import Clips, Storage
-from ..sinks.store import Clip
+from ..sinks.settings import Storage
 from ..sources.base import Audio, Source
 from ..sources.channels import Downmixer
-from ..sources.silences import SILENT_AFTER_S, SILENT_DBFS
-from .audio_history import CATCH_UP_S, AudioHistory, Block
-from .clip_recorder import ClipRecorder
+from ..sources.resample import Resampler
+from .audio_history import CATCH_UP_S, Block
+from .health import METER_S, Health
+from .kept_audio import Attach, KeptAudio
 from .near_misses import NearMiss, cut_near_misses
+from .variance import variance
 
 log = logging.getLogger(__name__)
-# A source that gives no audio for this long is lost, unless it delivers in bursts.
-LOST_AFTER_S = 1.5
-# A burst of audio excuses a pause this many times its length, since bursts are uneven.
-_PAUSE_PER_BURST = 1.5
-# The longest usual HLS segment, with some to spare.
-_MAX_BURST_S = 12.0
-# Audio counts as a burst as far as it comes faster than this many times real time.
-_BURST_SPEED = 2.0
-# The lowest level that is reported. Digital silence would be minus infinity.
-_FLOOR_DBFS = -120.0
-# The meter's level is that of this much audio.
-_METER_S = 0.1
-# A status gives the level of the audio since the last status, up to this much.
-_MAX_STATUS_LEVEL_S = 1.5
 # Held audio is analysed this much early, since the resampler's output is not exact to the sample.
 _RESAMPLER_LEEWAY_S = 0.002
-# Enough to tell what a sound is, and small enough for any service.
-_ATTACHED_CLIPS = Clips(max_clip_s=10)
-_STATE_MESSAGES = {
-    "listening": "listening again",
-    "silent": "the input is silent; check that it is not muted",
-    "lost": "no audio is arriving; waiting for it to return",
-}
 
 
 def warm_up() -> None:
-    """Load the kernel that only live audio needs."""
-    Downmixer().push(np.zeros((2, 2), np.float32))
+    """Load the kernels that only live audio needs."""
+    variance(Downmixer().push(np.zeros((2, 2), np.float32)))
+    Resampler(8000, 16000)
 
 
 class Listener:
@@ -58,6 +38,8 @@ class Listener:
 
     send takes each status, and each event with its clip. Without storage there are no clips.
     """
+
+    is_shed = False
 
     def __init__(
         self,
@@ -70,33 +52,32 @@ class Listener:
         self.source = source
         self.detector = detector
         self.name = detector.source
-        # None until the first audio comes, or fails to.
-        self.state: State | None = None
         self.closed = False
-        # It gets each mono block and its rate on the source's thread, so it must not wait.
+        # It gets each mono block and its rate as they are analysed, so it must not wait.
         self.on_audio: Callable[[Block, int], None] | None = None
         self._send = send
         self._mixer = Downmixer(channel)
-        self._history = AudioHistory()
-        self._recorder = ClipRecorder(storage, self._history) if storage else None
-        self._attachment_recorder: ClipRecorder | None = None
-        self._attach: Callable[[Event, Clip], None] | None = None
+        self._kept = KeptAudio(storage)
+        self._history = self._kept.history
         self._lock = threading.Lock()
         # Blocks that the detector has not had yet, and how much more audio it can wait for.
         self._held: list[Audio] = []
         self._wanted_s = 0.0
         self._is_flushed = True
-        self._burst_s = 0.0
-        # On time.monotonic(): when audio last came, and when the source's clock read zero.
-        self._last_audio_at = time.monotonic()
-        self._clock_zero_at = self._last_audio_at
+        # On time.monotonic(): when the source's clock read zero.
+        self._clock_zero_at = time.monotonic()
+        self._health = Health(self.name, self._history, now=self._clock_zero_at)
         self._dropped_s = 0.0
-        self._last_status_s = 0.0
+
+    @property
+    def state(self) -> State | None:
+        """None until the first audio comes, or fails to."""
+        return self._health.state
 
     @property
     def level_dbfs(self) -> float:
         with self._lock:
-            return self._level_over(_METER_S)
+            return self._health.level_over(METER_S)
 
     def run(self) -> None:
         """Return when the source ends or is stopped."""
@@ -104,14 +85,16 @@ class Listener:
             with self._lock:
                 if not self.closed:
                     self._receive(audio)
-                    self._last_audio_at = time.monotonic()
+                    if self._wanted_s < 0:
+                        self._have_analysed()
+                    self.source.wanted_s = self._wanted_s
 
     def check(self, awake_s: float) -> None:
         """Send a status. The source is lost if nothing has come while the process ran, awake_s."""
         with self._lock:
             if not self.closed:
-                self._note_pause(min(awake_s, time.monotonic() - self._last_audio_at))
-            if self.state:
+                self._note_pause(min(awake_s, time.monotonic() - self._health.last_audio_at))
+            if self._health.state:
                 self._send_status()
 
     def swap(self, detector: Detector) -> None:
@@ -129,14 +112,10 @@ class Listener:
         with self._lock:
             self.detector.set_sensitivity(sensitivity)
 
-    def send_attachments_to(self, attach: Callable[[Event, Clip], None] | None) -> None:
+    def send_attachments_to(self, attach: Attach | None) -> None:
         """attach gets a short clip of each event, once that is full or the event has ended."""
         with self._lock:
-            self._attach = attach
-            if not attach:
-                self._attachment_recorder = None
-            elif not self._attachment_recorder:
-                self._attachment_recorder = ClipRecorder(_ATTACHED_CLIPS, self._history)
+            self._kept.send_attachments_to(attach)
 
     def last(self, seconds: float) -> tuple[np.ndarray, int]:
         """The latest samples, and their rate."""
@@ -154,31 +133,27 @@ class Listener:
             if not self.closed:
                 self.closed = True
                 self._flush(reason)
-                self.state = "lost" if reason == "lost" else "ended"
+                self._health.state = "lost" if reason == "lost" else "ended"
                 self._send_status()
 
     def _receive(self, audio: Audio) -> None:
         """Blocks that can decide nothing wait for the next: a call costs more than its sums."""
-        duration_s = len(audio.samples) / audio.sample_rate_hz
-        self._measure_burst(duration_s)
-        if self._held and audio.samples.shape[1:] != self._held[0].samples.shape[1:]:
+        samples, rate_hz, _, gap_s, _ = audio
+        duration_s = len(samples) / rate_hz
+        self._health.note_audio(duration_s, time.monotonic())
+        if self._held and samples.shape[1:] != self._held[0].samples.shape[1:]:
             self._analyse_held()  # blocks with different numbers of channels cannot be joined
-        if audio.gap_s or audio.sample_rate_hz != self.detector.sample_rate_hz:
-            self._restart(audio.gap_s, audio.sample_rate_hz)
+        if gap_s:
+            log.warning("%s: %.2f s of audio went missing", self.name, gap_s)
+        if gap_s or rate_hz != self.detector.sample_rate_hz:
+            self._restart(gap_s, rate_hz)
         self._held.append(audio)
         self._is_flushed = False
         self._wanted_s -= duration_s
-        if self._wanted_s < _RESAMPLER_LEEWAY_S:
+        if self._health.state in (None, "lost"):
             self._analyse_held()
-        self.source.wanted_s = self._wanted_s - _RESAMPLER_LEEWAY_S
-        if self.state in (None, "lost"):
-            self._set_state("listening")
+            self._health.change_to("listening")
             self._send_status()
-
-    def _measure_burst(self, duration_s: float) -> None:
-        pause_s = time.monotonic() - self._last_audio_at
-        left_s = max(0, self._burst_s - _BURST_SPEED * pause_s)
-        self._burst_s = min(_MAX_BURST_S, left_s + duration_s)
 
     def _restart(self, gap_s: float, sample_rate_hz: int) -> None:
         """End the open events, because what comes next does not follow on from what came before."""
@@ -186,47 +161,43 @@ class Listener:
         self._send_events(self.detector.skip(gap_s, sample_rate_hz))
         self._history.clear()
         self._wanted_s = 0.0
-        if gap_s:
-            self._dropped_s += gap_s
-            log.warning("%s: %.2f s of audio went missing", self.name, gap_s)
+        self._dropped_s += gap_s
+
+    def _have_analysed(self) -> None:
+        """What is held may decide something."""
+        self._analyse_held()
 
     def _analyse_held(self) -> None:
-        if not self._held:
-            return
+        if self._held:
+            (events,) = push_together([self.detector], [self._take_held()])
+            self._finish(events)
+
+    def _take_held(self) -> np.ndarray:
+        """Return it as one mono block, for the detector. Then call _finish."""
         held = self._held
         self._held = []
-        newest = held[-1]
-        if len(held) == 1:
-            samples = newest.samples
-        else:
+        samples, rate_hz, captured_at, _, _ = held[-1]
+        ended_at = captured_at + len(samples) / rate_hz
+        if len(held) > 1:
             samples = np.concatenate([audio.samples for audio in held])
         mono = self._mixer.push(samples)
-        self._add_to_history(mono)
-        events = self.detector.push(mono)
-        ended_at = newest.captured_at + len(newest.samples) / self.detector.sample_rate_hz
-        self._clock_zero_at = ended_at - self.detector.clock_s
-        self._wanted_s = self.detector.wanted_s
-        self._send_events(events)
-
-    def _add_to_history(self, mono: np.ndarray) -> None:
         start_s = self.detector.clock_s
-        self._history.add(start_s, mono, self.detector.sample_rate_hz)
+        self._kept.add(start_s, mono, rate_hz)
         on_audio = self.on_audio  # another thread may remove it
         if on_audio:
-            on_audio(Block(start_s, mono), self.detector.sample_rate_hz)
-        needed_s = start_s - CATCH_UP_S
-        if self._recorder:
-            needed_s = self._recorder.advance()
-        if self._attach and self._attachment_recorder:
-            needed_s = min(needed_s, self._attachment_recorder.advance())
-            for start, clip in self._attachment_recorder.take_full():
-                self._attach(start, clip)
-        self._history.drop_before(needed_s)
+            on_audio(Block(start_s, mono), rate_hz)
+        self._clock_zero_at = ended_at - self._history.now_s
+        return mono
+
+    def _finish(self, events: list[Event]) -> None:
+        self._wanted_s = self.detector.wanted_s - _RESAMPLER_LEEWAY_S
+        if events:
+            self._send_events(events)
 
     def _flush(self, reason: Reason) -> None:
         if self._is_flushed:
             return
-        if self.state == "lost":
+        if self._health.state == "lost":
             reason = "lost"  # the audio had already stopped, and that is what cut the events short
         self._analyse_held()
         self._send_events(self.detector.flush(reason))
@@ -234,18 +205,10 @@ class Listener:
 
     def _send_events(self, events: Iterable[Event]) -> None:
         for event in events:
-            event = replace(
-                event, time=datetime.fromtimestamp(self._unix_time_at(event.onset), UTC)
-            )
-            clip = None
-            if self._recorder:
-                clip = self._recorder.clip_for(event, self.detector.model)
-            self._send(event, clip)
-            if self._attach and self._attachment_recorder:
-                attachment = self._attachment_recorder.clip_for(event, self.detector.model)
-                # At the end of a long event, the history no longer holds its beginning.
-                if attachment and attachment.start_s < event.onset + _ATTACHED_CLIPS.max_clip_s / 2:
-                    self._attach(event, attachment)
+            onset_time = datetime.fromtimestamp(self._unix_time_at(event.onset), UTC)
+            event = replace(event, time=onset_time)
+            self._send(event, self._kept.clip_for(event, self.detector.model))
+            self._kept.attach_to(event, self.detector.model)
 
     def _unix_time_at(self, clock_s: float) -> float:
         # Both clocks are read afresh, so that a step in the wall clock is followed.
@@ -254,59 +217,25 @@ class Listener:
     def _note_pause(self, pause_s: float) -> None:
         """Late audio may still be whole, so the detector waits for longer than the state does."""
         max_pause_s = self.source.max_pause_s
-        usual_s = LOST_AFTER_S
-        if max_pause_s:
-            usual_s += _PAUSE_PER_BURST * self._burst_s
-        if pause_s > usual_s:
-            self._set_state("lost")
+        if pause_s > self._health.usual_pause_s(can_catch_up=max_pause_s > 0):
+            self._health.change_to("lost")
             if pause_s > max_pause_s:
                 self._flush("lost")
 
-    def _is_silent(self) -> bool:
-        samples = self._history.last(SILENT_AFTER_S)
-        is_enough = samples.size > 0.99 * SILENT_AFTER_S * self._history.rate_hz
-        return (is_enough or self.state == "silent") and _dbfs(samples) < SILENT_DBFS
-
-    def _level_over(self, seconds: float) -> float:
-        if self.state in ("lost", "ended"):
-            return _FLOOR_DBFS
-        return _dbfs(self._history.last(seconds))
-
-    def _set_state(self, state: State) -> None:
-        before = self.state or "listening"  # the first audio is no news
-        self.state = state
-        if state != before:
-            level = logging.INFO if state == "listening" else logging.WARNING
-            log.log(level, "%s: %s", self.name, _STATE_MESSAGES[state])
-
     def _send_status(self) -> None:
-        new_audio_s = min(_MAX_STATUS_LEVEL_S, self.detector.clock_s - self._last_status_s)
-        level_dbfs = self._level_over(new_audio_s or _METER_S)
-        self._last_status_s = self.detector.clock_s
-        assert self.state
-        if self.state in ("listening", "silent"):
-            is_silent = level_dbfs < SILENT_DBFS and self._is_silent()
-            self._set_state("silent" if is_silent else "listening")
+        clock_s = self.detector.clock_s
+        level_dbfs = self._health.level_for_status(clock_s)
+        assert self._health.state
         status = Status(
             run=self.detector.run.name,
             source=self.name,
-            state=self.state,
+            state=self._health.state,
             level_dbfs=round(level_dbfs, 1),
-            clock=round(self.detector.clock_s, 3),
+            clock=round(clock_s, 3),
             dropped_seconds=round(self._dropped_s, 3),
             overruns=self.source.overruns,
             time=datetime.now(UTC),
             open=self.detector.open_events,
+            shed=True if self.is_shed and not self.closed else None,
         )
         self._send(status)
-
-
-def _dbfs(samples: np.ndarray) -> float:
-    """The level without any DC offset. Samples that are not finite make it the lowest."""
-    if not samples.size:
-        return _FLOOR_DBFS
-    with np.errstate(all="ignore"):
-        power = float((samples - samples[0]).var())
-    if not 0 < power < np.inf:
-        return _FLOOR_DBFS
-    return max(_FLOOR_DBFS, 10 * log10(power))

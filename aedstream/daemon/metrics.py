@@ -57,12 +57,14 @@ def _source_metrics(statuses: Sequence[Status]) -> list[Metric]:
         "aedstream_overruns", "Buffers that overflowed", labels=["source"]
     )
     audio = CounterMetricFamily("aedstream_audio_seconds", "Audio analysed", labels=["source"])
+    shed = GaugeMetricFamily("aedstream_shed", "1 while unheard for overload", labels=["source"])
     for status in statuses:
+        shed.add_metric([status.source], 1 if status.shed else 0)
         level.add_metric([status.source], status.level_dbfs)
         dropped.add_metric([status.source], status.dropped_seconds)
         overruns.add_metric([status.source], status.overruns)
         audio.add_metric([status.source], round(status.clock - status.dropped_seconds, 3))
-    return [level, dropped, overruns, audio]
+    return [level, dropped, overruns, audio, shed]
 
 
 def _states(statuses: Sequence[Status]) -> Metric:

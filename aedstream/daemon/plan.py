@@ -91,9 +91,8 @@ def _claim_worker(unclaimed: dict[str, Worker], settings: SourceSettings) -> Wor
 
 
 def _load_kernels(detectors: Iterable[Detector]) -> None:
-    one_for_each_model = {id(detector.model): detector for detector in detectors}
-    for detector in one_for_each_model.values():
-        detector.warm_up()
+    for detector in detectors:
+        detector.warm_up(long_blocks=False)
     warm_up()
 
 

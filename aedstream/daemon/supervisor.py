@@ -4,9 +4,8 @@ import gc
 import logging
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack
-from math import ceil
 from queue import Empty, SimpleQueue
 from typing import Literal
 
@@ -23,19 +22,19 @@ from .near_misses import NearMisses
 from .outputs import Outputs
 from .page_folder import page_folder
 from .plan import Opener, Plan, make_plan
+from .pool import Pool
+from .pooled_listener import PooledListener, analyse_together
+from .rounds import Rounds
 from .saved_choices import SavedChoices
 from .settings import Config, SourceSettings
-from .worker import Worker
+from .unused_labels import warn_of_idle_notifications, warn_of_unused_labels
+from .worker import Worker, start_all, stop_all
 
 log = logging.getLogger(__name__)
-# Each source sends its status this often.
-_STATUS_S = 1.0
-# Many sources report in turns, so that none waits long behind the others.
-_SOURCES_PER_TURN = 10
-# A source's thread that has not finished this long after a stop is stuck.
-_STOP_WAIT_S = 2.0
-# Sources that began together would all want the processor at the same moments.
-_STAGGER_S = 0.0025
+# Up to this many sources analyse their own audio, which spares each block a change of thread.
+_MAX_UNPOOLED_SOURCES = 8
+# A terminal has no room for more level meters than this.
+_MAX_METERS = 16
 # The first log line counts any more sources than this, instead of naming them.
 _MAX_NAMED_SOURCES = 8
 _NEEDS_RESTART = ("publish", "curve", "store", "metrics", "web")
@@ -62,6 +61,8 @@ class Daemon:
         self._opener = opener
         self._run = Run()
         self._models = ModelCache()
+        self._pool = Pool(analyse_together, self._stop_for_bug)
+        self._listeners: list[Listener] = []
         self._changing = threading.Lock()
         self._failure: AedstreamError | None = None
         self._bug: Exception | None = None
@@ -71,7 +72,8 @@ class Daemon:
         self._apply(config)
 
     def levels(self) -> dict[str, float]:
-        return {name: worker.listener.level_dbfs for name, worker in self.workers.items()}
+        """Those of the first sources."""
+        return {each.name: each.level_dbfs for each in self._listeners[:_MAX_METERS]}
 
     def detectors(self) -> dict[str, Detector]:
         """By source."""
@@ -104,7 +106,7 @@ class Daemon:
                     raise AedstreamError(f"a change to {key} needs a restart")
             if not self._stopped:
                 self._apply(config)
-                self._start_workers()
+                start_all(self.workers.values())
 
     def _begin_reload(self, config: Config | None = None) -> None:
         threading.Thread(target=self._try_reload, args=[config], name="reload", daemon=True).start()
@@ -138,7 +140,9 @@ class Daemon:
         """A new one, unless or_else has the labels already. Its sensitivity is left as it is."""
         if or_else.labels == chosen.labels:
             return or_else
-        return make_detector(config, settings, chosen.model, self._run, chosen).warm_up()
+        return make_detector(config, settings, chosen.model, self._run, chosen).warm_up(
+            long_blocks=False
+        )
 
     def _apply(self, config: Config) -> None:
         """Everything that can fail comes before anything is changed."""
@@ -150,12 +154,13 @@ class Daemon:
             on_failure.pop_all()
 
         self.workers = self._carry_out(plan, config)
+        self._listeners = [worker.listener for worker in self.workers.values()]
         self.config = config
         planned = list(plan.detectors().values())
         in_use = [worker.listener.detector for worker in self.workers.values()]
         # A label that was turned off on the page is no misspelling.
-        _warn_of_unused_labels(config, planned + in_use)
-        _warn_of_idle_notifications(config, in_use)
+        warn_of_unused_labels(config, planned + in_use)
+        warn_of_idle_notifications(config, in_use)
         wants_audio = any(notify.audio for notify in config.notify)
         for worker in self.workers.values():
             worker.listener.send_attachments_to(self.outputs.attach if wants_audio else None)
@@ -185,7 +190,11 @@ class Daemon:
             detector = self._with_choices(name, planned, settings, config)
             # A file's channel is picked as it is read.
             channel = None if isinstance(source, Playback) else settings.channel
-            listener = Listener(source, detector, self.outputs.send, self.config.store, channel)
+            arguments = source, detector, self.outputs.send, self.config.store, channel
+            if len(config.sources) > _MAX_UNPOOLED_SOURCES:
+                listener: Listener = PooledListener(self._pool, *arguments)
+            else:
+                listener = Listener(*arguments)
             thread = threading.Thread(target=self._listen, args=(listener,), name=name, daemon=True)
             workers[name] = Worker(settings, configured[name], listener, thread)
         return workers
@@ -210,26 +219,10 @@ class Daemon:
             or config.forests != self.config.forests
         )
 
-    def _start_workers(self) -> None:
-        for worker in self.workers.values():
-            if not worker.thread.ident:
-                worker.thread.start()
-                time.sleep(_STAGGER_S)
-
-    def _stop_workers(self) -> None:
-        with self._changing:
-            self._stopped = True
-        for worker in self.workers.values():
-            worker.stop()
-        deadline = time.monotonic() + _STOP_WAIT_S
-        for worker in self.workers.values():
-            worker.thread.join(max(0, deadline - time.monotonic()))
-        self.stuck = any(worker.thread.is_alive() for worker in self.workers.values())
-
     def run(self) -> None:
         """Listen until stopped, or until every source has ended. stuck then says if one hung."""
         gc.freeze()  # or a full collection would stall every source over numba's objects
-        self._start_workers()
+        start_all(self.workers.values())
         if len(self.workers) <= _MAX_NAMED_SOURCES:
             names = ", ".join(self.workers)
         else:
@@ -240,7 +233,10 @@ class Daemon:
             was_stopped = self._supervise()
         finally:
             systemd.notify("STOPPING=1")
-            self._stop_workers()
+            with self._changing:
+                self._stopped = True
+            self._pool.close()
+            self.stuck = not stop_all(self.workers.values())
         if self._bug:
             raise self._bug
         if self._failure and not was_stopped:
@@ -248,11 +244,9 @@ class Daemon:
 
     def _supervise(self) -> bool:
         """Return True when told to stop, or False when every source has ended."""
-        due = time.monotonic()
-        awake_since = due
-        turn = 0
+        rounds = Rounds(self._pool)
         while True:
-            message = self._wait_for_message(due)
+            message = self._wait_for_message(rounds.due)
             if message == "stop":
                 return True
             if message == "ended" and self._all_ended():
@@ -261,27 +255,23 @@ class Daemon:
                 self._begin_reload()
             if message:
                 continue
+            if rounds.take_turn(self._listeners, self.near_misses):
+                self._end_round()
+            # A reload slows the pool for a while, and must lose no audio.
+            if self._pool.has_started and not self._changing.locked():
+                rounds.guard_against_overload(self._listeners)
 
-            now = time.monotonic()
-            if now - due > _STATUS_S / 2:
-                # The whole process was paused, so the sources have had no chance to deliver.
-                due = now
-                awake_since = now
-            workers = list(self.workers.values())
-            n_turns = ceil(len(workers) / _SOURCES_PER_TURN)
-            due += _STATUS_S / n_turns
-            turn = (turn + 1) % n_turns
-            for worker in workers[turn::n_turns]:
-                worker.listener.check(now - awake_since)
-                if self.near_misses:
-                    self.near_misses.add(worker.listener.near_misses())
-            if turn == 0:
-                systemd.notify("WATCHDOG=1")
-                self.outputs.beat()
-                store = self.outputs.store
-                if store and store.has_lost_label.is_set():
-                    store.has_lost_label.clear()
-                    self._begin_reload(self.config)
+    def _end_round(self) -> None:
+        systemd.notify("WATCHDOG=1")
+        self.outputs.beat()
+        store = self.outputs.store
+        if store and store.has_lost_label.is_set():
+            store.has_lost_label.clear()
+            self._begin_reload(self.config)
+
+    def _stop_for_bug(self, bug: Exception) -> None:
+        self._bug = bug
+        self.stop()
 
     def _wait_for_message(self, deadline: float) -> str | None:
         try:
@@ -304,28 +294,8 @@ class Daemon:
                 error = AedstreamError(f"{listener.name} had failed; see above")
             self._failure = error
         except Exception as bug:
-            self._bug = bug
-            self.stop()
+            self._stop_for_bug(bug)
         listener.source.stop()
         worker = self.workers.get(listener.name)
         if worker and worker.listener is listener:  # or else a reload has removed it
             self._inbox.put("ended")
-
-
-def _warn_of_unused_labels(config: Config, detectors: Sequence[Detector]) -> None:
-    unused = config.named_labels()
-    for detector in detectors:
-        unused.difference_update(detector.labels)
-    if unused:
-        log.warning("no source listens for %s; check the spelling", ", ".join(sorted(unused)))
-
-
-def _warn_of_idle_notifications(config: Config, detectors: Sequence[Detector]) -> None:
-    labels = {label for detector in detectors for label in detector.labels}
-    for number, notify in enumerate(config.notify, 1):
-        if notify.labels and not any(map(notify.wants, labels)):
-            log.warning(
-                "notify %d tells of no sound that is listened for; "
-                "name the sounds under `labels` in a [[notify]] table",
-                number,
-            )

@@ -1,6 +1,8 @@
-"""One source at work."""
+"""Sources at work, each on its own thread."""
 
 import threading
+import time
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from ..sinks.alerts import SourceInfo
@@ -8,6 +10,11 @@ from ..urls import is_url
 from .choices import Selection
 from .listener import Listener
 from .settings import SourceSettings
+
+# A source's thread that has not finished this long after a stop is stuck.
+_STOP_WAIT_S = 2.0
+# Sources that began together would all want the processor at the same moments.
+_STAGGER_S = 0.001
 
 
 @dataclass
@@ -40,3 +47,21 @@ class Worker:
     def stop(self) -> None:
         self.listener.close("shutdown")
         self.listener.source.stop()
+
+
+def start_all(workers: Collection[Worker]) -> None:
+    """Those that have not been started."""
+    for worker in workers:
+        if not worker.thread.ident:
+            worker.thread.start()
+            time.sleep(_STAGGER_S)
+
+
+def stop_all(workers: Collection[Worker]) -> bool:
+    """Return whether every thread has finished."""
+    for worker in workers:
+        worker.stop()
+    deadline = time.monotonic() + _STOP_WAIT_S
+    for worker in workers:
+        worker.thread.join(max(0, deadline - time.monotonic()))
+    return not any(worker.thread.is_alive() for worker in workers)

@@ -31,7 +31,7 @@ class StreamBundle(structref.StructRefProxy):
 
 
 _STATES = (
-    *("queue", "spectrum", "features", "net", "later_nets", "last_net"),
+    *("last_net", "queue", "spectrum", "features", "net", "later_nets"),
     *("forests", "context", "decoder", "patterns", "templates"),
 )
 _OUTPUTS = ("steps", "power", "rows", "raw_scores", "scores", "voted", "matched", "recognised")

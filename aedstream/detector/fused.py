@@ -47,8 +47,9 @@ def _bundle_net(state: NetState) -> Any:
 
 
 @kernel
-def _bundle_stream(fields: Any) -> Any:
-    bundle = StreamBundle(*borrowed(fields))
+def _bundle_stream(last_net: Any, fields: Any) -> Any:
+    """numba finds the type of a tuple far sooner if there is no bundle in it."""
+    bundle = StreamBundle(last_net, *borrowed(fields))
     return bundle, address_of(bundle)
 
 
@@ -156,7 +157,6 @@ class FusedChain:
             stages["features"].state,
             nets[0],
             np.array(net_addresses[1:], np.int64),
-            net_bundles[-1],
             stages["forests"].executor.state,
             stages["context"].state,
             stages["decoder"].state,
@@ -164,7 +164,7 @@ class FusedChain:
             stages["templates"].state,
         )
         self._borrowed = states, nets, net_bundles
-        self._bundle, self._address = _bundle_stream(states + _NO_OUTPUTS)
+        self._bundle, self._address = _bundle_stream(net_bundles[-1], states + _NO_OUTPUTS)
         self._decoder = stages["decoder"]
         self.samples_wanted = 0
         self.has_decisions = False

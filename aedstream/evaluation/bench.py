@@ -2,53 +2,40 @@
 
 import itertools
 import logging
-import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
 from ..backends import choose_backends
 from ..daemon.config import load_config
 from ..daemon.outputs import Outputs
-from ..daemon.settings import MAX_SOURCES, Config, SourceSettings
-from ..daemon.supervisor import Daemon
+from ..daemon.pool import n_cores
+from ..daemon.settings import Config, SourceSettings
 from ..detector.builder import Chain, build
 from ..detector.detector import Detector
 from ..detector.options import DetectionOptions
 from ..messages.events import Event
-from ..messages.subscription import Subscription, subscribe
+from ..messages.subscription import Subscription
 from ..messages.wire import Message
 from ..sinks.store import Clip
 from ..sources.base import Audio, Source
-from ..sources.files import read_blocks
+from ..sources.files import read_blocks, write_clip
 from ..sources.playback import Playback
 from ..sources.resample import Resampler
 from ..sources.synthesis import RATE_HZ, demo_scene
+from .capacity import search_for_most_streams, settled_daemon, try_load, with_copies_of_source
 
-log = logging.getLogger(__name__)
-# A machine holds a number of streams if it deals with 99% of their blocks and events within this.
-MAX_DELAY_MS = 50
 # The audio is repeated or cut to this length. Single steps are timed on a quarter of it.
 _AUDIO_S = 120
-# The search for the most streams begins with as many as would fill this share of a core.
+# The search for the most streams begins with as many as would fill this share of two cores, or one.
 _FIRST_CPU_SHARE = 0.5
-# However small the model, each stream has a thread to wake, and far too many take minutes to stop.
-_MOST_FIRST_STREAMS = 250
-# Each try has at most about this many times the streams of the one before.
-_MAX_GROWTH = 1.5
-_MAX_TRIES = 5
-# Timing begins once the streams have all started, and have then run for a while.
-_START_S_PER_STREAM = 0.002
-_SETTLE_S = 1.0
-# Each stream waits for up to this long at first, so that their blocks fall due at unrelated times.
-_MAX_STAGGER_S = 0.2
 # Makes a source that begins the given share of the way into its audio.
 SourceMaker = Callable[[float], Source]
 
@@ -60,15 +47,6 @@ class LiveTimings(NamedTuple):
     events_ms: list[float]
     cpu_share: float
     dropped_s: float
-
-
-class _Load(NamedTuple):
-    """How the machine did with a number of streams."""
-
-    n_streams: int
-    p99_ms: float
-    cpu_share: float
-    is_held: bool
 
 
 def measure(
@@ -94,12 +72,15 @@ def measure(
     make_source = partial(_play_in_a_loop, _cut_into_steps(samples, step_samples), rate_hz)
     logging.getLogger("aedstream.daemon").setLevel(logging.ERROR)
     alone = time_live_streams(config, make_source, 1, seconds)
-    try_load = partial(_try_load, config, make_source, seconds)
     block_us = 1e6 * step_samples / rate_hz
-    if n_streams:
-        loads = [try_load(n_streams)]
-    else:
-        loads = _search_for_most_streams(try_load, round(_FIRST_CPU_SHARE * block_us / step_us))
+    guess = round(_FIRST_CPU_SHARE * min(2, n_cores()) * block_us / step_us)
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "bench.wav")
+        write_clip(path, samples, rate_hz)
+        try_streams = partial(try_load, config, path, seconds)
+        loads = (
+            [try_streams(n_streams)] if n_streams else search_for_most_streams(try_streams, guess)
+        )
 
     return {
         "evidence_ms": _percentiles(evidence_ms),
@@ -190,58 +171,26 @@ def _play_in_a_loop(steps: np.ndarray, rate_hz: int, start_share: float) -> Sour
     return Playback("bench", recording, rate_hz, step_samples)
 
 
-def _try_load(config: Config, make_source: SourceMaker, seconds: float, n_streams: int) -> _Load:
-    log.info("trying %d streams", n_streams)
-    timings = time_live_streams(config, make_source, n_streams, seconds)
-    delays_ms = timings.blocks_ms + timings.events_ms
-    if not delays_ms:  # not one block was finished in all that time
-        delays_ms = [1000 * seconds]
-    p99_ms = round(float(np.percentile(delays_ms, 99)), 1)
-    is_held = p99_ms < MAX_DELAY_MS and not timings.dropped_s
-    return _Load(n_streams, p99_ms, round(timings.cpu_share, 3), is_held)
-
-
-def _search_for_most_streams(try_load: Callable[[int], _Load], guess: int) -> list[_Load]:
-    """Bisect between the most streams that held and the fewest that did not."""
-    most_held = 0
-    fewest_failed = MAX_SOURCES + 1
-    n_streams = max(1, min(_MOST_FIRST_STREAMS, guess))
-    loads = []
-    for _ in range(_MAX_TRIES):
-        load = try_load(n_streams)
-        loads.append(load)
-        if load.is_held:
-            most_held = n_streams
-        else:
-            fewest_failed = n_streams
-        halfway = (most_held + fewest_failed) // 2
-        n_streams = min(halfway, round(_MAX_GROWTH * n_streams) + 1)
-        if n_streams == most_held:
-            break
-    return loads
-
-
 class _TimedSource:
     """A source that notes in blocks_ms how long each of its blocks took to be dealt with."""
 
     overruns = 0
     max_pause_s = 0.0
-    wanted_s = 0.0
 
-    def __init__(self, source: Source, stagger_s: float, blocks_ms: list[float]) -> None:
+    def __init__(self, source: Source, blocks_ms: list[float]) -> None:
         self.name = source.name
+        self.wanted_s = 0.0
         # When the latest block came in, on time.monotonic().
         self.arrived = 0.0
         self._source = source
-        self._stagger_s = stagger_s
         self._blocks_ms = blocks_ms
 
     def blocks(self) -> Iterator[Audio]:
-        time.sleep(self._stagger_s)
         for audio in self._source.blocks():
             self.arrived = audio.arrived
             yield audio
             self._blocks_ms.append(1000 * (time.monotonic() - audio.arrived))
+            self._source.wanted_s = self.wanted_s
 
     def stop(self) -> None:
         self._source.stop()
@@ -277,15 +226,17 @@ def _time_events(events: Subscription, outputs: _TimedOutputs, seconds: float) -
 def time_live_streams(
     config: Config, make_source: SourceMaker, n_streams: int, seconds: float
 ) -> LiveTimings:
-    """Run a daemon on n_streams copies of config's first source, and time it for seconds."""
+    """Run a daemon on n_streams copies of config's first source, and time it for seconds.
+
+    It is for the few sources that analyse their own audio.
+    """
     rng = np.random.default_rng(0)
     blocks_ms: list[float] = []
     sources = {}
     for number in range(n_streams):
         source = make_source(rng.random())
-        sources[str(number)] = _TimedSource(source, _MAX_STAGGER_S * rng.random(), blocks_ms)
-    copies = tuple(replace(config.sources[0], name=name) for name in sources)
-    config = replace(config, sources=copies, publish="tcp://127.0.0.1:*")
+        sources[str(number)] = _TimedSource(source, blocks_ms)
+    config = with_copies_of_source(config, n_streams)
 
     def open_copy(settings: SourceSettings, _rate_hz: int, _block_samples: int) -> Source:
         assert settings.name
@@ -293,21 +244,13 @@ def time_live_streams(
 
     with (
         closing(_TimedOutputs(config, sources)) as outputs,
-        subscribe(outputs.publisher.endpoint, timeout_s=0.1) as events,
+        settled_daemon(config, outputs, open_copy) as events,
     ):
-        daemon = Daemon(config, outputs, opener=open_copy)
-        thread = threading.Thread(target=daemon.run)
-        thread.start()
-        try:
-            time.sleep(_SETTLE_S + _START_S_PER_STREAM * n_streams)
-            began = time.monotonic()
-            cpu_before_s = time.process_time()
-            n_untimed = len(blocks_ms)
-            events_ms = _time_events(events, outputs, seconds)
-            cpu_share = (time.process_time() - cpu_before_s) / (time.monotonic() - began)
-            timed_blocks_ms = blocks_ms[n_untimed:]
-        finally:
-            daemon.stop()
-            thread.join()
+        began = time.monotonic()
+        cpu_before_s = time.process_time()
+        n_untimed = len(blocks_ms)
+        events_ms = _time_events(events, outputs, seconds)
+        cpu_share = (time.process_time() - cpu_before_s) / (time.monotonic() - began)
+        timed_blocks_ms = blocks_ms[n_untimed:]
     dropped_s = sum(status.dropped_seconds for status in outputs.statuses.values())
     return LiveTimings(timed_blocks_ms, events_ms, cpu_share, dropped_s)

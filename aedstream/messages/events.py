@@ -54,6 +54,7 @@ class Status:
     """A source's health.
 
     The publisher fills in seq, and latest: the last seq of this topic and of every label's.
+    shed is True while a source is lost because the daemon is overloaded.
     """
 
     run: str
@@ -70,3 +71,4 @@ class Status:
     dropped_messages: Mapping[str, int] = field(default_factory=dict)
     store: str | None = None
     replay: str | None = None
+    shed: bool | None = None

@@ -10,7 +10,7 @@ from .events import Event, OpenEvent, Status
 VERSION = 1
 DEFAULT_ENDPOINT = "tcp://127.0.0.1:5556"
 Message = Event | Status
-_OMITTED_IF_NONE = ("reason", "position", "level_dbfs", "level_db_spl", "store", "replay")
+_OMITTED_IF_NONE = ("reason", "position", "level_dbfs", "level_db_spl", "store", "replay", "shed")
 _ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False)
 
 

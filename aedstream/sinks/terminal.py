@@ -39,6 +39,8 @@ def _describe_status(status: Status) -> str:
     parts = [f"status {status.state}"]
     if status.state in ("listening", "silent"):  # otherwise there is no level to speak of
         parts.append(f"{status.level_dbfs:.0f} dBFS")
+    if status.shed:
+        parts.append("the daemon is overloaded")
     parts.append(f"{status.dropped_seconds:g} s dropped")
     return ", ".join(parts)
 
