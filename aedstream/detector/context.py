@@ -64,7 +64,7 @@ def _chance(log_odds: float) -> float:
     return 1 / (1 + exp(min(-log_odds, 50)))
 
 
-@kernel
+@inline_kernel
 def _hear_room(state: ContextState, stream: int, row: np.ndarray) -> None:
     room = state.rooms[stream]
     likeliest = -np.inf
@@ -77,7 +77,7 @@ def _hear_room(state: ContextState, stream: int, row: np.ndarray) -> None:
     room.music += rate * (_chance(row[state.music_column]) - room.music)
 
 
-@kernel
+@inline_kernel
 def _hear_bandwidth(state: ContextState, stream: int, power: np.ndarray) -> None:
     """power is one frame's."""
     weakest_below = np.inf
@@ -91,7 +91,7 @@ def _hear_bandwidth(state: ContextState, stream: int, power: np.ndarray) -> None
     room.narrowband += (1 - state.narrowband_decay) * (has_cliff - room.narrowband)
 
 
-@kernel
+@inline_kernel
 def _follow_bout(state: ContextState, stream: int, c: int, probability: float) -> None:
     bout = state.bouts[stream, c]
     bout.average += _AVERAGING_RATE * (probability - bout.average)

@@ -1,6 +1,7 @@
 """One stream of audio, at any rate and channel count, to events in seconds."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -15,7 +16,7 @@ from ..messages.events import Event, OpenEvent, Reason
 from ..model.file import load_model
 from ..model.model import Model
 from ..sources.channels import Downmixer
-from ..sources.files import read_blocks
+from ..sources.files import read_blocks_ahead
 from ..sources.resample import Resampler
 from ..sources.samples import as_floats
 from .curves import Receiver, Tap
@@ -270,8 +271,9 @@ class Detector:
         self._origin_s = 0.0
         self._set_rate(self.model.features.sample_rate_hz)
         try:
-            for block in read_blocks(path, self.sample_rate_hz):
-                yield from self.push(block)
+            with closing(read_blocks_ahead(path, self.sample_rate_hz)) as blocks:
+                for block in blocks:
+                    yield from self.push(block)
             yield from self.flush()
         except AedstreamError:
             yield from self.flush("lost")

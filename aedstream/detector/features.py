@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..kernels.cache import kernel
+from ..kernels.cache import kernel, lean_kernel
 from ..model.features import N_CHANNELS, RelativeMelSpec
-from .spectrum import decibels, silent_power
+from .spectrum import quick_decibels, silent_power
 from .stage import Stage
 
 _BELOW_PEAK = 0
@@ -33,37 +33,51 @@ class LevelState(NamedTuple):
     floor_db: np.ndarray
 
 
+@lean_kernel
+def _scale_frame(
+    state: LevelState,
+    level_db: np.ndarray,
+    peak_db: np.float32,
+    floor_db: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Fill out (n_bands * N_CHANNELS,), and move floor_db on. It and level_db are by band."""
+    scale = np.float32(_SCALED_RANGE / state.range_db)
+    bottom_db = peak_db - state.range_db
+    for band in range(level_db.size):
+        excess_db = level_db[band] - floor_db[band]
+        rate = state.floor_rise if excess_db > 0 else state.floor_fall
+        floor_db[band] += excess_db * rate
+        audible_db = max(level_db[band], bottom_db)
+        over_bottom_db = audible_db - bottom_db
+        over_floor_db = audible_db - max(floor_db[band], bottom_db)
+        out[N_CHANNELS * band + _BELOW_PEAK] = over_bottom_db * scale + _SCALED_BOTTOM
+        out[N_CHANNELS * band + _ABOVE_FLOOR] = over_floor_db * scale
+
+
 @kernel
 def advance_levels(state: LevelState, power: np.ndarray) -> np.ndarray:
     """Turn (n_streams, n_frames, n_bands) into (n_streams, n_frames, n_bands, N_CHANNELS)."""
     n_streams, n_frames, n_bands = power.shape
     silence = state.silence
-    floor_db = state.floor_db
     n_warm_up = state.n_warm_up[0]
     state.n_warm_up[0] = max(0, n_warm_up - n_frames)
-    scale = np.float32(_SCALED_RANGE / state.range_db)
     level_db = np.empty(n_bands, np.float32)
-    out = np.empty((n_streams, n_frames, n_bands, N_CHANNELS), np.float32)
+    out = np.empty((n_streams, n_frames, n_bands * N_CHANNELS), np.float32)
     for stream in range(n_streams):
+        floor_db = state.floor_db[stream]
         for frame in range(n_frames):
+            for band in range(n_bands):
+                level_db[band] = quick_decibels(power[stream, frame, band] + silence[band])
             peak_db = state.peak_db[stream] - state.peak_fall_db
             for band in range(n_bands):
-                level_db[band] = decibels(power[stream, frame, band] + silence[band])
                 peak_db = max(peak_db, level_db[band])
             state.peak_db[stream] = peak_db
             if frame < n_warm_up:
-                floor_db[stream] = level_db
-            bottom_db = peak_db - state.range_db
-            for band in range(n_bands):
-                excess_db = level_db[band] - floor_db[stream, band]
-                rate = state.floor_rise if excess_db > 0 else state.floor_fall
-                floor_db[stream, band] += excess_db * rate
-                audible_db = max(level_db[band], bottom_db)
-                over_bottom_db = audible_db - bottom_db
-                over_floor_db = audible_db - max(floor_db[stream, band], bottom_db)
-                out[stream, frame, band, _BELOW_PEAK] = over_bottom_db * scale + _SCALED_BOTTOM
-                out[stream, frame, band, _ABOVE_FLOOR] = over_floor_db * scale
-    return out
+                for band in range(n_bands):
+                    floor_db[band] = level_db[band]
+            _scale_frame(state, level_db, peak_db, floor_db, out[stream, frame])
+    return out.reshape(n_streams, n_frames, n_bands, N_CHANNELS)
 
 
 class RelativeMel(Stage):

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..backends import ForestBackend, ForestExecutor
-from ..kernels.cache import kernel
-from ..kernels.lean import lean_kernel
+from ..kernels.cache import kernel, lean_kernel
 from ..kernels.sharing import shared
 from ..kernels.tree_tables import (
     Scratch,

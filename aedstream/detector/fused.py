@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numba import typeof, types
 
-from ..kernels.cache import kernel
+from ..kernels.cache import kernel, say_if_compiling
 from ..kernels.convolution import NetState, advance_net
 from ..kernels.numba_net import NumbaNet
 from ..model.forests import ForestScores
@@ -148,6 +148,7 @@ class FusedChain:
     """
 
     def __init__(self, queue: StepQueue, chain: Chain) -> None:
+        say_if_compiling(_advance_streams)
         stages: dict[str, Any] = chain.stages
         nets = [executor.state for executor in stages["nets"].executors]
         net_bundles, net_addresses = zip(*map(_bundle_net, nets), strict=True)

@@ -1,14 +1,18 @@
 """Runs a model's whole chain on any amount of audio: samples at its rate in, decisions out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
+from itertools import chain, islice
 from typing import Any, cast
 
 import numpy as np
 
 from ..backends import DEFAULT_BACKENDS, Backends
+from ..kernels.cache import say_if_compiling
 from ..kernels.numba_net import LONG_BLOCK_STEPS
 from ..model.forests import ForestScores
 from ..model.model import Model
+from ..read_ahead import read_ahead
 from .builder import build
 from .context import Context
 from .curves import Tap
@@ -22,6 +26,9 @@ from .steps import flush_padding, new_queue, take_steps
 _MAX_STEPS = 256
 # A recording ends in a short block and the resampler's tail, which are not worth another kernel.
 _SHORT_BLOCKS_AT_END = 2
+_BLOCKS_WORTH_A_THREAD = 2
+# Whole steps, and each stage's name and output. The later stages run as those are read.
+_BegunBlock = tuple[np.ndarray, Iterator[tuple[str, Any]]]
 Watcher = Callable[[np.ndarray, ForestScores], None]
 
 
@@ -106,15 +113,27 @@ class Pipeline:
 
     def _push_unfused(self, samples: np.ndarray, watcher: Watcher | None) -> np.ndarray:
         self._fused = None
-        block_samples = _MAX_STEPS * self._step_samples
+        say_if_compiling(take_steps)
+        blocks = self._through_the_nets(samples)
+        if samples.shape[1] > _BLOCKS_WORTH_A_THREAD * _MAX_STEPS * self._step_samples:
+            blocks = read_ahead(blocks)
         decisions = []
+        with closing(blocks):
+            for steps, outputs in blocks:
+                decisions.append(self._decide_and_show(steps, dict(outputs), watcher))
+        return in_order(decisions)
+
+    def _through_the_nets(self, samples: np.ndarray) -> Generator[_BegunBlock, None, None]:
+        """This is about half of the work, so another core can do it while the rest goes on."""
+        n_stages = list(self._chain.stages).index("nets") + 1
+        block_samples = _MAX_STEPS * self._step_samples
         for start in range(0, samples.shape[1], block_samples):
             block = np.ascontiguousarray(samples[:, start : start + block_samples], np.float32)
             steps = take_steps(self._queue, block)
             if steps.size:
-                outputs = dict(self._chain.run(steps))
-                decisions.append(self._decide_and_show(steps, outputs, watcher))
-        return in_order(decisions)
+                running = self._chain.run(steps)
+                done = list(islice(running, n_stages))
+                yield steps, chain(done, running)
 
     def _decide_and_show(
         self, steps: np.ndarray, outputs: dict[str, Any], watcher: Watcher | None

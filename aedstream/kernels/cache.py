@@ -18,13 +18,15 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, TypeVar
 
+from llvmlite import binding
 from numba.core import caching, config
+from numba.core.runtime import _nrt_python
 
 from .compiling import make_dispatcher
 
 log = logging.getLogger(__name__)
 Function = TypeVar("Function", bound=Callable[..., Any])
-_KERNEL_IMPORTS = (b"from numba", b"import inline_kernel", b"import kernel")
+_KERNEL_IMPORTS = (b"from numba", b"import inline_kernel", b"import kernel", b"import lean_kernel")
 _FOLDERS_OF_CONSTANTS = ("kernels", "model")
 
 
@@ -33,9 +35,28 @@ def kernel(function: Function) -> Function:
     return _compiled(function, _nrt=True, forceinline=False)
 
 
+def lean_kernel(function: Function) -> Function:
+    """A kernel that makes no array, and gets none from a call. It then counts no references."""
+    return _compiled(function, _nrt=False, forceinline=False)
+
+
 def inline_kernel(function: Function) -> Function:
-    """A kernel that is copied into each kernel that calls it, for the innermost loops."""
-    return _compiled(function, _nrt=True, forceinline=True)
+    """A lean kernel that is copied into each kernel that calls it, for the innermost loops."""
+    return _compiled(function, _nrt=False, forceinline=True)
+
+
+def is_cached(entry: Any) -> bool:
+    """Whether some version of this kernel has been compiled for this processor."""
+    if config.DISABLE_JIT:
+        return True
+    processor = entry.targetctx.codegen().magic_tuple()
+    return any(key[1] == processor for key in entry._cache._cache_file._load_index())
+
+
+def say_if_compiling(entry: Any) -> None:
+    """Call it before the first of many kernels, to explain the wait if there is to be one."""
+    if not entry.overloads and not is_cached(entry):
+        log.info("compiling for this processor; that is done once, and can take a minute or more")
 
 
 @cache
@@ -58,6 +79,12 @@ class _StampedNames(caching.CompileResultCacheImpl):
 class _Cache(caching.FunctionCache):
     _impl_class = _StampedNames
 
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba would first set its whole compiler up, which takes 0.1 s and 35 MB."""
+        _link_runtime()
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
     def save_overload(self, signature: Any, compiled: Any) -> None:
         """Files of other sources go. A full disk only means compiling again next time."""
         with suppress(OSError):
@@ -65,6 +92,13 @@ class _Cache(caching.FunctionCache):
                 if not path.name.startswith(source_stamp()):
                     path.unlink(missing_ok=True)
             super().save_overload(signature, compiled)
+
+
+@cache
+def _link_runtime() -> None:
+    """Tell LLVM where the C functions are by which compiled code manages its arrays."""
+    for name, address in _nrt_python.c_helpers.items():
+        binding.add_symbol(name if name.startswith("_") else f"NRT_{name}", address)
 
 
 def _compiled(function: Callable[..., Any], **options: bool) -> Any:

@@ -1,26 +1,37 @@
 """How numba compiles a kernel, which depends on who calls it.
 
-Called from Python, a kernel becomes machine code that holds every kernel that it calls. So those
-need no machine code of their own, nor a wrapper for Python. numba would make both at every level
-of the calls, which is over half of its work.
+Called from Python, a kernel is an *entry*: machine code that holds every kernel that it calls. So
+those *callees* need no machine code of their own, nor a wrapper for Python. numba would make both
+at every level of the calls, which is about half of its work.
 """
 
 from collections.abc import Callable
 from typing import Any
 
+from llvmlite import binding, ir
 from numba import types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
 
 
-class _EntryLibrary(JITCodeLibrary):
+class _Library(JITCodeLibrary):
     def _optimize_functions(self, module: Any) -> None:
         """The passes over the whole module do all of this again."""
         module.data_layout = self._codegen._data_layout
 
 
-class _CalleeLibrary(_EntryLibrary):
+class _EntryLibrary(_Library):
+    def _get_module_for_linking(self) -> Any:
+        """Nothing links to an entry, yet this is cached and loaded. So it has the names alone."""
+        module = ir.Module()
+        for defined in self.get_defined_functions():
+            function = ir.Function(module, ir.FunctionType(ir.VoidType(), []), defined.name)
+            ir.IRBuilder(function.append_basic_block()).ret_void()
+        return binding.parse_assembly(str(module))
+
+
+class _CalleeLibrary(_Library):
     """Code that is only ever linked into a caller's, and optimised there."""
 
     @property
@@ -38,17 +49,16 @@ class _CalleeLibrary(_EntryLibrary):
 
 
 class _EntryCompiler(Compiler):
-    library_class: type[_EntryLibrary] = _EntryLibrary
-
     def compile_extra(self, function: Callable[..., Any]) -> Any:
-        library = self.library_class(self.state.targetctx.codegen(), function.__qualname__)
-        library.enable_object_caching()
-        self.state.library = library
-        return super().compile_extra(function)
-
-
-class _CalleeCompiler(_EntryCompiler):
-    library_class = _CalleeLibrary
+        """numba holds its one lock meanwhile, so all else that it compiles is a callee."""
+        codegen = self.state.targetctx.codegen()
+        self.state.library = _EntryLibrary(codegen, function.__qualname__)
+        self.state.library.enable_object_caching()
+        codegen._library_class = _CalleeLibrary
+        try:
+            return super().compile_extra(function)
+        finally:
+            del codegen._library_class
 
 
 class _Callee(CPUDispatcher):
@@ -69,10 +79,9 @@ class _Entry(CPUDispatcher):
 def make_dispatcher(function: Callable[..., Any], **options: Any) -> Any:
     """As njit with these options. Division by zero gives what it does in NumPy."""
     options = {"nopython": True, "error_model": "numpy", "no_cfunc_wrapper": True} | options
-    entry = _Entry(function, targetoptions=options | {"nogil": True}, pipeline_class=_EntryCompiler)
-    entry.callee = _Callee(
-        function,
-        targetoptions=options | {"no_cpython_wrapper": True},
-        pipeline_class=_CalleeCompiler,
-    )
+    # An entry's wrapper counts references, whether or not the kernel does.
+    entry_options = options | {"nogil": True, "_nrt": True}
+    entry = _Entry(function, targetoptions=entry_options, pipeline_class=_EntryCompiler)
+    callee_options = options | {"no_cpython_wrapper": True}
+    entry.callee = _Callee(function, targetoptions=callee_options)
     return entry

@@ -1,7 +1,7 @@
 """The vocabulary that nets are written in, read by the torch builder and the numba executor."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Literal
 
@@ -14,6 +14,7 @@ class Layer:
 
     A dense layer has a 1x1 kernel, a context window is a kernel's history, and a kernel as wide
     as its input flattens the bands. A residual layer adds its input after the activation.
+    On the CPU, a layer that is_int8 rounds its weights to 8 bits, and its input to 7.
     """
 
     channels: int
@@ -23,6 +24,7 @@ class Layer:
     pad_bands: int = 0
     activation: Literal["relu", "sigmoid", "none"] = "relu"
     residual: bool = False
+    is_int8: bool = False
 
     @property
     def history(self) -> int:
@@ -48,6 +50,27 @@ class Net:
     def trunk(self) -> "Net":
         """All but the last layer."""
         return Net(self.layers[:-1], self.weights[:-1], self.biases[:-1])
+
+    def in_int8(self) -> "Net":
+        """The same net, several times faster and a little less exact.
+
+        The last layer stays as it is, so that adding outputs to it changes none of the others.
+        """
+        layers = list(self.layers)
+        for number in self.layers_with_positive_input():
+            if number < len(layers) - 1:
+                layers[number] = replace(layers[number], is_int8=True)
+        return replace(self, layers=tuple(layers))
+
+    def layers_with_positive_input(self) -> list[int]:
+        """The numbers of those whose input is never negative, as int8 needs."""
+        numbers = []
+        is_positive = False
+        for number, layer in enumerate(self.layers):
+            if is_positive:
+                numbers.append(number)
+            is_positive = layer.activation != "none" and (is_positive or not layer.residual)
+        return numbers
 
     def multiply_adds(self, n_bands: int) -> int:
         """The cost of one step."""

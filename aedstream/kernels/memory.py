@@ -7,14 +7,15 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from .simd import address_of
+
 
 @intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Begin to bring array.flat[index] into the cache, without waiting for it."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        data = context.make_array(signature.args[0])(context, builder, args[0]).data
-        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
+        address = address_of(context, builder, array, args[0], args[1], ir.IntType(8))
         int32 = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [address.type, int32, int32, int32])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")

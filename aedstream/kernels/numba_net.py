@@ -1,107 +1,165 @@
 """Lays a net's weights and memory out for the convolution kernel, and runs it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .convolution import ACTIVATIONS, LAYER, RING, TILE_CHANNELS, NetState, advance_net
+from .convolution import (
+    ACTIVATIONS,
+    BFLOAT16,
+    FLOAT32,
+    INT8,
+    LAYER,
+    RING,
+    TILE_ROWS,
+    NetState,
+    advance_net,
+)
 from .layers import Layer, Net, frames_per_step
 from .sharing import shared
 from .simd import LANES
+from .tiles import BYTES_PER_WORD, LARGEST_BYTE, TILE_CHANNELS
 
 # Steps that pass through the layers together: enough to reuse weights, few enough to stay in cache.
 _CHUNK_STEPS = 16
-# Until a block this long arrives, steps go singly, which needs a fifth of the memory.
+# Until a block this long arrives, chunks are shorter, which needs a third of the memory.
 LONG_BLOCK_STEPS = 4
-# In 4-byte values. A vector load that straddles two cache lines costs double.
-_CACHE_LINE = 16
+# A vector load that straddles two cache lines costs double.
+_CACHE_LINE_BYTES = 64
 
 
 class _PackedNet(NamedTuple):
     layers: np.ndarray
-    weights: np.ndarray
+    float32_weights: np.ndarray
+    bfloat16_weights: np.ndarray
+    int8_weights: np.ndarray
+    weight_scales: np.ndarray
     biases: np.ndarray
+
+
+class _Room(NamedTuple):
+    """What chunks of some length need. stream_size is that of all the rings."""
+
+    rings: np.ndarray
+    stream_size: int
+    most_outputs: int
+    most_places: int
 
 
 def _round_up(count: int, multiple: int) -> int:
     return count + -count % multiple
 
 
-def _aligned_zeros(size: int, dtype: DTypeLike = np.float32) -> np.ndarray:
-    roomy = np.zeros(size + _CACHE_LINE, dtype)
-    n_skipped = -(roomy.ctypes.data // 4) % _CACHE_LINE
-    return roomy[n_skipped : n_skipped + size]
+def _n_words(layer: Layer, n_inputs: int) -> int:
+    return n_inputs // BYTES_PER_WORD if layer.is_int8 else n_inputs
 
 
-def _in_reading_order(weight: np.ndarray, channels_in: int) -> np.ndarray:
-    """Pad the channels with zeros, and order as (tile, input value, channel within the tile)."""
+def _joined(parts: Sequence[np.ndarray], dtype: DTypeLike) -> np.ndarray:
+    """One flat array that begins with a cache line."""
+    n_bytes = sum(part.size for part in parts) * np.dtype(dtype).itemsize
+    roomy = np.empty(n_bytes + _CACHE_LINE_BYTES, np.uint8)
+    n_skipped = -roomy.ctypes.data % _CACHE_LINE_BYTES
+    aligned = roomy[n_skipped : n_skipped + n_bytes].view(dtype)
+    return np.concatenate(parts, axis=None, out=aligned) if parts else aligned
+
+
+def _in_reading_order(weight: np.ndarray, channels_in: int, values_per_word: int) -> np.ndarray:
+    """Pad the channels with zeros, and shape as (row, channel within the tile, value of a word).
+
+    The rows go by tile, and then by word of input.
+    """
     n_spare_outputs = -len(weight) % TILE_CHANNELS
     n_spare_inputs = channels_in - weight.shape[3]
     padded = np.pad(weight, [(0, n_spare_outputs), (0, 0), (0, 0), (0, n_spare_inputs)])
-    tiles = padded.reshape(len(padded) // TILE_CHANNELS, TILE_CHANNELS, -1)
-    return tiles.transpose(0, 2, 1).ravel()
+    tiles = padded.reshape(len(padded) // TILE_CHANNELS, TILE_CHANNELS, -1, values_per_word)
+    return tiles.swapaxes(1, 2).reshape(-1, TILE_CHANNELS, values_per_word)
 
 
-def _halve_if_exact(weights: np.ndarray) -> np.ndarray:
-    """Weights that are all bfloat16 go two to a uint32, as simd.load_pair reads them."""
-    pairs = weights.view(np.uint32).reshape(-1, 2, LANES)
-    has_low_bits = (pairs << 16).any()
+def _pack_weights(
+    layer: Layer, weight: np.ndarray, channels_in: int
+) -> tuple[int, np.ndarray, np.ndarray]:
+    """Return the arithmetic, the weights as tiles.py reads them, and each output's scale."""
+    if layer.is_int8:
+        scales = np.abs(weight).max(axis=(1, 2, 3)) / np.float32(LARGEST_BYTE)
+        scales = np.maximum(scales, np.finfo(np.float32).tiny)
+        whole = np.rint(weight / scales[:, None, None, None]).astype(np.int8)
+        return INT8, _in_reading_order(whole, channels_in, BYTES_PER_WORD), scales
+
+    scales = np.ones(len(weight), np.float32)
+    rows = _in_reading_order(weight, channels_in, values_per_word=1)
+    bits = rows.view(np.uint32).reshape(-1, 2, LANES)
+    has_low_bits = (bits << 16).any()
     if has_low_bits:
-        return weights
-    return (pairs[:, 0] | pairs[:, 1] >> 16).ravel()
+        return FLOAT32, rows, scales
+    return BFLOAT16, (bits >> 16).astype(np.uint16).swapaxes(1, 2), scales
 
 
 @shared
-def _pack(net: Net) -> _PackedNet:
+def _pack(net: Net, n_bands: int) -> _PackedNet:
     layers = np.zeros(len(net.layers), LAYER)
-    weights: list[np.ndarray] = []
+    weights: dict[int, list[np.ndarray]] = {FLOAT32: [], BFLOAT16: [], INT8: []}
+    all_scales = []
     biases: list[np.ndarray] = []
     channels_in = net.weights[0].shape[3]
     for row, layer, weight, bias in zip(layers, net.layers, net.weights, net.biases, strict=True):
-        row["first_weight"] = sum(part.size for part in weights) // 2
-        row["first_bias"] = sum(part.size for part in biases)
+        arithmetic, packed, scales = _pack_weights(layer, weight, channels_in)
+        n_bands = layer.bands_out(n_bands)
+        row["arithmetic"] = arithmetic
+        row["first_weight"] = sum(map(len, weights[arithmetic]))
+        row["first_channel"] = sum(map(len, biases))
+        row["channels"] = _round_up(layer.channels, LANES)
+        row["bands"] = n_bands
         row["taps"] = layer.kernel[0]
-        row["tap_size"] = layer.kernel[1] * channels_in
+        row["tap_size"] = layer.kernel[1] * _n_words(layer, channels_in)
         row["time_stride"], row["band_stride"] = layer.stride
         row["dilation"] = layer.dilation
         row["history"] = layer.history
         row["activation"] = ACTIVATIONS.index(layer.activation)
         row["residual"] = layer.residual
-        weights.append(_in_reading_order(weight, channels_in))
-        biases.append(np.pad(bias, (0, -len(bias) % TILE_CHANNELS)))
-        channels_in = _round_up(layer.channels, LANES)
-    packed = _halve_if_exact(np.concatenate(weights))
-    aligned = _aligned_zeros(packed.size, packed.dtype)
-    aligned[:] = packed
-    return _PackedNet(layers, aligned, np.concatenate(biases))
+        weights[arithmetic].append(packed)
+        spare_channels = (0, -len(bias) % TILE_CHANNELS)
+        all_scales.append(np.pad(scales, spare_channels))
+        biases.append(np.pad(bias, spare_channels))
+        channels_in = int(row["channels"])
+    return _PackedNet(
+        layers=layers,
+        float32_weights=_joined(weights[FLOAT32], np.float32),
+        bfloat16_weights=_joined(weights[BFLOAT16], np.uint16),
+        int8_weights=_joined(weights[INT8], np.int8),
+        weight_scales=_joined(all_scales, np.float32),
+        biases=_joined(biases, np.float32),
+    )
 
 
 @shared
-def _plan_rings(net: Net, n_bands: int, chunk_steps: int) -> tuple[np.ndarray, int]:
-    """Return the ring before each layer and the one after the last, and their total size."""
-    # The last ring is read by no layer, so it has neither history nor margins.
-    readers = (*net.layers, Layer(channels=0))
-    rings = np.zeros(len(readers), RING)
-    size = 0
+def _plan_room(net: Net, n_bands: int, chunk_steps: int) -> _Room:
+    rings = np.zeros(len(net.layers), RING)
+    size = most_outputs = most_places = 0
     channels = net.weights[0].shape[3]
     slots_per_step = frames_per_step(net.layers)
-    for ring, layer in zip(rings, readers, strict=True):
+    for ring, layer in zip(rings, net.layers, strict=True):
         n_needed = layer.history + chunk_steps * slots_per_step
         n_slots = 1 << (n_needed - 1).bit_length()
-        slot_size = (n_bands + 2 * layer.pad_bands) * channels
+        band_size = _n_words(layer, channels)
+        slot_size = 1 + (n_bands + 2 * layer.pad_bands) * band_size
         ring["start"] = size
         ring["mask"] = n_slots - 1
         ring["slot_size"] = slot_size
-        ring["margin"] = layer.pad_bands * channels
-        ring["bands"] = n_bands
-        ring["channels"] = channels
+        ring["band_size"] = band_size
+        ring["margin"] = layer.pad_bands * band_size
+        ring["n_values"] = n_bands * channels
         ring["slots_per_step"] = slots_per_step
-        size += _round_up(n_slots * slot_size, _CACHE_LINE)
+        size += n_slots * slot_size
+
         channels = _round_up(layer.channels, LANES)
         n_bands = layer.bands_out(n_bands)
         slots_per_step //= layer.stride[0]
-    return rings, size
+        n_rows = chunk_steps * slots_per_step * n_bands + TILE_ROWS
+        most_outputs = max(most_outputs, n_rows * channels + TILE_CHANNELS)
+        most_places = max(most_places, n_rows * layer.kernel[0])
+    return _Room(rings, size, most_outputs, most_places)
 
 
 class NumbaNet:
@@ -121,24 +179,23 @@ class NumbaNet:
         expected = (self._n_streams, n_steps * self._step_frames, self._n_bands, n_channels)
         if frames.shape != expected:
             raise ValueError(f"frames {frames.shape} are not whole steps, such as {expected}")
-        if self.state.chunk_steps == 1 and n_steps >= LONG_BLOCK_STEPS:
+        if self.state.chunk_steps < _CHUNK_STEPS and n_steps >= LONG_BLOCK_STEPS:
             self._widen()
         return advance_net(self.state, np.ascontiguousarray(frames))
 
     def reset(self) -> None:
-        self.state = self._new_state(chunk_steps=1, n_steps_done=0)
+        self.state = self._new_state(chunk_steps=LONG_BLOCK_STEPS - 1, n_steps_done=0)
 
     def _new_state(self, chunk_steps: int, n_steps_done: int) -> NetState:
-        packed = _pack(self._net)
-        rings, stream_size = _plan_rings(self._net, self._n_bands, chunk_steps)
+        room = _plan_room(self._net, self._n_bands, chunk_steps)
         return NetState(
-            layers=packed.layers,
-            weights=packed.weights,
-            biases=packed.biases,
-            rings=rings,
+            **_pack(self._net, self._n_bands)._asdict(),
+            rings=room.rings,
             chunk_steps=chunk_steps,
+            most_outputs=room.most_outputs,
+            most_places=room.most_places,
             n_outputs=self._net.n_outputs,
-            memory=_aligned_zeros(self._n_streams * stream_size),
+            memory=np.zeros((self._n_streams, room.stream_size), np.float32),
             n_steps_done=np.array([n_steps_done], np.int64),
         )
 
@@ -155,8 +212,7 @@ class NumbaNet:
         self.state = wide
 
     def _slots(self, state: NetState, number: int) -> np.ndarray:
-        """A view of one ring, shaped (stream, slot, value)."""
+        """A view of one ring, shaped (stream, slot, word)."""
         ring = state.rings[number]
         end = ring["start"] + (ring["mask"] + 1) * ring["slot_size"]
-        streams = state.memory.reshape(self._n_streams, -1)
-        return streams[:, ring["start"] : end].reshape(self._n_streams, -1, ring["slot_size"])
+        return state.memory[:, ring["start"] : end].reshape(self._n_streams, -1, ring["slot_size"])

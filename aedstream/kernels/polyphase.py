@@ -3,8 +3,7 @@
 import numpy as np
 
 from .cache import kernel
-from .lane_sum import lane_sum
-from .simd import LANES, load, multiply_add, splat
+from .simd import LANES, lane_sum, load, multiply_add, splat
 
 
 @kernel

@@ -6,6 +6,8 @@ depend on the lane that computed it. Indices count elements of a contiguous arra
 """
 
 import operator
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from llvmlite import binding, ir
@@ -14,34 +16,52 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 
-def _count_lanes() -> int:
-    features = getattr(config, "CPU_FEATURES", None)
-    if features is None:
-        features = binding.get_host_cpu_features().flatten()
-    return 16 if "+avx512f" in features else 8
+def _features() -> frozenset[str]:
+    """LLVM's names for the extensions that numba compiles for."""
+    listed = getattr(config, "CPU_FEATURES", None)
+    if listed is None:
+        listed = binding.get_host_cpu_features().flatten()
+    return frozenset(name[1:] for name in listed.split(",") if name.startswith("+"))
 
 
-LANES = _count_lanes()
-_LLVM_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+FEATURES = _features()
+LANES = 16 if "avx512f" in FEATURES else 8
 
 
-class _VectorType(types.Type):
-    def __init__(self) -> None:
-        super().__init__(name=f"float32x{LANES}")
+class Vector(types.Type):
+    """The type of count lanes of float32 or int32. LLVM shares a long one among registers."""
+
+    def __init__(self, element: Any, count: int) -> None:
+        super().__init__(name=f"{element}x{count}")
+        self.is_float = element == types.float32
+        self.count = count
+
+    @property
+    def llvm(self) -> ir.VectorType:
+        return ir.VectorType(ir.FloatType() if self.is_float else ir.IntType(32), self.count)
 
 
-_VECTOR = _VectorType()
+_VECTOR = Vector(types.float32, LANES)
 
 
-@register_model(_VectorType)
+@register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _LLVM_VECTOR)
+    def __init__(self, manager: Any, numba_type: Vector) -> None:
+        super().__init__(manager, numba_type, numba_type.llvm)
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, args[0]).data
-    return builder.bitcast(builder.gep(data, [args[1]]), _LLVM_VECTOR.as_pointer())
+def address_of(
+    context: Any, builder: Any, array_type: Any, array: Any, index: Any, target: ir.Type
+) -> Any:
+    """For an intrinsic: a pointer to a target that begins at array.flat[index]."""
+    data = context.make_array(array_type)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [index]), target.as_pointer())
+
+
+def broadcast(builder: Any, value: Any, count: int) -> Any:
+    """For an intrinsic: a vector of count copies."""
+    first = builder.insert_element(ir.VectorType(value.type, count)(None), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), count)(None))
 
 
 @intrinsic
@@ -49,42 +69,36 @@ def load(_: Any, array: Any, index: Any) -> Any:
     """Read array.flat[index : index + LANES]."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, signature, args), align=4)
+        return builder.load(
+            address_of(context, builder, array, args[0], args[1], _VECTOR.llvm), align=4
+        )
 
     return _VECTOR(array, types.intp), build
 
 
 @intrinsic
-def load_pair(_: Any, array: Any, index: Any) -> Any:
-    """Read two vectors, from float32 at 2 * index, or from uint32 at index.
-
-    Each uint32 holds two bfloat16 values: the first vector's in its high half.
-    """
+def load_difference(_: Any, array: Any, index: Any, other_index: Any) -> Any:
+    """Read int32 at both places, subtract with wrapping, and return floats."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        if array.dtype == types.float32:
-            first = _address(context, builder, signature, [args[0], builder.add(args[1], args[1])])
-            pair = [builder.load(builder.gep(first, [args[1].type(i)]), align=4) for i in (0, 1)]
-        else:
-            words = ir.VectorType(ir.IntType(32), LANES)
-            both = builder.load(_address(context, builder, signature, args), align=4)
-            both = builder.bitcast(both, words)
-            halves = (
-                builder.and_(both, words([-65536] * LANES)),
-                builder.shl(both, words([16] * LANES)),
-            )
-            pair = [builder.bitcast(half, _LLVM_VECTOR) for half in halves]
-        return context.make_tuple(builder, signature.return_type, pair)
+        integers = Vector(types.int32, LANES).llvm
+        first, second = (
+            builder.load(address_of(context, builder, array, args[0], at, integers), align=4)
+            for at in args[1:]
+        )
+        return builder.sitofp(builder.sub(first, second), _VECTOR.llvm)
 
-    return types.UniTuple(_VECTOR, 2)(array, types.intp), build
+    return _VECTOR(array, types.intp, types.intp), build
 
 
 @intrinsic
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
-    """Overwrite array.flat[index : index + LANES]."""
+    """Overwrite array.flat from index on."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, signature, args), align=4)
+        builder.store(
+            args[2], address_of(context, builder, array, args[0], args[1], vector.llvm), align=4
+        )
 
     return types.void(array, types.intp, vector), build
 
@@ -94,8 +108,7 @@ def splat(_: Any, value: Any) -> Any:
     """Copy one number to every lane."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first = builder.insert_element(_LLVM_VECTOR(None), args[0], ir.IntType(32)(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+        return broadcast(builder, args[0], LANES)
 
     return _VECTOR(types.float32), build
 
@@ -105,31 +118,69 @@ def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     """Return a * b + c, fused where the processor can."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = ir.FunctionType(_LLVM_VECTOR, [_LLVM_VECTOR] * 3)
-        name = f"llvm.fmuladd.v{LANES}f32"
+        kind = ir.FunctionType(a.llvm, [a.llvm] * 3)
+        name = f"llvm.fmuladd.v{a.count}f32"
         return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
 
-    return _VECTOR(a, b, c), build
+    return a(a, b, c), build
+
+
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
 @intrinsic
 def maximum(_: Any, a: Any, b: Any) -> Any:
     """Return the larger value in each lane."""
+    return a(a, b), lambda context, builder, _, args: _larger(builder, *args)
+
+
+@intrinsic
+def lanes_reaching(_: Any, vector: Any, limit: Any) -> Any:
+    """A number whose bit i is set if lane i is at least limit."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.select(builder.fcmp_ordered(">", *args), *args)
+        reached = builder.fcmp_ordered(">=", args[0], broadcast(builder, args[1], vector.count))
+        return builder.zext(builder.bitcast(reached, ir.IntType(vector.count)), ir.IntType(64))
 
-    return _VECTOR(a, b), build
+    return types.int64(vector, types.float32), build
+
+
+def _combine_lanes(builder: Any, values: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    count = values.type.count
+    distance = count // 2
+    while distance:
+        order = ir.VectorType(ir.IntType(32), count)([lane ^ distance for lane in range(count)])
+        values = combine(values, builder.shuffle_vector(values, values, order))
+        distance //= 2
+    return builder.extract_element(values, ir.IntType(32)(0))
+
+
+@intrinsic
+def largest_lane(_: Any, vector: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _combine_lanes(builder, args[0], partial(_larger, builder))
+
+    return types.float32(vector), build
+
+
+@intrinsic
+def lane_sum(_: Any, vector: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _combine_lanes(builder, args[0], builder.fadd)
+
+    return types.float32(vector), build
 
 
 def _define(python_operator: Any, instruction: str) -> None:
     @intrinsic
     def apply(_: Any, a: Any, b: Any) -> Any:
-        return _VECTOR(a, b), lambda context, builder, _, args: getattr(builder, instruction)(*args)
+        return a(a, b), lambda context, builder, _, args: getattr(builder, instruction)(*args)
 
     @overload(python_operator)
     def choose(a, b):  # type: ignore[no-untyped-def]  # numba compares this signature with the lambda's
-        return (lambda a, b: apply(a, b)) if a == b == _VECTOR else None
+        are_vectors = isinstance(a, Vector) and a.is_float and a == b
+        return (lambda a, b: apply(a, b)) if are_vectors else None
 
 
 _define(operator.add, "fadd")

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .lean import lean_kernel
+from .cache import lean_kernel
 from .trees import Forest
 
 _SIGN_BIT = np.uint32(0x8000_0000)

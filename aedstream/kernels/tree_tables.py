@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .cache import kernel
-from .lean import lean_kernel
+from .cache import kernel, lean_kernel
 from .memory import prefetch, uint16_pointer
 from .tree_nodes import INFINITY_KEY, key_of, pack_nodes
 from .trees import LEAF_SCALE, Forest

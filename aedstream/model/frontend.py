@@ -64,6 +64,8 @@ def _check_net(net: Net, n_bands: int, n_channels: int) -> None:
         n_bands = layer.bands_out(n_bands)
         n_channels = layer.channels
     require(n_bands == 1, "net output")
+    int8_layers = {number for number, layer in enumerate(net.layers) if layer.is_int8}
+    require(int8_layers.issubset(net.layers_with_positive_input()), "int8 layer")
 
 
 def _check_layer(layer: Layer, n_bands: int, n_channels: int) -> None:

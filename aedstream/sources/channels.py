@@ -6,8 +6,7 @@ import numpy as np
 
 from ..errors import AedstreamError
 from ..kernels.cache import kernel
-from ..kernels.lane_sum import lane_sum
-from ..kernels.simd import LANES, load, multiply_add, splat, store
+from ..kernels.simd import LANES, lane_sum, load, multiply_add, splat, store
 
 # Polarity is judged after each run of this many samples. A change fades in over the next run, so
 # that it does not click.

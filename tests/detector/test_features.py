@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import signal
 
 from aedstream.detector.builder import build
-from aedstream.detector.spectrum import MelSpectrum
+from aedstream.detector.spectrum import MelSpectrum, quick_decibels
 from aedstream.model.features import RelativeMelSpec
 from aedstream.model.frontend import FrontendSpec
 
@@ -81,3 +81,9 @@ def test_frames_do_not_depend_on_cuts_or_on_other_streams(cuts):
     extractor = features()
     pieces = [extractor.push(piece) for piece in np.split(NOISE[1:2], sorted(cuts), axis=1)]
     np.testing.assert_array_equal(np.concatenate(pieces, axis=1), features(3).push(NOISE)[1:2])
+
+
+def test_quick_decibels_agree_with_numpy():
+    powers = np.float32(10) ** np.random.default_rng(0).uniform(-30, 30, 2000).astype(np.float32)
+    found = [quick_decibels(power) for power in powers]
+    np.testing.assert_allclose(found, 10 * np.log10(powers.astype(float)), atol=1e-6, rtol=2e-7)

@@ -1,10 +1,12 @@
 """The numba executor against torch."""
 
 import os
+import pickle
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -20,6 +22,7 @@ from aedstream.detector.builder import build
 from aedstream.detector.pipeline import Pipeline
 from aedstream.kernels.layers import Layer, Net, frames_per_step, round_weights
 from aedstream.kernels.numba_net import NumbaNet
+from aedstream.kernels.simd import FEATURES
 from tests.helpers import TINY_MODEL, agreement
 
 
@@ -75,14 +78,77 @@ def test_any_net_agrees_with_torch_however_its_input_is_cut(case, cuts):
     )
 
 
+def in_floats(net):
+    return replace(net, layers=tuple(replace(layer, is_int8=False) for layer in net.layers))
+
+
 def test_the_built_in_net_agrees_with_torch(built_in, scene):
     frames = build(built_in, stop_after="features").push(scene[None])
-    expected = TorchNet(built_in.frontend.nets[0], "cpu").push(frames)
-    np.testing.assert_allclose(
-        NumbaNet(built_in.frontend.nets[0], built_in.features.n_bands).push(frames),
-        expected,
-        atol=1e-3,
+    (net,) = built_in.frontend.nets
+    expected = TorchNet(net, "cpu").push(frames)
+    np.testing.assert_allclose(NumbaNet(in_floats(net), 64).push(frames), expected, atol=1e-3)
+    errors = NumbaNet(net, 64).push(frames) - expected
+    assert 0 < errors.std() < 0.02 * expected.std()
+
+
+def int8_case(seed):
+    """A net that passes its input on to one int8 layer, some frames, and NumPy's outputs."""
+    rng = np.random.default_rng(seed)
+    n_bands, n_in, n_out, dilation = map(int, rng.integers(1, [6, 40, 100, 4]))
+    layers = (
+        Layer(n_in),
+        Layer(n_out, (3, n_bands), dilation=dilation, activation="none", is_int8=True),
     )
+    # Whole numbers leave nothing to round. The first output's are the largest that there can be.
+    weight = rng.integers(-127, 128, (n_out, 3, n_bands, n_in))
+    weight[:, 0, 0, 0] = weight[0] = -127
+    values = rng.integers(0, 128, (21, n_bands, n_in))
+    values[:, 0, 0] = values[10] = 127
+    frames = values * rng.uniform(0.01, 100, (21, 1, 1))
+    weight = weight * rng.uniform(0.01, 1, (n_out, 1, 1, 1))
+    padded = np.pad(frames, [(2 * dilation, 0), (0, 0), (0, 0)])
+    windows = np.stack([padded[tap * dilation :][:21] for tap in range(3)], axis=1)
+    weights = np.eye(n_in, dtype=np.float32)[:, None, None], weight.astype(np.float32)
+    net = Net(layers, weights, (np.zeros(n_in, np.float32), np.ones(n_out, np.float32)))
+    return net, frames[None].astype(np.float32), np.einsum("tkbi,okbi->to", windows, weight) + 1
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_an_int8_layer_is_exact_for_whole_numbers_however_its_input_is_cut(seed):
+    net, frames, expected = int8_case(seed)
+    executor = NumbaNet(net, frames.shape[2])
+    whole = executor.push(frames)
+    np.testing.assert_allclose(whole[0], expected, atol=1e-6 * np.abs(expected).max())
+    executor.reset()
+    pieces = [executor.push(piece) for piece in np.split(frames, [1, 3, 6, 15], axis=1)]
+    np.testing.assert_array_equal(np.concatenate(pieces, axis=1), whole)
+
+
+@pytest.mark.parametrize("features", ["+avx2,+fma", "+avx2,+fma,+avx512f,+avx512bw", "+sse2,+fma"])
+def test_int8_gives_the_same_bits_with_other_instructions(features, tmp_path):
+    if not set(features.replace("+", "").split(",")) <= FEATURES:
+        pytest.skip("this processor lacks them")
+    net, frames, _ = int8_case(0)
+    code = (
+        "import pickle, sys; from aedstream.kernels.numba_net import NumbaNet;"
+        "net, frames = pickle.load(sys.stdin.buffer);"
+        "sys.stdout.buffer.write(NumbaNet(net, frames.shape[2]).push(frames).tobytes())"
+    )
+    env = os.environ | {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": features}
+    env["NUMBA_CACHE_DIR"] = str(tmp_path)
+    given = pickle.dumps((net, frames))
+    output = subprocess.check_output([sys.executable, "-c", code], input=given, env=env)
+    assert output == NumbaNet(net, frames.shape[2]).push(frames).tobytes()
+
+
+def test_only_inner_layers_whose_input_is_never_negative_go_to_int8(built_in):
+    layers = Layer(4, activation="none"), Layer(4, residual=True), Layer(4), Layer(4), Layer(4)
+    is_int8 = [layer.is_int8 for layer in Net(layers, (), ()).in_int8().layers]
+    assert is_int8 == [False, False, False, True, False]
+    (net,) = built_in.frontend.nets
+    unfit = replace(net, layers=(replace(net.layers[0], is_int8=True), *net.layers[1:]))
+    with pytest.raises(ValueError, match="int8"):
+        replace(built_in.frontend, nets=(unfit,)).check()
 
 
 def test_the_torch_path_makes_the_same_decisions(model, scene):
@@ -100,7 +166,7 @@ def test_weights_packed_in_half_the_memory_give_the_same_outputs(built_in, scene
         built_in.frontend.nets[0],
         build(built_in, stop_after="features").push(scene[None]),
     )
-    rounded = Net(net.layers, tuple(map(round_weights, net.weights)), net.biases)
+    rounded = Net(in_floats(net).layers, tuple(map(round_weights, net.weights)), net.biases)
     executor = NumbaNet(rounded, built_in.features.n_bands)
     singly = [executor.push(step) for step in np.split(frames, frames.shape[1] // 4, axis=1)]
     executor.reset()

@@ -10,6 +10,7 @@ import numpy as np
 from ...model.features import FeatureSpec
 from ...model.patterns import BeepPattern
 from . import beeps
+from .totals import N_MEASURES
 
 # A pattern's lengths are tried at these multiples, since real alarms stray from the standard.
 _TEMPOS = (0.82, 0.88, 0.94, 1.0, 1.06, 1.13)
@@ -143,7 +144,7 @@ def prepare_beeps(
         templates=np.array(templates, beeps.TEMPLATE),
         windows=np.array(windows, beeps.WINDOW),
         rules=np.array(rules, beeps.RULE),
-        scratch=np.zeros(features.n_bands),
-        totals=np.empty((n_streams, beeps.N_MEASURES, n_slots, n_bands)),
+        scratch=np.zeros((N_MEASURES, n_bands), np.float32),
+        totals=np.empty((n_streams, N_MEASURES, n_slots, n_bands), np.int32),
         groups=np.empty((n_streams, len(patterns), n_bands), beeps.GROUP),
     )

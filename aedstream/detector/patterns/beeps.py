@@ -7,19 +7,14 @@ same pitch, after a pause of the right length, confirms the pattern. Times are i
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
-from ...kernels.cache import inline_kernel, kernel
-from ...model.patterns import LOWEST_BEEP_BAND, TONE_REACH
+from ...kernels.cache import inline_kernel, lean_kernel
+from ...kernels.simd import LANES, lanes_reaching, maximum
 from ..decoder import LONG_AGO
-from ..spectrum import decibels
 from .findings import holds
-from .history import LEAST_POWER, pitch_bands
+from .totals import LEVEL, PITCH, TONE, add_frame, mean_before, window_mean, window_means
 
-# A band's level, and its tone: how far it stands above nearby bands. Both are in dB.
-_LEVEL = 0
-_TONE = 1
-_PITCH = 2
-N_MEASURES = 3
 # The shortest beeps last ten frames, so looking at every second one misses none.
 _FRAMES_PER_LOOK = 2
 # A gap is searched for stray beeps in moments of this many frames.
@@ -79,9 +74,7 @@ GROUP = np.dtype(
 
 
 class BeepState(NamedTuple):
-    """scratch is (band,). totals (stream, measure, slot, band) is a ring of running totals, and
-    groups is (stream, pattern, band). Both are carried forward.
-    """
+    """totals has each stream's, and groups is (stream, pattern, band). Both are carried forward."""
 
     templates: np.ndarray
     windows: np.ndarray
@@ -95,45 +88,7 @@ class BeepState(NamedTuple):
         self.groups[:] = LONG_AGO
 
 
-@inline_kernel
-def _add_frame(totals: np.ndarray, power: np.ndarray, level: np.ndarray, now: int) -> None:
-    """level is scratch, shaped like power (n_bands,)."""
-    _, n_slots, n_bands = totals.shape
-    slot = now & (n_slots - 1)
-    previous = (now - 1) & (n_slots - 1)
-    for band in range(n_bands):
-        level[band] = decibels(power[band] + LEAST_POWER)
-        totals[_LEVEL, slot, band] = totals[_LEVEL, previous, band] + level[band]
-    # A tone leaks into the very next bands, so those are left out.
-    for band in range(LOWEST_BEEP_BAND, TONE_REACH):
-        above = (level[band + 2] + level[band + TONE_REACH]) / 2
-        totals[_TONE, slot, band] = totals[_TONE, previous, band] + level[band] - above
-        totals[_PITCH, slot, band] = totals[_PITCH, previous, band] + pitch_bands(power, band)
-    for band in range(TONE_REACH, n_bands - TONE_REACH):
-        below = level[band - TONE_REACH] + level[band - 2]
-        around = (below + level[band + 2] + level[band + TONE_REACH]) / 4
-        totals[_TONE, slot, band] = totals[_TONE, previous, band] + level[band] - around
-        totals[_PITCH, slot, band] = totals[_PITCH, previous, band] + pitch_bands(power, band)
-
-
-@inline_kernel
-def _mean(totals: np.ndarray, now: int, window: Any, band: int, measure: int) -> float:
-    mask = totals.shape[1] - 1
-    at_end = totals[measure, (now - window.youngest) & mask, band]
-    at_start = totals[measure, (now - window.oldest) & mask, band]
-    return (at_end - at_start) / (window.oldest - window.youngest)
-
-
-@inline_kernel
-def _level_db(totals: np.ndarray, end: int, n_frames: int, band: int) -> float:
-    """The mean of the n_frames before end."""
-    mask = totals.shape[1] - 1
-    at_end = totals[_LEVEL, end & mask, band]
-    at_start = totals[_LEVEL, (end - n_frames) & mask, band]
-    return (at_end - at_start) / n_frames
-
-
-@kernel
+@lean_kernel
 def _matches(
     rule: Any, windows: np.ndarray, totals: np.ndarray, now: int, band: int, measure: int
 ) -> bool:
@@ -143,9 +98,9 @@ def _matches(
     sum_of_parts = sum_of_beeps = sum_of_dips = 0.0
     n_parts = n_beeps = 0
     for window in windows:
-        value = _mean(totals, now, window, band, measure)
+        value = window_mean(totals, now, window, band, measure)
         if window.holds == BEEP:
-            if _mean(totals, now, window, band, _TONE) < rule.min_tone_db:
+            if window_mean(totals, now, window, band, TONE) < rule.min_tone_db:
                 return False
             weakest = min(weakest, value)
             strongest = max(strongest, value)
@@ -182,7 +137,7 @@ def _matches(
     )
 
 
-@kernel
+@lean_kernel
 def _level_and_rise(
     windows: np.ndarray, totals: np.ndarray, now: int, band: int
 ) -> tuple[float, float]:
@@ -191,7 +146,7 @@ def _level_and_rise(
     n_parts = 0
     loudest_before = -np.inf
     for window in windows:
-        level = _mean(totals, now, window, band, _LEVEL)
+        level = window_mean(totals, now, window, band, LEVEL)
         if window.holds == BEEP:
             sum_of_parts += level
             n_parts += 1
@@ -201,28 +156,30 @@ def _level_and_rise(
     return beep, beep - loudest_before
 
 
-@kernel
+@lean_kernel
 def _ripple(totals: np.ndarray, end: int, band: int) -> float:
     """How far the level rose in the _RIPPLE_FRAMES before end."""
-    return _level_db(totals, end, 1, band) - _level_db(totals, end - _RIPPLE_FRAMES, 1, band)
+    return mean_before(totals, LEVEL, end, 1, band) - mean_before(
+        totals, LEVEL, end - _RIPPLE_FRAMES, 1, band
+    )
 
 
-@kernel
+@lean_kernel
 def _matches_in_an_echo(
     rule: Any, windows: np.ndarray, totals: np.ndarray, now: int, band: int
 ) -> bool:
     """Whether a tone starts, ripples alike with each beep, and stops. There are no GAP windows."""
     count = 0
     while windows[count].holds == BEEP:
-        if _mean(totals, now, windows[count], band, _TONE) < rule.min_tone_db:
+        if window_mean(totals, now, windows[count], band, TONE) < rule.min_tone_db:
             return False
         count += 1
     # The first beep is unlike the others, since no echo comes before it.
     second = windows[1]
     last = windows[count - 1]
-    last_db = _mean(totals, now, last, band, _LEVEL)
-    has_faded = _mean(totals, now, second, band, _LEVEL) - last_db >= _STOP_DB
-    has_stopped = last_db - _mean(totals, now, windows[-1], band, _LEVEL) >= _STOP_DB
+    last_db = window_mean(totals, now, last, band, LEVEL)
+    has_faded = window_mean(totals, now, second, band, LEVEL) - last_db >= _STOP_DB
+    has_stopped = last_db - window_mean(totals, now, windows[-1], band, LEVEL) >= _STOP_DB
     _, rise_db = _level_and_rise(windows, totals, now, band)
     if has_faded or not has_stopped or rise_db < rule.min_rise_db:
         return False
@@ -240,7 +197,7 @@ def _matches_in_an_echo(
     return energy >= len(ends) * _MIN_RIPPLE_DB**2 and product >= rule.min_repetition * energy
 
 
-@kernel
+@lean_kernel
 def _leads(rule: Any, windows: np.ndarray, totals: np.ndarray, now: int, band: int) -> bool:
     """Whether the band is a main part of its sound. A bell's faint partials beat in any rhythm."""
     own_db, _ = _level_and_rise(windows, totals, now, band)
@@ -251,7 +208,7 @@ def _leads(rule: Any, windows: np.ndarray, totals: np.ndarray, now: int, band: i
     return True
 
 
-@kernel
+@lean_kernel
 def _is_steady(rule: Any, windows: np.ndarray, totals: np.ndarray, now: int, band: int) -> bool:
     """Whether the beeps keep their level and their pitch, as struck notes do not."""
     weakest = lowest = np.inf
@@ -262,9 +219,9 @@ def _is_steady(rule: Any, windows: np.ndarray, totals: np.ndarray, now: int, ban
     first_part = previous_part = last_part = 0.0
     is_first_part = True
     for window in windows:
-        level = _mean(totals, now, window, band, _LEVEL)
+        level = window_mean(totals, now, window, band, LEVEL)
         if window.holds == BEEP:
-            pitch = _mean(totals, now, window, band, _PITCH)
+            pitch = window_mean(totals, now, window, band, PITCH)
             lowest = min(lowest, pitch)
             highest = max(highest, pitch)
             weakest = min(weakest, level)
@@ -290,7 +247,7 @@ def _is_steady(rule: Any, windows: np.ndarray, totals: np.ndarray, now: int, ban
     )
 
 
-@kernel
+@lean_kernel
 def _is_crisp(
     template: Any, rule: Any, windows: np.ndarray, totals: np.ndarray, now: int, band: int
 ) -> bool:
@@ -301,15 +258,17 @@ def _is_crisp(
         if window.holds == BEEP:
             continue
         for end in range(now - window.oldest + _MOMENT_FRAMES, now - window.youngest + 1):
-            loudest_moment_db = max(loudest_moment_db, _level_db(totals, end, _MOMENT_FRAMES, band))
+            loudest_moment_db = max(
+                loudest_moment_db, mean_before(totals, LEVEL, end, _MOMENT_FRAMES, band)
+            )
     n_loud = 0
     for end in range(now - template.onset_age, now):
-        n_loud += _level_db(totals, end, 1, band) >= beep_db - _LOUD_DB
+        n_loud += mean_before(totals, LEVEL, end, 1, band) >= beep_db - _LOUD_DB
     is_whole = n_loud / template.n_sounding >= rule.min_fill
     return is_whole and beep_db - loudest_moment_db >= rule.min_clear_db
 
 
-@kernel
+@lean_kernel
 def _is_group(
     template: Any, rule: Any, windows: np.ndarray, totals: np.ndarray, now: int, band: int
 ) -> bool:
@@ -318,8 +277,8 @@ def _is_group(
         has_rhythm = _matches_in_an_echo(rule, windows, totals, now, band)
     else:
         # An echo keeps the gaps tonal, and other sounds keep them loud, so either measure will do.
-        has_rhythm = _matches(rule, windows, totals, now, band, _LEVEL)
-        has_rhythm = has_rhythm or _matches(rule, windows, totals, now, band, _TONE)
+        has_rhythm = _matches(rule, windows, totals, now, band, LEVEL)
+        has_rhythm = has_rhythm or _matches(rule, windows, totals, now, band, TONE)
     return (
         has_rhythm
         and _is_steady(rule, windows, totals, now, band)
@@ -328,7 +287,7 @@ def _is_group(
     )
 
 
-@kernel
+@lean_kernel
 def _note_group(template: Any, rule: Any, group: Any, now: int) -> None:
     """Add a match to the band's latest group, or begin a new group with it."""
     onset = max(0, now - template.onset_age)
@@ -343,7 +302,7 @@ def _note_group(template: Any, rule: Any, group: Any, now: int) -> None:
     group.offset += (offset - group.offset) / group.n_matches
 
 
-@kernel
+@lean_kernel
 def _update_finding(rule: Any, group: Any, rise_db: float, finding: Any, now: int) -> None:
     """A pair of groups starts it, and any group prolongs it."""
     if not holds(finding, now):
@@ -355,41 +314,33 @@ def _update_finding(rule: Any, group: Any, rise_db: float, finding: Any, now: in
 
 
 @inline_kernel
-def _measure_rises(
-    template: Any, windows: np.ndarray, totals: np.ndarray, now: int, rises: np.ndarray
-) -> None:
-    """Fill rises with how far the first beep stands above the quiet before, by either measure."""
-    mask = totals.shape[1] - 1
-    beep = windows[template.first_window]
-    before = windows[template.end_window - 2]
-    beep_start = (now - beep.oldest) & mask
-    beep_end = (now - beep.youngest) & mask
-    before_start = (now - before.oldest) & mask
-    before_end = (now - before.youngest) & mask
-    per_beep_frame = 1 / (beep.oldest - beep.youngest)
-    per_frame_before = 1 / (before.oldest - before.youngest)
-    # Unsigned indices let this loop run on vectors.
-    for band in range(np.uint64(template.first_band), np.uint64(template.end_band)):
-        rise = -np.inf
-        for measure in range(_LEVEL, _TONE + 1):
-            in_beep = totals[measure, beep_end, band] - totals[measure, beep_start, band]
-            in_quiet = totals[measure, before_end, band] - totals[measure, before_start, band]
-            rise = max(rise, in_beep * per_beep_frame - in_quiet * per_frame_before)
-        rises[band] = rise
+def _rises(totals: np.ndarray, now: int, beep: Any, before: Any, band: int) -> Any:
+    """For a vector of bands: how far a beep stands above the quiet before, by either measure."""
+    level_db = window_means(totals, now, beep, band, LEVEL)
+    level_rise_db = level_db - window_means(totals, now, before, band, LEVEL)
+    tone_db = window_means(totals, now, beep, band, TONE)
+    tone_rise_db = tone_db - window_means(totals, now, before, band, TONE)
+    return maximum(level_rise_db, tone_rise_db)
 
 
 @inline_kernel
-def _may_be_a_group(
+def _likely_bands(
     template: Any, rule: Any, windows: np.ndarray, totals: np.ndarray, now: int, band: int
-) -> bool:
-    """A quick test that most sounds fail: whether a later beep stands out from the quiet too."""
-    beep = windows[template.middle_window]
+) -> int:
+    """Bit i says whether band + i passes some quick tests, which nearly every sound fails.
+
+    A middle beep must be tonal, and both it and the first must stand out from the quiet before.
+    """
+    middle = windows[template.middle_window]
     before = windows[template.end_window - 2]
-    tone_db = _mean(totals, now, beep, band, _TONE)
-    level_db = _mean(totals, now, beep, band, _LEVEL)
-    tone_rise_db = tone_db - _mean(totals, now, before, band, _TONE)
-    level_rise_db = level_db - _mean(totals, now, before, band, _LEVEL)
-    return tone_db >= rule.min_tone_db and max(tone_rise_db, level_rise_db) >= rule.min_rise_db
+    likely = (1 << min(LANES, template.end_band - band)) - 1
+    likely &= lanes_reaching(window_means(totals, now, middle, band, TONE), rule.min_tone_db)
+    if likely:
+        likely &= lanes_reaching(_rises(totals, now, middle, before, band), rule.min_rise_db)
+    if likely:
+        first = windows[template.first_window]
+        likely &= lanes_reaching(_rises(totals, now, first, before, band), rule.min_rise_db)
+    return likely
 
 
 @inline_kernel
@@ -397,24 +348,22 @@ def look_for_beeps(
     state: BeepState, power: np.ndarray, findings: np.ndarray, stream: int, now: int
 ) -> None:
     """Take the frame power (n_bands,) that ends at now. findings are this stream's."""
+    if not state.rules.size:
+        return
     totals = state.totals[stream]
-    _add_frame(totals, power, state.scratch, now)
+    add_frame(totals, power, state.scratch, now)
     if now % _FRAMES_PER_LOOK:
         return
-    windows = state.windows
-    rises = state.scratch
     for template in state.templates:
         rule = state.rules[template.pattern]
-        _measure_rises(template, windows, totals, now, rises)
-        for band in range(template.first_band, template.end_band):
-            # The first beep alone turns nearly every band away.
-            if rises[band] < rule.min_rise_db:
-                continue
-            if not _may_be_a_group(template, rule, windows, totals, now, band):
-                continue
-            own_windows = windows[template.first_window : template.end_window]
-            if _is_group(template, rule, own_windows, totals, now, band):
-                group = state.groups[stream, template.pattern, band]
-                _note_group(template, rule, group, now)
-                _, rise_db = _level_and_rise(own_windows, totals, now, band)
-                _update_finding(rule, group, rise_db, findings[rule.finding], now)
+        windows = state.windows[template.first_window : template.end_window]
+        for first_band in range(template.first_band, template.end_band, LANES):
+            likely = _likely_bands(template, rule, state.windows, totals, now, first_band)
+            while likely:
+                band = first_band + trailing_zeros(likely)
+                likely &= likely - 1
+                if _is_group(template, rule, windows, totals, now, band):
+                    group = state.groups[stream, template.pattern, band]
+                    _note_group(template, rule, group, now)
+                    _, rise_db = _level_and_rise(windows, totals, now, band)
+                    _update_finding(rule, group, rise_db, findings[rule.finding], now)

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...kernels.cache import inline_kernel, kernel
+from ...kernels.cache import inline_kernel, kernel, lean_kernel
 from ...model.features import FeatureSpec
 from ...model.patterns import N_SLOTS, SLOT_S, ChirpPattern
 from ..decoder import LONG_AGO
 from ..spectrum import decibels
 from .findings import holds, prolong
-from .history import LEAST_POWER, History, loudest_band, pitch_bands, tone_db
+from .history import LEAST_POWER, History, loudest_band, pitch_bands, sum_of_slots, tone_db
 
 # A chirp is the loudest slot for this long on each side, so it is judged this much later.
 _ALONE_SLOTS = 25
@@ -106,14 +106,14 @@ def prepare_chirps(
     )
 
 
-@kernel
+@lean_kernel
 def _tonal_power(ring: np.ndarray, slot: int, band: int) -> float:
     """Nothing unless the band holds a tone, so that a clatter beside a chirp does not hide it."""
     power = ring[slot % N_SLOTS]
     return power[band] if tone_db(power, band) >= _TONAL_DB else 0.0
 
 
-@kernel
+@lean_kernel
 def _is_brief_and_alone(ring: np.ndarray, slot: int, band: int) -> bool:
     peak = _tonal_power(ring, slot, band)
     before = after = 0.0
@@ -132,9 +132,7 @@ def _is_brief_and_alone(ring: np.ndarray, slot: int, band: int) -> bool:
 @kernel
 def _note_chirp(chirps: np.ndarray, ring: np.ndarray, slot: int, band: int) -> bool:
     """Put what peaks at this slot and band first in chirps, if it is tonal. Return whether."""
-    body = np.zeros(ring.shape[1], np.float32)
-    for near in range(slot - _BODY_SLOTS, slot + _BODY_SLOTS + 1):
-        body += ring[near % N_SLOTS]
+    body = sum_of_slots(ring, slot - _BODY_SLOTS, 2 * _BODY_SLOTS + 1)
     tone = tone_db(body, band)
     level_db = decibels(body[band])
     # Two bands that share a tone may each have a peak.
@@ -153,7 +151,7 @@ def _note_chirp(chirps: np.ndarray, ring: np.ndarray, slot: int, band: int) -> b
     return True
 
 
-@kernel
+@lean_kernel
 def _previous_like(chirps: np.ndarray, number: int) -> int:
     """The next chirp after this number that is like the newest, or -1."""
     for older in range(number + 1, chirps.size):
@@ -165,7 +163,7 @@ def _previous_like(chirps: np.ndarray, number: int) -> int:
     return -1
 
 
-@kernel
+@lean_kernel
 def _previous_distinct(chirps: np.ndarray, number: int) -> int:
     """As _previous_like, but it passes over clinks that happen to match."""
     older = _previous_like(chirps, number)
@@ -174,13 +172,13 @@ def _previous_distinct(chirps: np.ndarray, number: int) -> int:
     return older
 
 
-@kernel
+@lean_kernel
 def _is_on_the_beat(interval: int, period: float) -> bool:
     n_periods = max(1, round(interval / period))
     return abs(interval - n_periods * period) <= n_periods * _JITTER_SLOTS
 
 
-@kernel
+@lean_kernel
 def _period(rule: Any, chirps: np.ndarray, is_held: bool) -> int:
     """The period that the newest chirp confirms, or 0. Once it is held, chirps may be missed."""
     second = _previous_like(chirps, 0)
@@ -206,7 +204,7 @@ def _period(rule: Any, chirps: np.ndarray, is_held: bool) -> int:
     return period
 
 
-@kernel
+@lean_kernel
 def _body_db(power: np.ndarray, slot: int, band: int) -> float:
     body = 0.0
     for near in range(slot - _BODY_SLOTS, slot + _BODY_SLOTS + 1):
@@ -214,7 +212,7 @@ def _body_db(power: np.ndarray, slot: int, band: int) -> float:
     return decibels(body)
 
 
-@kernel
+@lean_kernel
 def _has_peak(power: np.ndarray, slot: int, band: int, level_db: float) -> bool:
     """Whether a chirp of this level may have sounded at slot, under other sounds."""
     for near in range(slot - _COVERED_JITTER_SLOTS, slot + _COVERED_JITTER_SLOTS + 1):
@@ -228,7 +226,7 @@ def _has_peak(power: np.ndarray, slot: int, band: int, level_db: float) -> bool:
     return False
 
 
-@kernel
+@lean_kernel
 def _may_be_the_period(rule: Any, chirps: np.ndarray, second: int, period: int) -> bool:
     """Whether it is in range, and the distinct chirps before the second keep to it."""
     if not rule.min_period <= period <= rule.max_period:
@@ -242,7 +240,7 @@ def _may_be_the_period(rule: Any, chirps: np.ndarray, second: int, period: int) 
     return True
 
 
-@kernel
+@lean_kernel
 def _period_of_a_pair(rule: Any, chirps: np.ndarray, awaited: Any, power: np.ndarray) -> int:
     """The period that two distinct chirps confirm, with a covered one between or before them, or 0.
 
@@ -292,8 +290,10 @@ def look_for_chirps(
         chirps = state.chirps[stream, number]
         awaited = state.awaited[stream, number]
         power = state.power[stream, number]
-        for band in range(rule.low_band, rule.high_band + 1):
-            power[now % len(power), band - rule.low_band] = ring[now % N_SLOTS, band]
+        newest = ring[now % N_SLOTS, rule.low_band : rule.high_band + 1]
+        kept = power[now % len(power)]
+        for band in range(newest.size):
+            kept[band] = newest[band]
 
         finding = findings[rule.finding]
         is_held = holds(finding, now * frames)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...kernels.cache import inline_kernel, kernel
+from ...kernels.cache import inline_kernel, lean_kernel
 
 # What a pattern has found. It holds until it expires, unless the pattern prolongs it.
 FINDING = np.dtype(
@@ -33,7 +33,7 @@ def holds(finding: Any, now: int) -> bool:
     return finding.is_open or finding.expires >= now
 
 
-@kernel
+@lean_kernel
 def prolong(finding: Any, onset: int, offset: int, expires: int, now: int) -> None:
     """Start a finding at onset, or go on with one that holds."""
     if not holds(finding, now):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...kernels.cache import inline_kernel, kernel
+from ...kernels.cache import inline_kernel, kernel, lean_kernel
 from ...model.features import FeatureSpec
 from ...model.patterns import FLANK_REACH, N_SLOTS, SLOT_S
 from ..spectrum import decibels
@@ -49,21 +49,36 @@ def remember(ring: np.ndarray, power: np.ndarray, slot_frames: int, now: int) ->
     slot = (now + slot_frames - 1) // slot_frames % N_SLOTS
     share = np.float32(1 / slot_frames)
     is_first = (now - 1) % slot_frames == 0
+    row = ring[slot]
     for band in range(power.size):
-        so_far = LEAST_POWER if is_first else ring[slot, band]
-        ring[slot, band] = so_far + share * power[band]
+        so_far = LEAST_POWER if is_first else row[band]
+        row[band] = so_far + share * power[band]
 
 
 @kernel
+def sum_of_slots(ring: np.ndarray, first: int, count: int) -> np.ndarray:
+    """Each band's power."""
+    total = np.zeros(ring.shape[1], np.float32)
+    for slot in range(first, first + count):
+        power = ring[slot % N_SLOTS]
+        for band in range(power.size):
+            total[band] += power[band]
+    return total
+
+
+@inline_kernel
 def loudest_band(power: np.ndarray, low_band: int, high_band: int) -> int:
-    loudest = low_band
-    for band in range(low_band + 1, high_band + 1):
-        if power[band] > power[loudest]:
-            loudest = band
-    return loudest
+    candidates = power[low_band : high_band + 1]
+    loudest = 0
+    most_power = candidates[0]
+    for i in range(1, candidates.size):
+        if candidates[i] > most_power:
+            loudest = i
+            most_power = candidates[i]
+    return low_band + loudest
 
 
-@kernel
+@inline_kernel
 def tone_db(power: np.ndarray, band: int) -> float:
     """How far a band stands above the louder of its two flanks."""
     below = above = 0.0
@@ -74,7 +89,7 @@ def tone_db(power: np.ndarray, band: int) -> float:
     return decibels(power[band] * n_bands / max(below, above))
 
 
-@kernel
+@lean_kernel
 def lead_db(
     power: np.ndarray, band: int, low_band: int, high_band: int, lowest_rival: int
 ) -> float:
@@ -87,18 +102,22 @@ def lead_db(
 
 
 @inline_kernel
+def pitch_offset(below: np.float32, power: np.float32, above: np.float32) -> np.float32:
+    """How far a tone is from its band's centre, in bands, by how it is shared with the next."""
+    return (above - below) / (below + power + above + LEAST_POWER)
+
+
+@inline_kernel
 def pitch_bands(power: np.ndarray, band: int) -> float:
-    """A tone's pitch to a fraction of a band, from how it is shared with the next bands."""
-    total = power[band - 1] + power[band] + power[band + 1] + LEAST_POWER
-    return band + (power[band + 1] - power[band - 1]) / total
+    return band + float(pitch_offset(power[band - 1], power[band], power[band + 1]))
 
 
 @kernel
 def quantile(values: np.ndarray, share: float) -> float:
     """The value that this share of values lies below. They are few, so it sorts by insertion."""
-    ordered = values.copy()
-    for i in range(1, ordered.size):
-        value = ordered[i]
+    ordered = np.empty(values.size)
+    for i in range(values.size):
+        value = values[i]
         while i > 0 and ordered[i - 1] > value:
             ordered[i] = ordered[i - 1]
             i -= 1
@@ -109,10 +128,35 @@ def quantile(values: np.ndarray, share: float) -> float:
 @kernel
 def wobble_bands(pitch: np.ndarray, share: float) -> float:
     """How far from its median this share of a tone's pitches lie, at most."""
-    return quantile(np.abs(pitch - quantile(pitch, 0.5)), share)
+    median = quantile(pitch, 0.5)
+    distances = np.empty(pitch.size)
+    for i in range(pitch.size):
+        distances[i] = abs(pitch[i] - median)
+    return quantile(distances, share)
 
 
 @kernel
+def changes_over(values: np.ndarray, lag: int) -> np.ndarray:
+    """Each value less the one lag before it."""
+    changes = np.empty(values.size - lag)
+    for i in range(changes.size):
+        changes[i] = values[i + lag] - values[i]
+    return changes
+
+
+@kernel
+def places_reaching(values: np.ndarray, least: float) -> np.ndarray:
+    """The indices of the values that are at least this."""
+    places = np.empty(values.size, np.int64)
+    count = 0
+    for i in range(values.size):
+        if values[i] >= least:
+            places[count] = i
+            count += 1
+    return places[:count]
+
+
+@lean_kernel
 def fading_share(changes_db: np.ndarray, least_db: float) -> float:
     """The share of changes that fall by over least_db, less the share that rise by as much.
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...kernels.cache import kernel
+from ...kernels.cache import kernel, lean_kernel
 from ...model.features import FeatureSpec
 from ...model.patterns import N_SLOTS, SLOT_S, OverlapPattern
 from ..spectrum import decibels
@@ -19,11 +19,14 @@ from .findings import holds, prolong
 from .history import (
     LEAST_ENERGY,
     History,
+    changes_over,
     fading_share,
     lead_db,
     loudest_band,
     pitch_bands,
+    places_reaching,
     quantile,
+    sum_of_slots,
     tone_db,
     wobble_bands,
 )
@@ -150,7 +153,7 @@ def prepare_overlaps(
     )
 
 
-@kernel
+@lean_kernel
 def _has_tone(rule: Any, ring: np.ndarray, now: int) -> bool:
     """Whether there was one since the previous look."""
     for slot in range(now, now - LOOK_SLOTS, -2 * _BIN_SLOTS):
@@ -163,10 +166,11 @@ def _has_tone(rule: Any, ring: np.ndarray, now: int) -> bool:
 @kernel
 def _in_bins(ring: np.ndarray, first: int) -> np.ndarray:
     """Return power (bin, band), from this slot on."""
-    bins = np.zeros((_N_BINS, ring.shape[1]), np.float32)
-    for i in range(_N_BINS * _BIN_SLOTS):
-        for band in range(ring.shape[1]):
-            bins[i // _BIN_SLOTS, band] += ring[(first + i) % N_SLOTS, band]
+    bins = np.empty((_N_BINS, ring.shape[1]), np.float32)
+    for number in range(_N_BINS):
+        power = sum_of_slots(ring, first + number * _BIN_SLOTS, _BIN_SLOTS)
+        for band in range(power.size):
+            bins[number, band] = power[band]
     return bins
 
 
@@ -189,7 +193,18 @@ def _fine_levels_db(ring: np.ndarray, first: int, band: int) -> np.ndarray:
     for i in range(power.size):
         power[i] = ring[(first + i) % N_SLOTS, band]
     levels_db = _levels_db(power)
-    return (levels_db[:-2] + levels_db[1:-1] + levels_db[2:]) / 3
+    fine_db = np.empty(levels_db.size - 2)
+    for i in range(fine_db.size):
+        fine_db[i] = (levels_db[i] + levels_db[i + 1] + levels_db[i + 2]) / 3
+    return fine_db
+
+
+@kernel
+def _envelope(levels_db: np.ndarray) -> np.ndarray:
+    envelope = np.empty(levels_db.size)
+    for i in range(envelope.size):
+        envelope[i] = min(1 + levels_db[i] / _RANGE_DB, 1)
+    return envelope
 
 
 @kernel
@@ -214,7 +229,7 @@ def _is_like_a_horn(
     )
 
 
-@kernel
+@lean_kernel
 def _fit(envelope: np.ndarray, one: np.ndarray, other: np.ndarray) -> float:
     """The envelope's correlation with the louder of two shapes."""
     n = envelope.size
@@ -231,7 +246,7 @@ def _fit(envelope: np.ndarray, one: np.ndarray, other: np.ndarray) -> float:
     return (n * sum_xy - sum_x * sum_y) / np.sqrt(max(variances, LEAST_ENERGY))
 
 
-@kernel
+@lean_kernel
 def _best_lag(fine_db: np.ndarray, lags: tuple[int, int]) -> tuple[int, float]:
     """The lag at which the level differs least from itself, and its mean difference there."""
     best_lag = 0
@@ -247,7 +262,7 @@ def _best_lag(fine_db: np.ndarray, lags: tuple[int, int]) -> tuple[int, float]:
     return best_lag, least_db
 
 
-@kernel
+@lean_kernel
 def _is_even(fine_db: np.ndarray, over_cycle_db: float) -> bool:
     _, over_beeps_db = _best_lag(fine_db, _BEEP_LAGS)
     if over_beeps_db < _VERY_EVEN_DB:
@@ -259,11 +274,13 @@ def _is_even(fine_db: np.ndarray, over_cycle_db: float) -> bool:
 def _peaks_db(levels_db: np.ndarray) -> np.ndarray:
     peaks_db = np.empty(_N_BINS - _PEAK_BINS + 1)
     for i in range(peaks_db.size):
-        peaks_db[i] = levels_db[i : i + _PEAK_BINS].max()
+        peaks_db[i] = -np.inf
+        for level_db in levels_db[i : i + _PEAK_BINS]:
+            peaks_db[i] = max(peaks_db[i], level_db)
     return peaks_db
 
 
-@kernel
+@lean_kernel
 def _repetition(fine_db: np.ndarray, shortest: int, longest: int, floor_db: float) -> float:
     """The best correlation of the level's changes with themselves, over this range of lags.
 
@@ -288,11 +305,10 @@ def _repetition(fine_db: np.ndarray, shortest: int, longest: int, floor_db: floa
 
 @kernel
 def _is_struck(peaks_db: np.ndarray) -> bool:
-    changes_db = peaks_db[_FADE_BINS:] - peaks_db[:-_FADE_BINS]
-    return fading_share(changes_db, _FADE_DB) > _MAX_FADING_SHARE
+    return fading_share(changes_over(peaks_db, _FADE_BINS), _FADE_DB) > _MAX_FADING_SHARE
 
 
-@kernel
+@lean_kernel
 def _is_one_long_note(envelope: np.ndarray, fine_db: np.ndarray, beep_lag: int) -> bool:
     n_dips = 0
     for i in range(1, _N_BINS):
@@ -352,10 +368,11 @@ def look_for_overlaps(
         if not _has_tone(rule, ring, now):
             continue
         bins = _in_bins(ring, first)
-        band = loudest_band(bins.sum(axis=0), rule.low_band, rule.high_band)
-        levels_db = _levels_db(bins[:, band].copy())
-        envelope = np.minimum(1 + levels_db / _RANGE_DB, 1)
-        loud = np.nonzero(envelope >= _LOUD)[0]
+        whole = sum_of_slots(ring, first, _N_BINS * _BIN_SLOTS)
+        band = loudest_band(whole, rule.low_band, rule.high_band)
+        levels_db = _levels_db(bins[:, band])
+        envelope = _envelope(levels_db)
+        loud = places_reaching(envelope, _LOUD)
         if not _is_like_a_horn(rule, bins, band, loud, history.lowest_rival):
             continue
         peaks_db = _peaks_db(levels_db)

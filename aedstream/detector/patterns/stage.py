@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ...kernels.cache import inline_kernel, kernel
+from ...kernels.cache import inline_kernel, kernel, lean_kernel
 from ...model.model import Model
 from ...model.patterns import BeepPattern, ChirpPattern, OverlapPattern, PatternSpec, TonePattern
 from ..stage import DECISION, DecidingStage
@@ -54,12 +54,11 @@ def _take_frame(state: PatternState, power: np.ndarray, stream: int, now: int) -
         overlaps.look_for_overlaps(state.overlaps, history, findings, stream, slot)
 
 
-@kernel
-def advance_patterns(state: PatternState, power: np.ndarray) -> np.ndarray:
-    """Return the decisions that power (n_streams, n_frames, n_bands) leads to."""
+@lean_kernel
+def _take_frames(state: PatternState, power: np.ndarray, decisions: np.ndarray) -> int:
+    """Fill the start of decisions, and return how many there are."""
     n_streams, n_frames, _ = power.shape
     reporting = state.reporting
-    decisions = np.empty(reporting.tracks.size * (n_frames // state.step_frames), DECISION)
     n_decisions = 0
     now = state.clock[0]
     for frame in range(n_frames):
@@ -85,7 +84,15 @@ def advance_patterns(state: PatternState, power: np.ndarray) -> np.ndarray:
                 decision.confidence = 1.0
                 n_decisions += 1
     state.clock[0] = now
-    return decisions[:n_decisions]
+    return n_decisions
+
+
+@kernel
+def advance_patterns(state: PatternState, power: np.ndarray) -> np.ndarray:
+    """Return the decisions that power (n_streams, n_frames, n_bands) leads to."""
+    n_steps = power.shape[1] // state.step_frames
+    decisions = np.empty(state.reporting.tracks.size * n_steps, DECISION)
+    return decisions[: _take_frames(state, power, decisions)]
 
 
 def _number_findings(patterns: Sequence[PatternSpec]) -> list[int]:

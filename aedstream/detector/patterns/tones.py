@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...kernels.cache import kernel
+from ...kernels.cache import kernel, lean_kernel
 from ...model.features import FeatureSpec
 from ...model.patterns import N_SLOTS, SLOT_S, TonePattern
 from ..decoder import LONG_AGO
@@ -14,10 +14,12 @@ from .findings import holds, prolong
 from .history import (
     LEAST_ENERGY,
     History,
+    changes_over,
     fading_share,
     lead_db,
     loudest_band,
     pitch_bands,
+    places_reaching,
     quantile,
     tone_db,
     wobble_bands,
@@ -110,7 +112,7 @@ def prepare_tones(
     return ToneState(rules, np.empty((n_streams, len(patterns)), RUN))
 
 
-@kernel
+@lean_kernel
 def _last_heard(rule: Any, ring: np.ndarray, least_db: float, now: int) -> int:
     """The last slot since the previous look with a tone of least_db, or 0 if too few had one."""
     n_tonal = last = 0
@@ -121,7 +123,9 @@ def _last_heard(rule: Any, ring: np.ndarray, least_db: float, now: int) -> int:
         if tone_db(power, band) >= tonal_db and decibels(power[band]) >= least_db:
             n_tonal += 1
             last = slot
-    return last if n_tonal >= _TONAL_SHARE * LOOK_SLOTS else 0
+        elif n_tonal + now - slot < _TONAL_SHARE * LOOK_SLOTS:
+            return 0
+    return last
 
 
 @kernel
@@ -138,35 +142,50 @@ def _measure_peaks(rule: Any, ring: np.ndarray, lowest_rival: int, first: int) -
     return peaks
 
 
-@kernel
-def _is_unbroken(rule: Any, is_loud: np.ndarray) -> bool:
-    gap = n_loud = 0
-    for i in range(is_loud.size):
-        n_loud += is_loud[i]
-        gap = 0 if is_loud[i] else gap + 1
-        if gap > _LONGEST_GAP_SLOTS:
+@lean_kernel
+def _is_unbroken(rule: Any, loud: np.ndarray) -> bool:
+    """loud holds the numbers of the window's loud slots."""
+    previous = -1
+    for slot in loud:
+        if slot - previous - 1 > _LONGEST_GAP_SLOTS:
             return False
-    return n_loud >= rule.min_loud_share * is_loud.size
+        previous = slot
+    ends_in_a_gap = _WINDOW_SLOTS - previous - 1 > _LONGEST_GAP_SLOTS
+    return not ends_in_a_gap and loud.size >= rule.min_loud_share * _WINDOW_SLOTS
 
 
 @kernel
-def _is_like_the_tone(rule: Any, peaks: _Peaks, is_loud: np.ndarray) -> bool:
-    level_db = peaks.level_db[is_loud]
-    third = level_db.size // 3
-    droop_db = level_db[:third].mean() - level_db[-third:].mean()
-    changes_db = peaks.level_db[_CHANGE_SLOTS:] - peaks.level_db[:-_CHANGE_SLOTS]
-    wobble = wobble_bands(peaks.pitch[is_loud], _WOBBLE_SHARE)
+def _take(values: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """As values[places], which takes long to compile."""
+    taken = np.empty(places.size)
+    for i in range(places.size):
+        taken[i] = values[places[i]]
+    return taken
+
+
+@kernel
+def _is_like_the_tone(rule: Any, peaks: _Peaks, loud: np.ndarray) -> bool:
+    third = loud.size // 3
+    early_db = late_db = flutter_db = 0.0
+    for slot in loud[:third]:
+        early_db += peaks.level_db[slot] / third
+    for slot in loud[loud.size - third :]:
+        late_db += peaks.level_db[slot] / third
+    changes_db = changes_over(peaks.level_db, _CHANGE_SLOTS)
+    for change_db in changes_db:
+        flutter_db += abs(change_db) / changes_db.size
+    wobble = wobble_bands(_take(peaks.pitch, loud), _WOBBLE_SHARE)
     return (
-        droop_db <= rule.max_droop_db
+        early_db - late_db <= rule.max_droop_db
         and rule.min_wobble <= wobble <= rule.max_wobble
-        and np.abs(changes_db).mean() >= rule.min_flutter_db
+        and flutter_db >= rule.min_flutter_db
         and fading_share(changes_db, _FADE_DB) <= rule.max_fading_share
-        and quantile(peaks.tone_db[is_loud], 0.5) >= rule.min_tone_db
-        and quantile(peaks.lead_db[is_loud], 0.5) >= rule.min_lead_db
+        and quantile(_take(peaks.tone_db, loud), 0.5) >= rule.min_tone_db
+        and quantile(_take(peaks.lead_db, loud), 0.5) >= rule.min_lead_db
     )
 
 
-@kernel
+@lean_kernel
 def _correlation(changes: np.ndarray, half_slots: int) -> float:
     """Of changes (slot, band) with themselves, at this lag. Periods are seldom whole slots."""
     shorter = half_slots // 2
@@ -198,7 +217,7 @@ def _changes_db(rule: Any, ring: np.ndarray, top_db: float, first: int) -> np.nd
     return changes
 
 
-@kernel
+@lean_kernel
 def _repeats(rule: Any, changes: np.ndarray) -> bool:
     """Whether the tone's period is in the pattern's range."""
     best = best_in_range = best_too_soon = 0.0
@@ -228,20 +247,20 @@ def _judge_window(rule: Any, run: Any, history: History, stream: int, now: int) 
     first = now - _WINDOW_SLOTS + 1
     peaks = _measure_peaks(rule, ring, history.lowest_rival, first)
     top_db = quantile(peaks.level_db, _TOP_SHARE)
-    is_loud = peaks.level_db >= top_db - _LOUD_DB
-    if top_db - history.full_scale_db < rule.min_dbfs or not _is_unbroken(rule, is_loud):
+    loud = places_reaching(peaks.level_db, top_db - _LOUD_DB)
+    if top_db - history.full_scale_db < rule.min_dbfs or not _is_unbroken(rule, loud):
         return
-    if not _is_like_the_tone(rule, peaks, is_loud):
+    if not _is_like_the_tone(rule, peaks, loud):
         return
     if rule.max_period and not _repeats(rule, _changes_db(rule, ring, top_db, first)):
         return
     if now - run.last_good > _LAPSE_SLOTS:
-        run.onset = _trace_back(rule, ring, top_db - _LOUD_DB, first + int(is_loud.argmax()))
+        run.onset = _trace_back(rule, ring, top_db - _LOUD_DB, first + loud[0])
     run.last_good = now
     run.level_db = top_db
 
 
-@kernel
+@lean_kernel
 def _trace_back(rule: Any, ring: np.ndarray, least_db: float, loud_slot: int) -> int:
     """When a tone began that was loud at loud_slot, if that was since the previous look."""
     for slot in range(loud_slot - 1, loud_slot - LOOK_SLOTS - 1, -1):
@@ -251,7 +270,7 @@ def _trace_back(rule: Any, ring: np.ndarray, least_db: float, loud_slot: int) ->
     return loud_slot - LOOK_SLOTS - 1
 
 
-@kernel
+@lean_kernel
 def look_for_tones(
     state: ToneState, history: History, findings: np.ndarray, stream: int, now: int
 ) -> None:

@@ -13,7 +13,7 @@ from ...model.decoders import logit
 from ...model.model import Model
 from ...model.templates import CELL, MAP_STEPS, STEP_SAMPLES, Template
 from ..decoder import Decoder
-from ..stage import DECISION, DecidingStage
+from ..stage import DECISION, NO_DECISIONS, DecidingStage
 from .following import SOUND, TRACK, follow, has_ended, take_match
 from .matching import MATCH, MatchState, match_templates, new_match_state, resume_matching
 from .peaks import MAX_PEAKS, PEAK, PeakState, draw, find_peaks, new_peak_state, slide
@@ -194,6 +194,9 @@ class TemplateMatcher(DecidingStage):
         )
 
     def push(self, samples: np.ndarray, power: np.ndarray) -> np.ndarray:  # type: ignore[override]
+        if not self._templates:  # which spares compiling the kernel
+            self.state.clock[0] += samples.shape[1] // STEP_SAMPLES
+            return NO_DECISIONS
         return advance_templates(self.state, np.ascontiguousarray(samples, np.float32), power)
 
     def _open_tracks(self) -> list[list[int]]:

@@ -130,7 +130,7 @@ class BottleneckNet(nn.Module):
         layers.append(Layer(len(last_bias), activation="none"))
         weights.append(round_weights(last_weight.cpu().numpy()[:, None, None]))
         biases.append(last_bias.cpu().numpy())
-        return Net(tuple(layers), tuple(weights), tuple(biases))
+        return Net(tuple(layers), tuple(weights), tuple(biases)).in_int8()
 
 
 def smoothed_logits(categories: torch.Tensor) -> torch.Tensor:
