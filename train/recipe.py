@@ -1,6 +1,6 @@
 """The stages that make the built-in model. Each leaves a file, and is skipped if that is there."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from multiprocessing import get_context
@@ -15,7 +15,7 @@ from aedstream.model.file import load_model, save_model
 from aedstream.model.model import Model
 from aedstream.safe_files import replacing
 from aedstream.training.data.negatives import save_negatives
-from aedstream.training.data.scenes import ANY, Mixer, SceneSpec
+from aedstream.training.data.scenes import ANY, Mixer, SceneSpec, imitate_microphones
 from aedstream.training.data.sounds import Sound
 from aedstream.training.fit.forests import add_forests
 from aedstream.training.fit.net_training import Schedule, fit_net
@@ -26,6 +26,7 @@ from .distillation import DistillationLoss
 from .heads import Heads
 from .library import SPEC, preload
 from .negatives import collect_negatives
+from .rounding import round_with_care
 from .screening import Screen
 from .sound_maker import SoundMaker
 from .storage import load_sounds, save_sounds
@@ -38,6 +39,7 @@ _PEAK_WEIGHT = 0.15
 _WARPED_SHARE = 0.25
 _DROPOUT = 0.2
 _LEAST_SCENES = 8
+_N_ROUNDING_SCENES = 100
 _N_FOREST_SCENES = 1100
 _N_NEGATIVE_SCENES = 950
 # One process makes this many sounds from the clips of each target, and the rest in proportion.
@@ -53,6 +55,13 @@ class Part(NamedTuple):
     n_files: int
     seed: int
     variety: bool = True
+
+
+def typical_frames(sounds: Sequence[Sound]) -> Iterator[np.ndarray]:
+    rng = np.random.default_rng(7)
+    mixer = _mixer(sounds)
+    for _ in range(_N_ROUNDING_SCENES):
+        yield imitate_microphones(rng, [mixer.mix(rng, _NET_SCENE)], SPEC)
 
 
 def _mixer(sounds: Sequence[Sound]) -> Mixer:
@@ -122,7 +131,7 @@ class Recipe:
             peak_weight=_PEAK_WEIGHT,
         )
         fit_net(net, distillation, mixer, schedule, self._work / f"{name}.pt")
-        return net.export()
+        return round_with_care(net.export(), typical_frames(sounds))
 
     def model(self, name: str, net: Net, sounds: Sequence[Sound]) -> Model:
         """An uncalibrated one."""
