@@ -4,12 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from .errors import AedstreamError
-from .messages.events import Event, Status
 
 if TYPE_CHECKING:
     from .detector.analysis import EmbeddingStream, ScoreStream, embeddings, scores
     from .detector.curves import Curves
     from .detector.detector import Detector, detect
+    from .messages.events import Event, Status
     from .messages.subscription import subscribe
     from .model.file import load_model
 
@@ -27,12 +27,15 @@ __all__ = [
     "scores",
     "subscribe",
 ]
-# Imported on first use, so that a subscriber never waits for numba.
+# Imported on first use, so that a subscriber never waits for numba, and a capture process
+# stays small.
 _LAZY = {
     "Curves": ".detector.curves",
     "Detector": ".detector.detector",
     "EmbeddingStream": ".detector.analysis",
+    "Event": ".messages.events",
     "ScoreStream": ".detector.analysis",
+    "Status": ".messages.events",
     "detect": ".detector.detector",
     "embeddings": ".detector.analysis",
     "load_model": ".model.file",

@@ -5,31 +5,24 @@ a process of its own it can be restarted or killed without disturbing any other 
 
 It takes a Request, as JSON, for its argument. It writes one line of JSON, which has the device's
 identity if it was found, and then either an error, or rate_hz and the shape of a block. Once it has
-read a line from standard input, it writes blocks of float32, each after a HEADER.
+read a line from standard input, a Batcher takes over both that and standard output.
 """
 
 import json
 import os
 import signal
-import struct
 import sys
 import threading
 import time
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from functools import partial
 from itertools import product
 from typing import Any, NoReturn, Self
 
 from ..errors import AedstreamError
-from .devices import Device, Identity, find_device, portaudio
-from .ring import Ring
+from .batches import MAX_BATCH_BLOCKS, Batcher
+from .devices import Device, Identity, find_device, portaudio, unload_unused_plugins
 
-# Samples delivered so far, the monotonic time, the device's overflows, and the ring's.
-HEADER = struct.Struct("=qdii")
-SAMPLE_BYTES = 4
-# How long the reader may fall behind before audio is dropped.
-_RING_S = 4.0
 # Recording that stands still for this long is given up. Opening a device gets twice as long.
 _STALLED_S = 3.0
 # PortAudio reports this many channels for ALSA's converting plug, whose resampler is crude.
@@ -71,51 +64,27 @@ def _formats_to_try(device: Device, request: Request) -> list[tuple[int, int]]:
     return list(dict.fromkeys(product(rates_hz, channel_counts)))
 
 
-class _Capture:
-    """An open stream, whose callback writes each block to a file descriptor without waiting."""
-
-    def __init__(self, device: Device, request: Request, descriptor: int) -> None:
-        self.device = device
-        self.stream = self._open_stream(request)
-        ring_samples = round(_RING_S * self.stream.samplerate)
-        self._ring = Ring(ring_samples * self.stream.channels * SAMPLE_BYTES)
-        self._write = partial(os.write, descriptor)
-        self.n_delivered = 0
-        self._n_overflows = 0
-
-    def _open_stream(self, request: Request) -> Any:
-        audio = portaudio()
-        errors = []
-        for rate_hz, n_channels in _formats_to_try(self.device, request):
-            try:
-                return audio.RawInputStream(
-                    device=self.device.index,
-                    samplerate=rate_hz,
-                    channels=n_channels,
-                    dtype="float32",
-                    blocksize=round(request.block_s * rate_hz),
-                    latency=request.block_s,
-                    callback=self._on_block,
-                )
-            except audio.PortAudioError as error:
-                errors.append(error)
-        raise AedstreamError(
-            f"cannot record from {self.device.name!r} ({errors[0]}); "
-            "close what is using it, or pass another --device"
-        )
-
-    def _on_block(self, block: Any, n_samples: int, _timing: Any, status: Any) -> None:
-        self.n_delivered += n_samples
-        if status.input_overflow:
-            self._n_overflows += 1
-        header = HEADER.pack(
-            self.n_delivered, time.monotonic(), self._n_overflows, self._ring.n_overruns
-        )
-        self._ring.write_or_drop(header + block[:])
+def _open_stream(device: Device, request: Request) -> Any:
+    audio = portaudio()
+    # To ALSA, latency is only room in its buffer. Others may take it as leave to deliver late.
+    n_buffered = MAX_BATCH_BLOCKS if device.host == "ALSA" else 1
+    errors = []
+    for rate_hz, n_channels in _formats_to_try(device, request):
         try:
-            self._ring.drain(self._write)
-        except BrokenPipeError:
-            os._exit(0)
+            return audio.RawInputStream(
+                device=device.index,
+                samplerate=rate_hz,
+                channels=n_channels,
+                dtype="float32",
+                blocksize=round(request.block_s * rate_hz),
+                latency=n_buffered * request.block_s,
+            )
+        except audio.PortAudioError as error:
+            errors.append(error)
+    raise AedstreamError(
+        f"cannot record from {device.name!r} ({errors[0]}); "
+        "close what is using it, or pass another --device"
+    )
 
 
 def _exit_when_moved() -> None:
@@ -142,41 +111,47 @@ def _exit_when_moved() -> None:
             pulse.event_listen()
 
 
-def _open_and_reply(request: Request) -> _Capture:
-    """Write the line of JSON, and exit if it holds an error."""
+def _open_and_reply(request: Request) -> tuple[Device, Any]:
+    """Write the line of JSON, and exit if it holds an error. Return the device and its stream."""
     reply: dict[str, Any] = {}
     try:
         device, identity = find_device(request.wanted, request.identity)
         reply["identity"] = asdict(identity)
-        capture = _Capture(device, request, sys.stdout.fileno())
+        unload_unused_plugins()
+        stream = _open_stream(device, request)
     except AedstreamError as error:
         reply["error"] = str(error)
         print(json.dumps(reply), flush=True)
         os._exit(1)
-    reply["rate_hz"] = round(capture.stream.samplerate)
-    reply["shape"] = [capture.stream.blocksize, capture.stream.channels]
+    reply["rate_hz"] = round(stream.samplerate)
+    reply["shape"] = [stream.blocksize, stream.channels]
     print(json.dumps(reply), flush=True)
-    return capture
+    return device, stream
 
 
 class _Recorder:
     """One thread calls PortAudio, and another ends the process if the first gets nowhere."""
 
     def __init__(self) -> None:
-        self._awaits_order = False
-        self._started: _Capture | None = None
+        self._awaits_start = False
+        self._started: Batcher | None = None
 
     def record(self, request: Request) -> None:
-        capture = _open_and_reply(request)
-        self._awaits_order = True
+        device, stream = _open_and_reply(request)
+        self._awaits_start = True
         if not sys.stdin.readline():
             os._exit(0)
-        os.set_blocking(sys.stdout.fileno(), False)
-        self._started = capture
-        self._awaits_order = False
-        capture.stream.start()
-        if capture.device.name not in _FOLLOWS_THE_SYSTEM:
-            _exit_when_moved()
+        batcher = Batcher(stream, sys.stdin.fileno(), sys.stdout.fileno())
+        self._started = batcher
+        self._awaits_start = False
+        stream.start()
+        if device.name not in _FOLLOWS_THE_SYSTEM:
+            threading.Thread(target=_exit_when_moved, daemon=True).start()
+        # An error from the device ends only this thread, and so counts as a stall.
+        with suppress(BrokenPipeError):
+            while True:
+                batcher.send_next()
+        os._exit(0)
 
     def exit_when_stalled(self) -> NoReturn:
         """A stall is two looks in a row that find the same progress."""
@@ -184,7 +159,7 @@ class _Recorder:
         while True:
             time.sleep(_STALLED_S / 2 if self._started else _STALLED_S)
             progress = self._started.n_delivered if self._started else "not started"
-            if progress == last_progress and not self._awaits_order:
+            if progress == last_progress and not self._awaits_start:
                 os._exit(0)
             last_progress = progress
 

@@ -1,6 +1,8 @@
 """Finding PortAudio's input devices."""
 
+import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,6 +47,15 @@ def portaudio() -> Any:
             "the PortAudio library is missing; install it (Debian: apt install libportaudio2)"
         ) from None
     return sounddevice
+
+
+def unload_unused_plugins() -> None:
+    """Free what ALSA loaded while PortAudio tried every device. One plugin brings all of FFmpeg."""
+    import ctypes
+
+    with suppress(OSError):  # there is no ALSA here
+        alsa = ctypes.CDLL("libasound.so.2", os.RTLD_NOLOAD)
+        alsa.snd_config_update_free_global()
 
 
 def list_devices() -> list[Device]:

@@ -2,11 +2,12 @@
 
 import json
 import logging
+import os
 import subprocess
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import suppress
+from io import BufferedReader
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from ..errors import AedstreamError
 from ..retries import Retries
 from . import capture
 from .base import Audio
-from .capture import HEADER, SAMPLE_BYTES
+from .batches import HEADER, MAX_BATCH_BLOCKS, PIPE_BYTES, SAMPLE_BYTES
 from .devices import Identity
 from .pins import PinnedDevice
 from .timeline import Stamper
@@ -68,7 +69,11 @@ class Microphone:
         # -P keeps the current folder from supplying modules.
         command = [sys.executable, "-P", "-m", capture.__name__, request.to_json()]
         self._process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+            command,
+            bufsize=PIPE_BYTES,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
         )
         self._reply = None
 
@@ -138,38 +143,49 @@ class Microphone:
         return f"{cause}; waiting for it"
 
     def _record(self, stamper: Stamper) -> Iterator[Audio]:
-        orders = self._process.stdin
-        blocks = self._process.stdout
-        assert orders
-        assert blocks
+        batches = self._process.stdout
+        assert isinstance(batches, BufferedReader)
         assert self._reply
-        with suppress(BrokenPipeError):
-            orders.write(b"\n")
-            orders.flush()
+        self._tell(b"\n")
         rate_hz = self._reply["rate_hz"]
-        n_samples, n_channels = self._reply["shape"]
+        block_samples, n_channels = self._reply["shape"]
         trim_samples = 0
         if rate_hz != self._sample_rate_hz:
-            trim_samples = max(0, n_samples - round(_LEAD_S * rate_hz))
-        stamper.restart(rate_hz, trim=trim_samples)
-        block_bytes = HEADER.size + SAMPLE_BYTES * n_samples * n_channels
+            trim_samples = max(0, block_samples - round(_LEAD_S * rate_hz))
+        stamper.restart(rate_hz, trim=trim_samples, block_samples=block_samples)
         overruns_before = self.overruns
         n_overflows_seen = 0
+        n_ordered = 1
         while True:
-            block = blocks.read(block_bytes)
-            if len(block) < block_bytes:
+            header = batches.read(HEADER.size)
+            if len(header) < HEADER.size:
                 return
-            n_delivered, arrived, n_overflows, n_overruns = HEADER.unpack_from(block)
+            n_samples, n_delivered, arrived, n_overflows, n_overruns = HEADER.unpack(header)
+            content = bytearray(n_samples * n_channels * SAMPLE_BYTES)
+            if batches.readinto(content) < len(content):
+                return
             self.overruns = overruns_before + n_overflows + n_overruns
-            samples = np.ndarray((n_samples, n_channels), np.float32, bytearray(block), HEADER.size)
+            samples = np.ndarray((n_samples, n_channels), np.float32, content)
             has_overflowed = n_overflows > n_overflows_seen
-            yield from stamper.stamp(samples, arrived, n_delivered, has_overflowed)
             n_overflows_seen = n_overflows
+            self.wanted_s = 0.0  # unless the listener gets this batch now, and asks for more
+            yield from stamper.stamp(samples, arrived, n_delivered, has_overflowed)
+            n_wanted = 1 + int(max(0.0, self.wanted_s) / self._block_s)
+            if n_wanted != n_ordered:
+                n_ordered = n_wanted
+                self._tell(bytes([min(n_wanted, MAX_BATCH_BLOCKS)]))
+
+    def _tell(self, message: bytes) -> None:
+        assert self._process.stdin
+        try:
+            os.write(self._process.stdin.fileno(), message)
+        except BrokenPipeError:
+            return  # the process has ended, as the next read will show
 
     def _reap(self) -> None:
         self._process.kill()
         # Leaving the block closes its pipes and waits for it.
-        with suppress(BrokenPipeError), self._process:
+        with self._process:
             pass
 
     def stop(self) -> None:

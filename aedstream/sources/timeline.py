@@ -157,14 +157,18 @@ class Stamper:
         *,
         clock: Callable[[], Clock] = Timeline,
         gap_s: float | None = None,
+        block_samples: int | None = None,
     ) -> None:
         """A new connection or rate begins. trim samples are left out there, and after every gap.
 
         gap_s is what was lost before it, if that is known. Otherwise the time that passed tells.
+        block_samples is for a source that stamps several blocks at once. A loss could lie between
+        any two of them, so only the last is kept.
         """
         self._rate_hz = sample_rate_hz
         self._trim = trim
         self._n_to_trim = trim
+        self._block_samples = block_samples
         self._clock = clock()
         self._is_gap_unknown = gap_s is None
         self._gap_s = gap_s or 0.0
@@ -185,11 +189,20 @@ class Stamper:
             self._n_delivered = n_delivered
         else:
             self._n_delivered += len(samples)
-        self._held.append(_Block(self._n_delivered - len(samples), samples))
+        first_sample = self._n_delivered - len(samples)
         self._overflowed = self._overflowed or overflowed
         self._arrived = arrived
         delivered_s = self._n_delivered / self._rate_hz
         lost_s = self._clock.observe(delivered_s, arrived, overflowed=self._overflowed)
+        follows_on = lost_s == 0 and first_sample == self._n_given
+        if (
+            follows_on and not self._held and not self._n_to_trim and len(samples)
+        ):  # as nearly all do
+            self._overflowed = False
+            self._n_given = self._n_delivered
+            yield self._give(first_sample, samples)
+            return
+        self._held.append(_Block(first_sample, samples))
         held_s = delivered_s - self._held[0].first_sample / self._rate_hz
         if lost_s is not None or held_s > _MAX_HELD_S:
             self._overflowed = False
@@ -204,6 +217,8 @@ class Stamper:
             if lost_s or dropped_s:
                 self._gap_s += lost_s + dropped_s
                 self._n_to_trim = self._trim
+                if lost_s and self._block_samples:
+                    self._n_to_trim += len(block.samples) - self._block_samples
                 lost_s = 0.0
             self._n_given = block.first_sample + len(block.samples)
             n_trimmed = min(self._n_to_trim, len(block.samples))
@@ -211,14 +226,14 @@ class Stamper:
             if self._gap_s:
                 self._gap_s += n_trimmed / self._rate_hz
             if n_trimmed < len(block.samples):
-                yield self._give(_Block(block.first_sample + n_trimmed, block.samples[n_trimmed:]))
+                yield self._give(block.first_sample + n_trimmed, block.samples[n_trimmed:])
 
-    def _give(self, block: _Block) -> Audio:
-        captured_at = self._clock.origin + block.first_sample / self._rate_hz
+    def _give(self, first_sample: int, samples: np.ndarray) -> Audio:
+        captured_at = self._clock.origin + first_sample / self._rate_hz
         gap_s = self._gap_s
         if self._is_gap_unknown and self._ended_at is not None:
             gap_s = max(1 / self._rate_hz, captured_at - self._ended_at)
         self._gap_s = 0.0
         self._is_gap_unknown = False
         self._ended_at = self._clock.origin + self._n_given / self._rate_hz
-        return Audio(block.samples, self._rate_hz, captured_at, gap_s, self._arrived)
+        return Audio(samples, self._rate_hz, captured_at, gap_s, self._arrived)

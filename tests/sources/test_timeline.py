@@ -83,3 +83,19 @@ def test_a_stream_that_stays_late_has_lost_audio_just_there():
     arrivals = DELIVERED_S + JITTER_S
     arrivals[100:] += 3
     assert stamp_stream(arrivals, 0.04)[0] == {100: pytest.approx(3, abs=0.03)}
+
+
+@pytest.mark.parametrize("n_before_loss", [0, 1, 2])
+def test_a_loss_inside_a_batch_leaves_every_time_true(n_before_loss):
+    """Each sample is the time at which it was captured. Batches are three blocks of 40."""
+    captured_at = np.arange(1200) / 1000
+    captured_at[240 + 40 * n_before_loss :] += 2
+    stamper = Stamper()
+    stamper.restart(1000, block_samples=40)
+    given = []
+    for batch in captured_at.reshape(-1, 120):
+        given += stamper.stamp(batch, batch[-1] + 0.001)
+    for audio in given:
+        stamped = audio.captured_at + np.arange(len(audio.samples)) / 1000
+        np.testing.assert_allclose(audio.samples, stamped, atol=1e-6)
+    assert sum(audio.gap_s + len(audio.samples) / 1000 for audio in given) == pytest.approx(3.2)

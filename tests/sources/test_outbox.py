@@ -1,14 +1,14 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aedstream.sources.ring import Ring
+from aedstream.sources.outbox import Outbox
 
 
 @given(st.lists(st.integers(-9, 9), max_size=60))
 def test_blocks_come_out_whole_and_in_order_whatever_is_dropped(actions):
     """A positive number writes a block of that size, and any other lets that many bytes out."""
     capacity = 16
-    ring = Ring(capacity)
+    outbox = Outbox(capacity)
     out = bytearray()
     expected = bytearray()
     n_allowed = 0
@@ -25,12 +25,12 @@ def test_blocks_come_out_whole_and_in_order_whatever_is_dropped(actions):
     for number, size in enumerate([*actions, -capacity]):
         if size > 0:
             block = bytes([number]) * size
-            ring.write_or_drop(block)
+            outbox.write_or_drop(block)
             n_held = len(expected) - len(out)
             if n_held + size <= capacity:
                 expected += block
         else:
             n_allowed = -size
-            ring.drain(write)
+            outbox.drain(write)
     assert out == expected
-    assert bool(ring.n_overruns) == (len(out) < sum(size for size in actions if size > 0))
+    assert bool(outbox.n_overruns) == (len(out) < sum(size for size in actions if size > 0))

@@ -1,0 +1,93 @@
+"""How audio leaves a capture process: in batches, each a HEADER and some blocks of float32.
+
+Waking up costs more than the work that follows. So the reader may order several blocks a batch, by
+sending their number as one byte, and both processes then sleep until the last is due. An order
+stands until the next.
+"""
+
+import os
+import select
+import struct
+import time
+from functools import partial
+from math import inf
+from typing import Any
+
+from .outbox import Outbox
+
+# The batch's samples, and those delivered so far; when the last came, on the monotonic clock; the
+# device's overflows, and the outbox's.
+HEADER = struct.Struct("=iqdii")
+SAMPLE_BYTES = 4
+# A batch must fit in an empty pipe, or its end would wait for the next.
+PIPE_BYTES = 65536
+# PortAudio cuts ALSA's buffer into four periods, so room for more would lengthen each period.
+MAX_BATCH_BLOCKS = 3
+# How long the reader may fall behind before audio is dropped.
+_BACKLOG_S = 4.0
+# Sleep ends this long before a batch is due, so that the device decides when it is sent.
+_WAKE_EARLY_S = 0.003
+# One late batch moves the next by no more than this, which is enough to follow a slow sound card.
+_DRIFT_S = 0.001
+# A shorter sleep might end before the reader's next order has come.
+_MIN_SLEEP_S = 0.02
+
+
+class Batcher:
+    """Reads a sounddevice.RawInputStream, and never waits for its own reader.
+
+    orders and batches are file descriptors.
+    """
+
+    def __init__(self, stream: Any, orders: int, batches: int) -> None:
+        self._stream = stream
+        self._orders = orders
+        self._write = partial(os.write, batches)
+        os.set_blocking(batches, False)
+        self._block_samples = stream.blocksize
+        self._block_s = stream.blocksize / stream.samplerate
+        block_bytes = stream.blocksize * stream.channels * SAMPLE_BYTES
+        self._outbox = Outbox(round(_BACKLOG_S / self._block_s) * block_bytes)
+        n_pipe_holds = (PIPE_BYTES - HEADER.size) // block_bytes
+        n_device_holds = round(stream.latency / self._block_s)
+        self._max_blocks = min(n_pipe_holds, n_device_holds)
+        self._n_ordered = 1
+        # When the last batch would have come, had nothing held it up.
+        self._was_due = inf
+        self._n_overflows = 0
+        self.n_delivered = 0
+
+    def send_next(self) -> None:
+        """Raises BrokenPipeError once the reader has gone."""
+        n_blocks = self._sleep_until_due()
+        n_samples = n_blocks * self._block_samples
+        samples, overflowed_before = self._stream.read(n_samples)
+        arrived = time.monotonic()
+        # With ALSA, an overflow during one read is reported by the next.
+        _, overflowed_during = self._stream.read(0)
+        if overflowed_before or overflowed_during:
+            self._n_overflows += 1
+        self.n_delivered += n_samples
+        self._was_due = min(arrived, self._was_due + n_blocks * self._block_s + _DRIFT_S)
+        header = HEADER.pack(
+            n_samples, self.n_delivered, arrived, self._n_overflows, self._outbox.n_overruns
+        )
+        self._outbox.write_or_drop(header + samples)
+        self._outbox.drain(self._write)
+
+    def _sleep_until_due(self) -> int:
+        """Return how many blocks to read."""
+        while True:
+            n_blocks = min(self._n_ordered, self._max_blocks)
+            due = self._was_due + n_blocks * self._block_s
+            sleep_s = due - _WAKE_EARLY_S - time.monotonic()
+            if n_blocks <= 1 or sleep_s < _MIN_SLEEP_S:
+                n_blocks = 1
+                sleep_s = 0.0
+            has_order, _, _ = select.select([self._orders], [], [], sleep_s)
+            if not has_order:
+                return n_blocks
+            order = os.read(self._orders, 1)
+            if not order:
+                raise BrokenPipeError
+            self._n_ordered = order[0]
