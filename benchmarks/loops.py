@@ -1,6 +1,7 @@
 """The loops that the live benchmark runs beside the daemon: YAMNet's, and each side's capture."""
 
 import sys
+from itertools import cycle
 from pathlib import Path
 from queue import SimpleQueue
 
@@ -13,11 +14,14 @@ RATE_HZ = 16000
 BLOCK_S = 0.04
 
 
-def capture_alone(device: str) -> None:
+def capture_alone(device: str, *batch_blocks: str) -> None:
+    """Ask for batches of these many blocks in turn, so as to wake as often as the daemon does."""
     from aedstream.sources.microphone import Microphone
 
-    for _ in Microphone(device, RATE_HZ, BLOCK_S).blocks():
-        pass
+    wanted_s = cycle([(int(n_blocks) - 0.5) * BLOCK_S for n_blocks in batch_blocks])
+    microphone = Microphone(device, RATE_HZ, BLOCK_S)
+    for _ in microphone.blocks():
+        microphone.wanted_s = next(wanted_s)
 
 
 def yamnet_loop(device: str, folder: str = "", endpoint: str = "") -> None:

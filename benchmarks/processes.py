@@ -3,8 +3,8 @@
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -56,10 +56,16 @@ class CpuMeter:
 
 
 @contextmanager
-def running(module: str, *arguments: object, **options: Any) -> Iterator[subprocess.Popen[bytes]]:
-    command = [sys.executable, "-m", module, *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, **options) as process:
+def started(command: Sequence[object], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
+    with subprocess.Popen(list(map(str, command)), **options) as process:
         try:
             yield process
         finally:
             process.terminate()
+
+
+def running(
+    module: str, *arguments: object, **options: Any
+) -> AbstractContextManager[subprocess.Popen[bytes]]:
+    command = [sys.executable, "-m", module, *arguments]
+    return started(command, stdout=subprocess.DEVNULL, **options)
