@@ -53,12 +53,13 @@ def _batch_blocks(room: Room, seconds: float) -> list[int]:
 
 def _take_turn(room: Room, yamnet: Path, seconds: float, batches: Sequence[int]) -> dict[str, Cost]:
     """Each side and its capture alone, all newly started."""
-    loops = {DEFAULT: ["capture", room.device, *batches], PEER: ["yamnet", room.device]}
+    loops = {
+        DEFAULT: ["capture", room.device, *map(str, batches)],
+        PEER: ["yamnet", room.device],
+    }
     with ExitStack() as opened:
+        systems = {name: launch(opened, name, room.device, yamnet) for name in loops}
         captures = {}
-        systems = {}
-        for name, arguments in loops.items():
-            systems[name] = launch(opened, name, room.device, yamnet)
         for name, arguments in loops.items():
             captures[name] = opened.enter_context(running("benchmarks.loops", *arguments))
         opened.enter_context(playing(room))

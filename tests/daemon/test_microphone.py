@@ -10,6 +10,7 @@ import pytest
 
 import aedstream
 from aedstream.labels.dataset import read_dataset
+from aedstream.sources.microphone import Microphone
 from tests.helpers import (
     PATIENCE_S,
     TINY_MODEL,
@@ -50,6 +51,22 @@ def test_a_plain_subscriber_gets_what_detect_finds(microphone, listen, scene_fil
     assert all(
         topic == f"event/{body['label']}/" for topic, body in subscriber.messages if "label" in body
     )
+
+
+def test_blocks_are_joined_while_the_listener_can_wait(microphone, monkeypatch):
+    for name, value in microphone.env.items():
+        monkeypatch.setenv(name, value)
+    source = Microphone("virtual", 16000, 0.04)
+    awaited_sizes = [1920, 1280, 640]
+    deadline = time.monotonic() + PATIENCE_S
+    for audio in source.blocks():
+        if awaited_sizes and len(audio.samples) == awaited_sizes[0]:
+            awaited_sizes.pop(0)
+        if awaited_sizes and time.monotonic() < deadline:
+            source.wanted_s = awaited_sizes[0] / 16000 - 0.002
+        else:
+            source.stop()
+    assert awaited_sizes == []
 
 
 @pytest.fixture
