@@ -18,7 +18,7 @@ from ..redaction import looks_like_address
 from ..sinks.terminal import printable
 from . import options
 from .detect_formats import FORMATS, WITH_TIMES, Printer
-from .fast_start import skip_linear_algebra
+from .fast_start import import_detector
 from .listening import Failures
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ def command(
 ) -> None:
     """Find the events in audio files, or folders of them."""
     _check_flags(start, time_pattern, store, name, clips)
-    skip_linear_algebra()
+    import_detector()
     from ..detector.detector import Detector
     from ..detector.score_files import prepare_score_files
     from ..sources.dates import Dating

@@ -13,7 +13,7 @@ from ..console import exit_now
 from ..errors import AedstreamError
 from ..messages.wire import DEFAULT_ENDPOINT
 from . import options, signals
-from .fast_start import skip_linear_algebra
+from .fast_start import import_detector
 
 log = logging.getLogger(__name__)
 # Longer than all the outputs take to close, and shorter than systemd's patience.
@@ -81,7 +81,7 @@ def command(config: Path | None, form: str, **given: Any) -> None:
 
             opened.enter_context(closing(MetricsServer(settings.metrics, outputs)))
 
-        skip_linear_algebra()
+        import_detector()
         from ..daemon.supervisor import Daemon
         from ..sinks.terminal import Terminal
 

@@ -13,7 +13,7 @@ import shutil
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, TypeVar
@@ -22,7 +22,7 @@ from llvmlite import binding
 from numba.core import caching, config
 from numba.core.runtime import _nrt_python
 
-from .compiling import make_dispatcher
+from .compiling import Entry
 
 log = logging.getLogger(__name__)
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -50,7 +50,7 @@ def is_cached(entry: Any) -> bool:
     if config.DISABLE_JIT:
         return True
     processor = entry.targetctx.codegen().magic_tuple()
-    return any(key[1] == processor for key in entry._cache._cache_file._load_index())
+    return any(key[1] == processor for key in entry.cache._cache_file._load_index())
 
 
 def say_if_compiling(entry: Any) -> None:
@@ -101,16 +101,24 @@ def _link_runtime() -> None:
         binding.add_symbol(name if name.startswith("_") else f"NRT_{name}", address)
 
 
+class _CachedEntry(Entry):
+    """Most kernels are never called from Python, so each finds its cache only when it is."""
+
+    @cached_property
+    def cache(self) -> _Cache:
+        try:
+            return _Cache(self.py_func)
+        except RuntimeError:  # numba can write neither beside the package nor in the user's cache
+            _use_temporary_cache()
+            return _Cache(self.py_func)
+
+    def compile(self, signature: Any) -> Any:
+        self._cache = self.cache
+        return super().compile(signature)
+
+
 def _compiled(function: Callable[..., Any], **options: bool) -> Any:
-    if config.DISABLE_JIT:
-        return function
-    dispatcher = make_dispatcher(function, **options)
-    try:
-        dispatcher._cache = _Cache(dispatcher.py_func)
-    except RuntimeError:  # numba can write neither beside the package nor in the user's cache
-        _use_temporary_cache()
-        dispatcher._cache = _Cache(dispatcher.py_func)
-    return dispatcher
+    return function if config.DISABLE_JIT else _CachedEntry(function, **options)
 
 
 def _use_temporary_cache() -> None:

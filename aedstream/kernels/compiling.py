@@ -6,6 +6,7 @@ at every level of the calls, which is about half of its work.
 """
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 from llvmlite import binding, ir
@@ -13,6 +14,8 @@ from numba import types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
+
+_OPTIONS = {"nopython": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 class _Library(JITCodeLibrary):
@@ -67,21 +70,20 @@ class _Callee(CPUDispatcher):
         return super().get_call_template(tuple(map(types.unliteral, arguments)), keywords)
 
 
-class _Entry(CPUDispatcher):
-    callee: _Callee
+class Entry(CPUDispatcher):
+    """As njit with these options. Division by zero gives what it does in NumPy."""
+
+    def __init__(self, function: Callable[..., Any], **options: bool) -> None:
+        self._options = _OPTIONS | options
+        # The wrapper counts references, whether or not the kernel does.
+        own_options = self._options | {"nogil": True, "_nrt": True}
+        super().__init__(function, targetoptions=own_options, pipeline_class=_EntryCompiler)
+
+    @cached_property
+    def _callee(self) -> _Callee:
+        return _Callee(self.py_func, targetoptions=self._options | {"no_cpython_wrapper": True})
 
     @property
     def _numba_type_(self) -> Any:
         """What another kernel finds under this one's name."""
-        return types.Dispatcher(self.callee)
-
-
-def make_dispatcher(function: Callable[..., Any], **options: Any) -> Any:
-    """As njit with these options. Division by zero gives what it does in NumPy."""
-    options = {"nopython": True, "error_model": "numpy", "no_cfunc_wrapper": True} | options
-    # An entry's wrapper counts references, whether or not the kernel does.
-    entry_options = options | {"nogil": True, "_nrt": True}
-    entry = _Entry(function, targetoptions=entry_options, pipeline_class=_EntryCompiler)
-    callee_options = options | {"no_cpython_wrapper": True}
-    entry.callee = _Callee(function, targetoptions=callee_options)
-    return entry
+        return types.Dispatcher(self._callee)

@@ -136,6 +136,16 @@ def maximum(_: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def minimum(_: Any, a: Any, b: Any) -> Any:
+    """Return the smaller value in each lane."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *args), *args)
+
+    return a(a, b), build
+
+
+@intrinsic
 def lanes_reaching(_: Any, vector: Any, limit: Any) -> Any:
     """A number whose bit i is set if lane i is at least limit."""
 

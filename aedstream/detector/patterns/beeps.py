@@ -10,7 +10,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from ...kernels.cache import inline_kernel, lean_kernel
-from ...kernels.simd import LANES, lanes_reaching, maximum
+from ...kernels.simd import LANES, lanes_reaching, maximum, minimum, splat
 from ..decoder import LONG_AGO
 from .findings import holds
 from .totals import LEVEL, PITCH, TONE, add_frame, mean_before, window_mean, window_means
@@ -324,22 +324,40 @@ def _rises(totals: np.ndarray, now: int, beep: Any, before: Any, band: int) -> A
 
 
 @inline_kernel
+def _least_rises(windows: np.ndarray, totals: np.ndarray, now: int, band: int, measure: int) -> Any:
+    """For a vector of bands: how far the weakest part of a beep stands above all that was before."""
+    weakest = splat(np.inf)
+    loudest_before = splat(-np.inf)
+    for window in windows:
+        if window.holds == BEEP:
+            weakest = minimum(weakest, window_means(totals, now, window, band, measure))
+        elif window.holds == BEFORE:
+            values = window_means(totals, now, window, band, measure)
+            loudest_before = maximum(loudest_before, values)
+    return weakest - loudest_before
+
+
+@inline_kernel
 def _likely_bands(
     template: Any, rule: Any, windows: np.ndarray, totals: np.ndarray, now: int, band: int
 ) -> int:
     """Bit i says whether band + i passes some quick tests, which nearly every sound fails.
 
     A middle beep must be tonal, and both it and the first must stand out from the quiet before.
+    Unless echoes fill the gaps, so must all the others.
     """
-    middle = windows[template.middle_window]
-    before = windows[template.end_window - 2]
+    middle = windows[template.middle_window - template.first_window]
+    before = windows[windows.size - 2]
     likely = (1 << min(LANES, template.end_band - band)) - 1
     likely &= lanes_reaching(window_means(totals, now, middle, band, TONE), rule.min_tone_db)
     if likely:
         likely &= lanes_reaching(_rises(totals, now, middle, before, band), rule.min_rise_db)
     if likely:
-        first = windows[template.first_window]
-        likely &= lanes_reaching(_rises(totals, now, first, before, band), rule.min_rise_db)
+        likely &= lanes_reaching(_rises(totals, now, windows[0], before, band), rule.min_rise_db)
+    if likely and not np.isfinite(rule.min_repetition):
+        by_level = _least_rises(windows, totals, now, band, LEVEL)
+        by_tone = _least_rises(windows, totals, now, band, TONE)
+        likely &= lanes_reaching(maximum(by_level, by_tone), rule.min_rise_db)
     return likely
 
 
@@ -358,7 +376,7 @@ def look_for_beeps(
         rule = state.rules[template.pattern]
         windows = state.windows[template.first_window : template.end_window]
         for first_band in range(template.first_band, template.end_band, LANES):
-            likely = _likely_bands(template, rule, state.windows, totals, now, first_band)
+            likely = _likely_bands(template, rule, windows, totals, now, first_band)
             while likely:
                 band = first_band + trailing_zeros(likely)
                 likely &= likely - 1
