@@ -325,7 +325,7 @@ def _rises(totals: np.ndarray, now: int, beep: Any, before: Any, band: int) -> A
 
 @inline_kernel
 def _least_rises(windows: np.ndarray, totals: np.ndarray, now: int, band: int, measure: int) -> Any:
-    """For a vector of bands: how far the weakest part of a beep stands above all that was before."""
+    """For a vector of bands: how far the weakest part of a beep stands above all before it."""
     weakest = splat(np.inf)
     loudest_before = splat(-np.inf)
     for window in windows:
