@@ -8,9 +8,8 @@ import numpy as np
 from scipy import signal
 
 from aedstream.sources.files import read_audio
-from aedstream.sources.synthesis import coloured_noise
+from aedstream.sources.synthesis import RATE_HZ, coloured_noise
 from train.corpus import Clip
-from train.peer import RATE_HZ
 
 
 def read_labelled(clips: Iterable[Clip], *labels: str) -> list[np.ndarray]:

@@ -18,8 +18,8 @@ import numpy as np
 from aedstream import Detector
 from aedstream.sources import synthesis
 from aedstream.sources.files import find_audio, read_audio
+from aedstream.sources.synthesis import RATE_HZ
 from aedstream.text_tables import print_markdown
-from train.peer import RATE_HZ
 
 from .audio import encode
 from .processes import status_megabytes
