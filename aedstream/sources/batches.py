@@ -33,6 +33,22 @@ _DRIFT_S = 0.001
 _MIN_SLEEP_S = 0.02
 
 
+def align_blocks(stream: Any) -> None:
+    """Skip the first audio, so that blocks end where a sound server's even pieces do.
+
+    PulseAudio's resampler cuts its first piece a little short. Every block would then wait a whole
+    piece for its last few samples.
+    """
+    n_left = []
+    for _ in range(2):
+        stream.read(stream.blocksize)
+        n_left.append(stream.read_available % stream.blocksize)
+    is_steady = n_left[0] == n_left[1]
+    # A sound card's blocks are aligned already, though a few more samples may have come.
+    if is_steady and n_left[0] > stream.blocksize / 2:
+        stream.read(n_left[0])
+
+
 class Batcher:
     """Reads a sounddevice.RawInputStream, and never waits for its own reader.
 
@@ -44,6 +60,7 @@ class Batcher:
         self._orders = orders
         self._write = partial(os.write, batches)
         os.set_blocking(batches, False)
+        self._rate_hz = stream.samplerate
         self._block_samples = stream.blocksize
         self._block_s = stream.blocksize / stream.samplerate
         block_bytes = stream.blocksize * stream.channels * SAMPLE_BYTES
@@ -52,8 +69,8 @@ class Batcher:
         n_device_holds = round(stream.latency / self._block_s)
         self._max_blocks = min(n_pipe_holds, n_device_holds)
         self._n_ordered = 1
-        # When the last batch would have come, had nothing held it up.
-        self._was_due = inf
+        # When the last batch's last sample was captured, as the promptest recent batch shows.
+        self._ended = inf
         self._n_overflows = 0
         self.n_delivered = 0
 
@@ -68,18 +85,20 @@ class Batcher:
         if overflowed_before or overflowed_during:
             self._n_overflows += 1
         self.n_delivered += n_samples
-        self._was_due = min(arrived, self._was_due + n_blocks * self._block_s + _DRIFT_S)
         header = HEADER.pack(
             n_samples, self.n_delivered, arrived, self._n_overflows, self._outbox.n_overruns
         )
         self._outbox.write_or_drop(header + samples)
         self._outbox.drain(self._write)
+        # A sound server's pieces do not end where blocks do, so part of the next may be waiting.
+        ended = arrived - self._stream.read_available / self._rate_hz
+        self._ended = min(ended, self._ended + n_blocks * self._block_s + _DRIFT_S)
 
     def _sleep_until_due(self) -> int:
         """Return how many blocks to read."""
         while True:
             n_blocks = min(self._n_ordered, self._max_blocks)
-            due = self._was_due + n_blocks * self._block_s
+            due = self._ended + n_blocks * self._block_s
             sleep_s = due - _WAKE_EARLY_S - time.monotonic()
             if n_blocks <= 1 or sleep_s < _MIN_SLEEP_S:
                 n_blocks = 1

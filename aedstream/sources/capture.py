@@ -20,7 +20,7 @@ from itertools import product
 from typing import Any, NoReturn, Self
 
 from ..errors import AedstreamError
-from .batches import MAX_BATCH_BLOCKS, Batcher
+from .batches import MAX_BATCH_BLOCKS, Batcher, align_blocks
 from .devices import Device, Identity, find_device, portaudio, unload_unused_plugins
 
 # Recording that stands still for this long is given up. Opening a device gets twice as long.
@@ -148,6 +148,7 @@ class _Recorder:
         if device.name not in _FOLLOWS_THE_SYSTEM:
             threading.Thread(target=_exit_when_moved, daemon=True).start()
         # An error from the device ends only this thread, and so counts as a stall.
+        align_blocks(stream)
         with suppress(BrokenPipeError):
             while True:
                 batcher.send_next()

@@ -6,7 +6,7 @@ import time
 import numpy as np
 import pytest
 
-from aedstream.sources.batches import HEADER, Batcher
+from aedstream.sources.batches import HEADER, Batcher, align_blocks
 
 RATE_HZ = 1000
 BLOCK_SAMPLES = 100
@@ -18,6 +18,7 @@ class CountingStream:
     samplerate = RATE_HZ
     blocksize = BLOCK_SAMPLES
     channels = 1
+    read_available = 0
 
     def __init__(self, latency):
         self.latency = latency
@@ -79,6 +80,20 @@ def test_blocks_that_are_overdue_are_sent_singly(reader):
     reader.take()
     time.sleep(0.2)
     assert reader.take(b"\2")[0].size == 100
+
+
+def test_it_does_not_sleep_on_audio_that_is_waiting(reader):
+    reader.stream.read_available = 190
+    reader.take()
+    assert reader.take(b"\2")[0].size == 100
+
+
+@pytest.mark.parametrize(("n_waiting", "first_sample"), [(3, 200), (98, 298)])
+def test_a_short_first_piece_does_not_make_every_block_wait(n_waiting, first_sample):
+    stream = CountingStream(latency=0.3)
+    stream.read_available = n_waiting
+    align_blocks(stream)
+    assert np.frombuffer(stream.read(1)[0], np.float32) == first_sample
 
 
 def test_an_overflow_is_reported_with_the_batch_that_it_fell_in(reader):
