@@ -71,9 +71,8 @@ def main() -> None:
         for on in ("cpu", "cuda")
     )
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}")
-    print(
-        f"Events: {len(on_cpu)} on the CPU, {len(on_gpu)} on the GPU, {len(on_cpu & on_gpu)} alike\n"
-    )
+    print(f"Events: {len(on_cpu)} on the CPU, and {len(on_gpu)} on the GPU")
+    print(f"Alike: {len(on_cpu & on_gpu)}\n")
     headings = ["Streams", "Steps", "One core", "GPU"]
     print_markdown("The net alone, times real time", headings, time_net(samples))
     headings = ["Hours", "Jobs", "CPU", "GPU"]

@@ -10,6 +10,7 @@ from ..errors import AedstreamError
 from ..model.model import Model
 from ..sources.base import Source
 from ..sources.microphone import Microphone
+from .first_start import compile_if_needed
 from .listener import warm_up
 from .models import ModelCache, make_detector
 from .settings import Config, SourceSettings
@@ -61,6 +62,7 @@ def make_plan(
         if settings.model not in models:
             models[settings.model] = cache.get(config, settings.model)
         model = models[settings.model]
+        compile_if_needed()
         detector = make_detector(config, settings, model, run)
         worker = _claim_worker(unclaimed, settings)
         if worker:

@@ -74,7 +74,7 @@ def _side_by_side(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _advance_streams(like: Any, jobs: np.ndarray, samples: np.ndarray) -> None:
+def advance_streams(like: Any, jobs: np.ndarray, samples: np.ndarray) -> None:
     """Do jobs (job, 4), whose samples lie end to end. like is any one of their bundles.
 
     All the streams go through the nets before any goes on, so that the weights stay in cache.
@@ -122,7 +122,7 @@ def _advance_streams(like: Any, jobs: np.ndarray, samples: np.ndarray) -> None:
 def _compiled_for(bundle_type: Any) -> tuple[Any, Any]:
     """Calling the machine code itself spares numba a look at the arguments' types."""
     signature = bundle_type, types.int64[:, ::1], types.float32[::1]
-    advance = _advance_streams.compile(signature)  # type: ignore[attr-defined]
+    advance = advance_streams.compile(signature)  # type: ignore[attr-defined]
     read_outputs = _outputs_in.compile((bundle_type,))  # type: ignore[attr-defined]
     return advance, read_outputs
 
@@ -148,7 +148,7 @@ class FusedChain:
     """
 
     def __init__(self, queue: StepQueue, chain: Chain) -> None:
-        say_if_compiling(_advance_streams)
+        say_if_compiling(advance_streams)
         stages: dict[str, Any] = chain.stages
         nets = [executor.state for executor in stages["nets"].executors]
         net_bundles, net_addresses = zip(*map(_bundle_net, nets), strict=True)

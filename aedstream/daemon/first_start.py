@@ -1,0 +1,30 @@
+"""Compiles the live kernels in a process of its own, when they are not in the cache.
+
+Compiling takes about 400 MB, and a daemon that did it itself would keep most of that.
+"""
+
+import subprocess
+import sys
+from functools import cache
+
+from ..detector.detector import Detector
+from ..detector.fused import advance_streams
+from ..kernels.cache import is_cached, say_if_compiling
+from .listener import warm_up
+
+
+@cache
+def compile_if_needed() -> None:
+    """If that process fails, the daemon compiles for itself, and meets the cause there."""
+    if is_cached(advance_streams):
+        return
+    say_if_compiling(advance_streams)
+    # -P keeps the current folder from supplying modules.
+    command = [sys.executable, "-P", "-m", __name__]
+    nowhere = subprocess.DEVNULL
+    subprocess.run(command, stdin=nowhere, stdout=nowhere, stderr=nowhere, check=False)
+
+
+if __name__ == "__main__":
+    warm_up()
+    Detector().warm_up(long_blocks=False)
