@@ -15,7 +15,7 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-_PACKET_S = 0.064
+PACKET_S = 0.064
 # Connections are spread over this many turns of each packet's time.
 _N_TURNS = 16
 _NO_LENGTH = 0xFFFFFFFF
@@ -37,7 +37,7 @@ def _answer(connection: socket.socket, folder: Path, began_unix_s: float) -> _Ca
     with wave.open(str(folder / f"{number}.wav")) as file:
         rate_hz = file.getframerate()
         pcm = memoryview(file.readframes(file.getnframes()))
-    size = 2 * round(_PACKET_S * rate_hz)
+    size = 2 * round(PACKET_S * rate_hz)
     packets = deque(pcm[first : first + size] for first in range(0, len(pcm) - size, size))
     (folder / f"{number}.began").write_text(str(began_unix_s))
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -61,7 +61,7 @@ def serve(server: socket.socket, folder: Path) -> None:
     turns: list[list[_Camera]] = [[] for _ in range(_N_TURNS)]
     began_unix_s = time.time()
     for turn in count():
-        due = began_unix_s + turn * _PACKET_S / _N_TURNS
+        due = began_unix_s + turn * PACKET_S / _N_TURNS
         time.sleep(max(0, due - time.time()))
         cameras = turns[turn % _N_TURNS]
         _send_packets(cameras)

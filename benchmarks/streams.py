@@ -1,6 +1,7 @@
 """How many live streams `listen` holds, beside YAMNet and `aedstream bench`. Needs Linux.
 
 An event's lag runs from when the last sample that it needed was due until a subscriber has it.
+A camera's sample is due when its packet is to be sent.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from math import ceil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -28,6 +30,7 @@ from aedstream.sources.files import find_audio, read_audio, write_clip
 from aedstream.text_tables import print_markdown
 from train.peer import RATE_HZ
 
+from .cameras import PACKET_S
 from .processes import CpuMeter, megabytes, running
 
 # Each stream begins this much further into the audio than the one before.
@@ -67,7 +70,8 @@ def _due_unix_s(event: Event, folder: Path) -> float:
     """By a camera's own clock, so that a daemon that reads late cannot hide it."""
     began = folder / f"{event.source}.began"
     if began.exists():
-        return float(began.read_text()) + event.decided
+        n_packets = ceil(round(event.decided / PACKET_S, 6))
+        return float(began.read_text()) + n_packets * PACKET_S
     return due_unix_s(event)
 
 
