@@ -82,12 +82,7 @@ class Listener:
     def run(self) -> None:
         """Return when the source ends or is stopped."""
         for audio in self.source.blocks():
-            with self._lock:
-                if not self.closed:
-                    self._receive(audio)
-                    if self._wanted_s < 0:
-                        self._have_analysed()
-                    self.source.wanted_s = self._wanted_s
+            self._hear(audio)
 
     def check(self, awake_s: float) -> None:
         """Send a status. The source is lost if nothing has come while the process ran, awake_s."""
@@ -135,6 +130,14 @@ class Listener:
                 self._flush(reason)
                 self._health.state = "lost" if reason == "lost" else "ended"
                 self._send_status()
+
+    def _hear(self, audio: Audio) -> None:
+        with self._lock:
+            if not self.closed:
+                self._receive(audio)
+                if self._wanted_s < 0:
+                    self._have_analysed()
+                self.source.wanted_s = self._wanted_s
 
     def _receive(self, audio: Audio) -> None:
         """Blocks that can decide nothing wait for the next: a call costs more than its sums."""

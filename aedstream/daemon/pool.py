@@ -3,6 +3,7 @@
 import heapq
 import itertools
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -15,6 +16,9 @@ _TURN_S = 0.005
 _MAX_BATCH = 32
 # Part of the work holds the GIL, so more threads than this would only wait for each other.
 _MAX_THREADS = 8
+# Each thread that waits for the GIL wakes this often to ask for it. At Python's 5 ms, hundreds of
+# readers that fall behind fill the processor with that alone, and never catch up.
+_SWITCH_INTERVAL_S = 0.03
 
 
 def n_cores() -> int:
@@ -69,6 +73,7 @@ class Pool(Generic[Item]):
             thread.join()
 
     def _start(self) -> None:
+        sys.setswitchinterval(_SWITCH_INTERVAL_S)
         for number in range(len(self._busy_s)):
             thread = threading.Thread(target=self._run, args=[number], name="pool", daemon=True)
             thread.start()

@@ -1,5 +1,6 @@
 """One of many sources. Its own thread only reads, and the pool analyses it with the others."""
 
+import threading
 import time
 from typing import Any
 
@@ -17,24 +18,39 @@ from .pool import Pool
 _MAX_HELD_S = 2.0
 # A file that is shed, or whose disk is slow, is looked at again after this long.
 _RETRY_S = 0.2
+# A source whose audio comes in longer bursts than this is late by its nature.
+_MAX_STEADY_BURST_S = 0.5
 
 
 class PooledListener(Listener):
-    """The arguments after pool are Listener's."""
+    """The other arguments are Listener's. is_stream says that the source can connect again."""
 
-    def __init__(self, pool: Pool["PooledListener"], *arguments: Any) -> None:
+    def __init__(self, pool: Pool["PooledListener"], *arguments: Any, is_stream: bool) -> None:
         super().__init__(*arguments)
         self._pool = pool
         # A file is read ahead, and the pool takes what is due, which spares its thread most wakes.
         self._playback = self.source if isinstance(self.source, Playback) else None
+        self._is_stream = is_stream
         self._is_in_pool = False
         self._failure: AedstreamError | None = None
         # The audio that has gone unheard since it was shed.
         self._unheard_s = 0.0
+        self._may_go_on = threading.Event()
+        self._read_late_s = 0.0
+
+    @property
+    def read_late_s(self) -> float | None:
+        """How old the latest audio was when it was read, for a stream that comes steadily."""
+        is_steady = (
+            self.state in ("listening", "silent") and self._health.burst_s < _MAX_STEADY_BURST_S
+        )
+        return self._read_late_s if self._is_stream and is_steady else None
 
     def run(self) -> None:
         if self._playback:
             self._play(self._playback)
+        elif self._is_stream:
+            self._follow_stream()
         else:
             super().run()
         if self._failure:
@@ -46,22 +62,38 @@ class PooledListener(Listener):
             if not self.closed:
                 self._flush("lost")
                 self.is_shed = True
+                self._may_go_on.clear()
                 self._health.state = "lost"
                 self._send_status()
 
     def resume(self) -> None:
         with self._lock:
             self.is_shed = False
+            self._may_go_on.set()
 
     def close(self, reason: Reason) -> None:
         with self._lock:
             self._count_unheard()
         super().close(reason)
+        self._may_go_on.set()
 
     def _count_unheard(self) -> None:
         if self._unheard_s:
             self._restart(self._unheard_s, self.detector.sample_rate_hz)
             self._unheard_s = 0.0
+
+    def _follow_stream(self) -> None:
+        """Reading a stream costs more than analysing it, so one that is shed is disconnected."""
+        while not self.closed:
+            for audio in self.source.blocks():
+                self._hear(audio)
+                ended_at = audio.captured_at + len(audio.samples) / audio.sample_rate_hz
+                self._read_late_s = audio.arrived - ended_at
+                if self.is_shed:
+                    break
+            else:
+                return
+            self._may_go_on.wait()
 
     def _play(self, playback: Playback) -> None:
         playback.start()

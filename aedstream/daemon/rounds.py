@@ -3,16 +3,22 @@
 import time
 from collections.abc import Sequence
 from math import ceil
+from statistics import median
 
 from .listener import Listener
 from .near_misses import NearMisses
 from .overload import OverloadGuard
-from .pool import Pool
+from .pool import Pool, n_cores
 from .pooled_listener import PooledListener
 
 _ROUND_S = 1.0
 # Many sources report in turns, so that none waits long behind the others.
 _SOURCES_PER_TURN = 20
+# So many streams that are read late together, by a busy process, show that it cannot keep up.
+_MIN_STREAMS_TO_JUDGE = 20
+_BUSY_READERS_SHARE = 0.7
+# Their readers share the GIL, so a process that has many can fill only about this many cores.
+_READERS_CORES = 1.3
 
 
 class Rounds:
@@ -26,6 +32,7 @@ class Rounds:
         self._guard = OverloadGuard()
         self._guarded_at = self.due
         self._busy_s = 0.0
+        self._cpu_s = time.process_time()
 
     def take_turn(self, listeners: Sequence[Listener], near_misses: NearMisses | None) -> bool:
         """Return whether it ended a round."""
@@ -52,6 +59,16 @@ class Rounds:
         busy_s = self._pool.busy_s
         busy_share = (busy_s - self._busy_s) / elapsed_s
         self._busy_s = busy_s
+        cpu_s = time.process_time()
+        cpu_share = (cpu_s - self._cpu_s) / elapsed_s
+        self._cpu_s = cpu_s
         self._guarded_at = now
+
         pooled = [listener for listener in listeners if isinstance(listener, PooledListener)]
-        self._guard.check(pooled, self._pool.late_s(now), busy_share)
+        late_s = self._pool.late_s(now)
+        reads_late_s = [seconds for each in pooled if (seconds := each.read_late_s) is not None]
+        if len(reads_late_s) >= _MIN_STREAMS_TO_JUDGE:
+            busy_share = max(busy_share, cpu_share / min(_READERS_CORES, n_cores()))
+            if busy_share > _BUSY_READERS_SHARE:
+                late_s = max(late_s, median(reads_late_s))
+        self._guard.check(pooled, late_s, busy_share)

@@ -13,6 +13,7 @@ from ..detector.detector import Detector, Run
 from ..errors import AedstreamError
 from ..model.model import Model
 from ..sources.playback import Playback
+from ..urls import is_url
 from . import systemd
 from .choices import Change, Selection
 from .inputs import open_source
@@ -192,7 +193,8 @@ class Daemon:
             channel = None if isinstance(source, Playback) else settings.channel
             arguments = source, detector, self.outputs.send, self.config.store, channel
             if len(config.sources) > _MAX_UNPOOLED_SOURCES:
-                listener: Listener = PooledListener(self._pool, *arguments)
+                is_stream = is_url(settings.input or "")
+                listener: Listener = PooledListener(self._pool, *arguments, is_stream=is_stream)
             else:
                 listener = Listener(*arguments)
             thread = threading.Thread(target=self._listen, args=(listener,), name=name, daemon=True)
