@@ -19,6 +19,7 @@ from ..sources.channels import Downmixer
 from ..sources.files import read_blocks_ahead
 from ..sources.resample import Resampler
 from ..sources.samples import as_floats
+from . import levels
 from .curves import Receiver, Tap
 from .near_misses import EXTRA_SENSITIVITY, take_misses
 from .options import DetectionOptions, PerLabel, as_mapping
@@ -214,6 +215,7 @@ class Detector:
         if long_blocks or not self._pipeline.fuse():
             self._pipeline.warm_up_unfused()
         self._pipeline.fuse()
+        levels.load_kernel()
         return self
 
     def rewind(self) -> None:

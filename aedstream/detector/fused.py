@@ -167,9 +167,20 @@ class FusedChain:
         self._borrowed = states, nets, net_bundles
         self._bundle, self._address = _bundle_stream(net_bundles[-1], states + _NO_OUTPUTS)
         self._decoder = stages["decoder"]
+        self._job = np.array([[self._address, 0, 0, 0]])
+        self._job_fields = self._job[0].data
         self.samples_wanted = 0
         self.has_decisions = False
         self.advance, self._read_outputs = _compiled_for(typeof(self._bundle))
+
+    def _push_alone(self, block: np.ndarray) -> None:
+        """For one microphone, making the arrays of a batch is a large part of the work."""
+        fields = self._job_fields
+        fields[_N_SAMPLES] = len(block)
+        fields[_N_DECISIONS] = 0
+        self.advance(self._bundle, self._job, np.ascontiguousarray(block, np.float32))
+        self.samples_wanted = fields[_N_WANTED]
+        self.has_decisions = fields[_N_DECISIONS] > 0
 
     def take_outputs(self) -> dict[str, Any] | None:
         """Call it once after a push. They are as Chain.run gives them, less the features.
@@ -195,6 +206,9 @@ class FusedChain:
 def push_fused(chains: Sequence[FusedChain], blocks: Sequence[np.ndarray]) -> None:
     """Give each chain its block, any amount of (n_samples,). They must share one advance."""
     first = chains[0]
+    if len(chains) == 1:
+        first._push_alone(blocks[0])
+        return
     samples = np.concatenate(blocks, dtype=np.float32)
     jobs = np.array(
         [(chain._address, len(block), 0, 0) for chain, block in zip(chains, blocks, strict=True)]

@@ -1,11 +1,13 @@
 """How loud each event was: the RMS level of its loudest 125 ms."""
 
 from collections.abc import Iterable
-from math import log10
+from math import isfinite, log10
 
 import numpy as np
 
 from ..errors import AedstreamError
+from ..kernels.cache import inline_kernel, kernel
+from ..kernels.simd import LANES, lane_sum, load, multiply_add, splat
 from ..model.features import FeatureSpec
 from .unclaimed import Decision
 
@@ -49,7 +51,7 @@ class LevelMeter:
         self._waiting: list[np.ndarray] = []
         self._n_waiting = 0
         # (mean and mean square, slice): the latest slices, for the windows that end in later ones.
-        self._last_slices: np.ndarray | None = None
+        self._last_slices = _no_slices()
         # The power of the window that ends with each slice, from _first_slice on.
         self._power = np.zeros(0, np.float32)
         self._first_slice = 0
@@ -87,7 +89,7 @@ class LevelMeter:
         old._catch_up()
         self._waiting = list(old._waiting)
         self._n_waiting = old._n_waiting
-        self._last_slices = old._last_slices
+        self._last_slices = old._last_slices.copy()
         self._power = old._power
         self._first_slice = old._first_slice
         for label in going_on & old._onsets.keys():
@@ -127,33 +129,75 @@ class LevelMeter:
         """Turn the waiting samples into the power of windows."""
         if self._n_waiting < self._slice_samples:
             return
-        samples = np.concatenate(self._waiting)
+        samples = np.concatenate(self._waiting, dtype=np.float32)
         self._n_waiting = samples.size % self._slice_samples
         n_used = samples.size - self._n_waiting
         self._waiting = [samples[n_used:].copy()]
-        new_slices = _moments(samples[:n_used].reshape(-1, self._slice_samples))
-        if self._last_slices is None:
-            # Before the stream there was silence, at the same DC offset.
-            dc_offset = new_slices[0, 0]
-            self._last_slices = np.tile([[dc_offset], [dc_offset**2]], _WINDOW_SLICES - 1)
-        slices = np.concatenate([self._last_slices, new_slices], axis=1)
-        self._last_slices = slices[:, 1 - _WINDOW_SLICES :].copy()
-        window = np.full(_WINDOW_SLICES, 1 / _WINDOW_SLICES)
-        mean, mean_square = (np.convolve(row, window, "valid") for row in slices)
-        self._power = np.concatenate([self._power, mean_square - mean**2], dtype=np.float32)
+        slices = samples[:n_used].reshape(-1, self._slice_samples)
+        self._power = np.concatenate([self._power, _window_powers(slices, self._last_slices)])
 
 
-def _moments(slices: np.ndarray) -> np.ndarray:
-    """The mean and the mean square of each row of (slice, sample), which is overwritten.
+def load_kernel() -> None:
+    _window_powers(np.zeros((1, 1), np.float32), _no_slices())
 
-    A slice with a sample that is not finite counts as silence.
+
+def _no_slices() -> np.ndarray:
+    return np.full((2, _WINDOW_SLICES - 1), np.nan)
+
+
+@inline_kernel
+def _moments(samples: np.ndarray) -> tuple[float, float]:
+    """One slice's mean and mean square. With a sample that is not finite, it counts as silence."""
+    dc_offset = samples[0]  # or it would swamp a faint sound's sums
+    sums = splat(0.0)
+    squares = splat(0.0)
+    n_in_vectors = samples.size - samples.size % LANES
+    for first in range(0, n_in_vectors, LANES):
+        values = load(samples, first) - splat(dc_offset)
+        sums = sums + values
+        squares = multiply_add(values, values, squares)
+    total = np.float64(lane_sum(sums))
+    total_square = np.float64(lane_sum(squares))
+    for i in range(n_in_vectors, samples.size):
+        value = samples[i] - dc_offset
+        total += value
+        total_square += value * value
+    if not isfinite(total_square):
+        return 0.0, 0.0
+    shift = total / samples.size
+    variance = total_square / samples.size - shift * shift
+    mean = dc_offset + shift
+    return mean, variance + mean * mean
+
+
+@kernel
+def _window_powers(slices: np.ndarray, last_slices: np.ndarray) -> np.ndarray:
+    """The power of the window that ends with each of slices (slice, sample).
+
+    last_slices is carried forward in place, and is NaN before the first call.
     """
-    n_samples = slices.shape[1]
-    with np.errstate(all="ignore"):
-        means = np.einsum("ij->i", slices) / n_samples
-        slices -= means[:, None]  # or a DC offset would swamp a faint sound's sum
-        variances = np.einsum("ij,ij->i", slices, slices) / n_samples
-    moments = np.array([means, variances], np.float64)
-    moments[:, ~np.isfinite(variances)] = 0
-    moments[1] += moments[0] ** 2
-    return moments
+    n_new = len(slices)
+    n_old = _WINDOW_SLICES - 1
+    moments = np.empty((2, n_old + n_new))
+    for i in range(n_new):
+        moments[0, n_old + i], moments[1, n_old + i] = _moments(slices[i])
+    for i in range(n_old):
+        if isfinite(last_slices[0, i]):
+            moments[0, i] = last_slices[0, i]
+            moments[1, i] = last_slices[1, i]
+        else:  # before the stream there was silence, at the same DC offset
+            moments[0, i] = moments[0, n_old]
+            moments[1, i] = moments[0, n_old] * moments[0, n_old]
+    power = np.empty(n_new, np.float32)
+    for i in range(n_new):
+        mean = 0.0
+        mean_square = 0.0
+        for j in range(_WINDOW_SLICES):
+            mean += moments[0, i + j]
+            mean_square += moments[1, i + j]
+        mean /= _WINDOW_SLICES
+        power[i] = mean_square / _WINDOW_SLICES - mean * mean
+    for i in range(n_old):
+        last_slices[0, i] = moments[0, n_new + i]
+        last_slices[1, i] = moments[1, n_new + i]
+    return power

@@ -1,5 +1,6 @@
 """Recorded audio, delivered at the pace at which a microphone would give it."""
 
+import random
 import threading
 import time
 from collections import deque
@@ -13,7 +14,8 @@ from ..errors import AedstreamError
 from .base import Audio
 
 # How long before it is due read_ahead decodes a piece, so that a slow disk delays nothing.
-_READ_AHEAD_S = 1.0
+# Each file has a time of its own, or those that began together would all be decoded at once.
+_READ_AHEAD_S = (0.7, 2.7)
 
 
 class Playback:
@@ -71,7 +73,7 @@ class Playback:
 
     def read_ahead(self) -> bool:
         """Return True once the last sample is due, or False when stopped. Then call take_rest."""
-        n_ahead = round(_READ_AHEAD_S * self._rate_hz)
+        n_ahead = round(random.uniform(*_READ_AHEAD_S) * self._rate_hz)
         try:
             while self._play_until(self._n_read - n_ahead):
                 if not self._read_piece():

@@ -34,16 +34,20 @@ class Camera:
     name = "camera"
     overruns = 0
     max_pause_s = 1000
+    n_connections = 0
 
     def __init__(self, packets):
         self._packets = packets
         self._stopping = threading.Event()
 
     def blocks(self):
+        gap_s = 1.0 if self.n_connections else 0.0
+        self.n_connections += 1
         for packet in self._packets:
             if self._stopping.wait(len(packet) / RATE_HZ / SPEED):
                 return
-            yield Audio(packet, RATE_HZ, time.monotonic(), 0.0, time.monotonic())
+            yield Audio(packet, RATE_HZ, time.monotonic(), gap_s, time.monotonic())
+            gap_s = 0.0
 
     def stop(self):
         self._stopping.set()
@@ -153,8 +157,9 @@ def test_a_source_that_fails_is_lost_alone(monkeypatch, scene, kind):
         assert sent_by(daemon, 0, Status)[-1].clock == 5
 
 
+@pytest.mark.parametrize("address", ["-", "rtsp://camera"])
 def test_an_overloaded_daemon_sheds_its_last_sources_says_so_and_recovers(
-    monkeypatch, caplog, scene
+    monkeypatch, caplog, scene, address
 ):
     cost = SimpleNamespace(seconds=0.0)
 
@@ -167,7 +172,7 @@ def test_an_overloaded_daemon_sheds_its_last_sources_says_so_and_recovers(
     siren = scene[4 * RATE_HZ : 5 * RATE_HZ].reshape(-1, 1000)
     sources = [Camera(chain.from_iterable(repeat(siren))) for _ in range(N_SOURCES)]
     last = N_SOURCES - 1
-    with caplog.at_level(logging.WARNING), running(sources) as daemon:
+    with caplog.at_level(logging.WARNING), running(sources, input=address) as daemon:
         wait_for(lambda: sent_by(daemon, last, Event))
         cost.seconds = 0.5
         wait_for(lambda: sent_by(daemon, last, Status)[-1].shed)
@@ -179,6 +184,7 @@ def test_an_overloaded_daemon_sheds_its_last_sources_says_so_and_recovers(
         wait_for(lambda: sent_by(daemon, last, Event)[-1].phase == "start")
 
     assert sent_by(daemon, last, Status)[-1].dropped_seconds > 0
+    assert sources[last].n_connections == (1 if address == "-" else 2)
     assert sent_by(daemon, 0, Status)[-1].dropped_seconds == 0
     assert "are not being heard" in caplog.text
     assert "no longer overloaded" in caplog.text
@@ -221,7 +227,7 @@ def test_a_stall_that_clears_by_itself_sheds_nothing():
 
 def test_listen_opens_more_files_than_the_usual_limit(listen, scene_file):
     def limit_files():
-        resource.setrlimit(resource.RLIMIT_NOFILE, (32, 1024))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (16, 1024))
 
-    _, subscriber = listen(*[f"--input={scene_file}"] * 40, preexec_fn=limit_files)
-    subscriber.until(source=f"{scene_file} #40", state="listening", clock=lambda s: s > 0.1)
+    _, subscriber = listen(*[f"--input={scene_file}"] * 20, preexec_fn=limit_files)
+    subscriber.until(source=f"{scene_file} #20", state="listening", clock=lambda s: s > 0.1)
