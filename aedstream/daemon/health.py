@@ -41,18 +41,18 @@ class Health:
         self.last_audio_at = now
         self._name = name
         self._history = history
-        self.burst_s = 0.0
+        self._burst_s = 0.0
         self._last_status_s = 0.0
 
     def note_audio(self, duration_s: float, now: float) -> None:
-        left_s = max(0, self.burst_s - _BURST_SPEED * (now - self.last_audio_at))
-        self.burst_s = min(_MAX_BURST_S, left_s + duration_s)
+        left_s = max(0, self._burst_s - _BURST_SPEED * (now - self.last_audio_at))
+        self._burst_s = min(_MAX_BURST_S, left_s + duration_s)
         self.last_audio_at = now
 
     def usual_pause_s(self, *, can_catch_up: bool) -> float:
         """After a longer one, the source is lost."""
         if can_catch_up:
-            return LOST_AFTER_S + _PAUSE_PER_BURST * self.burst_s
+            return LOST_AFTER_S + _PAUSE_PER_BURST * self._burst_s
         return LOST_AFTER_S
 
     def change_to(self, state: State) -> None:

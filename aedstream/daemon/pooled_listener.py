@@ -18,8 +18,10 @@ from .pool import Pool
 _MAX_HELD_S = 2.0
 # A file that is shed, or whose disk is slow, is looked at again after this long.
 _RETRY_S = 0.2
-# A source whose audio comes in longer bursts than this is late by its nature.
-_MAX_STEADY_BURST_S = 0.5
+# PyAV lets go of the GIL a dozen times for each packet. Hundreds of readers that had fallen behind
+# would fill the processor with handing it on, so those that are this late queue for each packet.
+_QUEUED_FROM_LATE_S = 0.05
+_late_readers = threading.Lock()
 
 
 class PooledListener(Listener):
@@ -30,26 +32,19 @@ class PooledListener(Listener):
         self._pool = pool
         # A file is read ahead, and the pool takes what is due, which spares its thread most wakes.
         self._playback = self.source if isinstance(self.source, Playback) else None
-        self._is_stream = is_stream
+        self.is_stream = is_stream
         self._is_in_pool = False
         self._failure: AedstreamError | None = None
         # The audio that has gone unheard since it was shed.
         self._unheard_s = 0.0
         self._may_go_on = threading.Event()
-        self._read_late_s = 0.0
-
-    @property
-    def read_late_s(self) -> float | None:
-        """How old the latest audio was when it was read, for a stream that comes steadily."""
-        is_steady = (
-            self.state in ("listening", "silent") and self._health.burst_s < _MAX_STEADY_BURST_S
-        )
-        return self._read_late_s if self._is_stream and is_steady else None
+        # While a stream queues to be read: how old its latest audio was.
+        self.queued_late_s = 0.0
 
     def run(self) -> None:
         if self._playback:
             self._play(self._playback)
-        elif self._is_stream:
+        elif self.is_stream:
             self._follow_stream()
         else:
             super().run()
@@ -87,13 +82,21 @@ class PooledListener(Listener):
         while not self.closed:
             for audio in self.source.blocks():
                 self._hear(audio)
-                ended_at = audio.captured_at + len(audio.samples) / audio.sample_rate_hz
-                self._read_late_s = audio.arrived - ended_at
+                self._queue_if_late(audio)
                 if self.is_shed:
                     break
             else:
                 return
             self._may_go_on.wait()
+
+    def _queue_if_late(self, audio: Audio) -> None:
+        ended_at = audio.captured_at + len(audio.samples) / audio.sample_rate_hz
+        late_s = time.monotonic() - ended_at
+        if late_s > _QUEUED_FROM_LATE_S:
+            self.queued_late_s = late_s
+            with _late_readers:
+                time.sleep(0)  # the more threads want the GIL, the longer this takes
+            self.queued_late_s = 0.0
 
     def _play(self, playback: Playback) -> None:
         playback.start()

@@ -14,11 +14,10 @@ from .pooled_listener import PooledListener
 _ROUND_S = 1.0
 # Many sources report in turns, so that none waits long behind the others.
 _SOURCES_PER_TURN = 20
-# So many streams that are read late together, by a busy process, show that it cannot keep up.
-_MIN_STREAMS_TO_JUDGE = 20
-_BUSY_READERS_SHARE = 0.7
+# So many streams queueing to be read show that the daemon is to blame, and not their network.
+_MIN_QUEUED_STREAMS = 20
 # Their readers share the GIL, so a process that has many can fill only about this many cores.
-_READERS_CORES = 1.3
+_READERS_CORES = 1.4
 
 
 class Rounds:
@@ -66,9 +65,9 @@ class Rounds:
 
         pooled = [listener for listener in listeners if isinstance(listener, PooledListener)]
         late_s = self._pool.late_s(now)
-        reads_late_s = [seconds for each in pooled if (seconds := each.read_late_s) is not None]
-        if len(reads_late_s) >= _MIN_STREAMS_TO_JUDGE:
+        queued_late_s = [seconds for each in pooled if (seconds := each.queued_late_s)]
+        if len(queued_late_s) >= _MIN_QUEUED_STREAMS:
+            late_s = max(late_s, median(queued_late_s))
+        if sum(listener.is_stream for listener in pooled) >= _MIN_QUEUED_STREAMS:
             busy_share = max(busy_share, cpu_share / min(_READERS_CORES, n_cores()))
-            if busy_share > _BUSY_READERS_SHARE:
-                late_s = max(late_s, median(reads_late_s))
         self._guard.check(pooled, late_s, busy_share)

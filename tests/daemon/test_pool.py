@@ -17,6 +17,7 @@ from aedstream.daemon import overload, rounds, supervisor, worker
 from aedstream.daemon.metrics import check_health
 from aedstream.daemon.outputs import Outputs
 from aedstream.daemon.overload import OverloadGuard
+from aedstream.daemon.pool import Pool
 from aedstream.daemon.pooled_listener import analyse_together
 from aedstream.daemon.settings import Config, SourceSettings
 from aedstream.daemon.supervisor import Daemon
@@ -193,6 +194,8 @@ def test_an_overloaded_daemon_sheds_its_last_sources_says_so_and_recovers(
 class Sheddable:
     name = "hall"
     is_shed = False
+    is_stream = True
+    queued_late_s = 0.0
     closed = False
 
     def shed(self):
@@ -231,3 +234,16 @@ def test_listen_opens_more_files_than_the_usual_limit(listen, scene_file):
 
     _, subscriber = listen(*[f"--input={scene_file}"] * 20, preexec_fn=limit_files)
     subscriber.until(source=f"{scene_file} #20", state="listening", clock=lambda s: s > 0.1)
+
+
+def test_streams_that_queue_to_be_read_show_overload_though_the_pool_is_on_time(monkeypatch):
+    monkeypatch.setattr(rounds, "_ROUND_S", 0)
+    monkeypatch.setattr(rounds, "PooledListener", Sheddable)
+    listeners = [Sheddable() for _ in range(100)]
+    guarded = rounds.Rounds(Pool(analyse_together, pytest.fail))
+    for n_queued, n_heard in ((19, 100), (20, 85)):
+        for listener in listeners[:n_queued]:
+            listener.queued_late_s = 1.0
+        for _ in range(3):
+            guarded.guard_against_overload(listeners)
+        assert sum(not each.is_shed for each in listeners) == n_heard
