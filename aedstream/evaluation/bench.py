@@ -36,6 +36,8 @@ from .capacity import search_for_most_streams, settled_daemon, try_load, with_co
 _AUDIO_S = 120
 # The search for the most streams begins with as many as would fill this share of two cores, or one.
 _FIRST_CPU_SHARE = 0.5
+# The subscriber shares the process, and would add to its CPU by waking often.
+_POLL_S = 0.25
 # Makes a source that begins the given share of the way into its audio.
 SourceMaker = Callable[[float], Source]
 
@@ -244,7 +246,7 @@ def time_live_streams(
 
     with (
         closing(_TimedOutputs(config, sources)) as outputs,
-        settled_daemon(config, outputs, open_copy) as events,
+        settled_daemon(config, outputs, open_copy, _POLL_S) as events,
     ):
         began = time.monotonic()
         cpu_before_s = time.process_time()

@@ -53,10 +53,12 @@ def with_copies_of_source(config: Config, n_streams: int) -> Config:
 
 
 @contextmanager
-def settled_daemon(config: Config, outputs: Outputs, opener: Opener) -> Iterator[Subscription]:
-    """Run a daemon, and yield its events from the time when it has settled."""
+def settled_daemon(
+    config: Config, outputs: Outputs, opener: Opener, poll_s: float
+) -> Iterator[Subscription]:
+    """Run a daemon, and yield its events from the time when it has settled, with that timeout."""
     daemon = Daemon(config, outputs, opener=opener)
-    with subscribe(outputs.publisher.endpoint, timeout_s=_POLL_S) as events:
+    with subscribe(outputs.publisher.endpoint, timeout_s=poll_s) as events:
         thread = threading.Thread(target=daemon.run)
         thread.start()
         try:
@@ -87,7 +89,10 @@ def try_load(config: Config, path: Path, seconds: float, n_streams: int) -> Load
         return playbacks[-1]
 
     config = with_copies_of_source(config, n_streams)
-    with closing(Outputs(config)) as outputs, settled_daemon(config, outputs, open_copy) as events:
+    with (
+        closing(Outputs(config)) as outputs,
+        settled_daemon(config, outputs, open_copy, _POLL_S) as events,
+    ):
         began = time.monotonic()
         cpu_before_s = time.process_time()
         p99_ms = _time_delays(events, playbacks, seconds)
