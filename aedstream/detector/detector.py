@@ -1,5 +1,6 @@
 """One stream of audio, at any rate and channel count, to events in seconds."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -16,7 +17,7 @@ from ..messages.events import Event, OpenEvent, Reason
 from ..model.file import load_model
 from ..model.model import Model
 from ..sources.channels import Downmixer
-from ..sources.files import read_blocks_ahead
+from ..sources.files import read_blocks, read_blocks_ahead
 from ..sources.resample import Resampler
 from ..sources.samples import as_floats
 from . import levels
@@ -273,9 +274,7 @@ class Detector:
         self._origin_s = 0.0
         self._set_rate(self.model.features.sample_rate_hz)
         try:
-            with closing(read_blocks_ahead(path, self.sample_rate_hz)) as blocks:
-                for block in blocks:
-                    yield from self.push(block)
+            yield from self._push_file(path)
             yield from self.flush()
         except AedstreamError:
             yield from self.flush("lost")
@@ -286,6 +285,16 @@ class Detector:
             self.source = source
             self._origin_s = origin_s
             self._set_rate(sample_rate_hz)
+
+    def _push_file(self, path: str | PathLike[str]) -> Iterator[Event]:
+        on_threads = os.path.isfile(path)  # a thread that waits on a pipe could not be stopped
+        read = read_blocks_ahead if on_threads else read_blocks
+        with closing(read(path, self.sample_rate_hz)) as blocks:
+            streams = (block[None] for block in blocks)
+            with closing(self._pipeline.push_each(streams, on_threads=on_threads)) as pieces:
+                for piece, decisions in pieces:
+                    self._take_in(piece[0])
+                    yield from self._report(decisions)
 
     def hear(self, audio: Audio) -> list[Event]:
         """Return the starts and ends in the whole of a file, or of an array."""

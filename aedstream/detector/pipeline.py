@@ -1,34 +1,29 @@
 """Runs a model's whole chain on any amount of audio: samples at its rate in, decisions out."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
-from itertools import chain, islice
 from typing import Any, cast
 
 import numpy as np
 
 from ..backends import DEFAULT_BACKENDS, Backends
-from ..kernels.cache import say_if_compiling
 from ..kernels.numba_net import LONG_BLOCK_STEPS
 from ..model.forests import ForestScores
 from ..model.model import Model
-from ..read_ahead import read_ahead
 from .builder import build
 from .context import Context
 from .curves import Tap
 from .decoder import Decoder
 from .fused import FusedChain, can_fuse, push_fused
 from .options import DEFAULT_OPTIONS, DetectionOptions
+from .relay import PIECE_STEPS, run_pieces
 from .stage import NO_DECISIONS, DecidingStage, in_order
 from .steps import flush_padding, new_queue, take_steps
 
-# A long push goes through in blocks of this many steps, which bounds the memory.
-_MAX_STEPS = 256
 # A recording ends in a short block and the resampler's tail, which are not worth another kernel.
 _SHORT_BLOCKS_AT_END = 2
-_BLOCKS_WORTH_A_THREAD = 2
-# Whole steps, and each stage's name and output. The later stages run as those are read.
-_BegunBlock = tuple[np.ndarray, Iterator[tuple[str, Any]]]
+_PIECES_WORTH_THREADS = 3
+_Decided = Generator[tuple[np.ndarray, np.ndarray], None, None]
 Watcher = Callable[[np.ndarray, ForestScores], None]
 
 
@@ -111,29 +106,26 @@ class Pipeline:
                 return self._decide_and_show(outputs["samples"], outputs, watcher)
         return NO_DECISIONS
 
-    def _push_unfused(self, samples: np.ndarray, watcher: Watcher | None) -> np.ndarray:
-        self._fused = None
-        say_if_compiling(take_steps)
-        blocks = self._through_the_nets(samples)
-        if samples.shape[1] > _BLOCKS_WORTH_A_THREAD * _MAX_STEPS * self._step_samples:
-            blocks = read_ahead(blocks)
-        decisions = []
-        with closing(blocks):
-            for steps, outputs in blocks:
-                decisions.append(self._decide_and_show(steps, dict(outputs), watcher))
-        return in_order(decisions)
+    def push_each(self, blocks: Iterable[np.ndarray], *, on_threads: bool) -> _Decided:
+        """Yield blocks (n_streams, n_samples) in pieces, each with the decisions that it led to."""
+        self._n_to_go_unfused = _SHORT_BLOCKS_AT_END
+        return self._decide_each(blocks, self.watcher, on_threads)
 
-    def _through_the_nets(self, samples: np.ndarray) -> Generator[_BegunBlock, None, None]:
-        """This is about half of the work, so another core can do it while the rest goes on."""
-        n_stages = list(self._chain.stages).index("nets") + 1
-        block_samples = _MAX_STEPS * self._step_samples
-        for start in range(0, samples.shape[1], block_samples):
-            block = np.ascontiguousarray(samples[:, start : start + block_samples], np.float32)
-            steps = take_steps(self._queue, block)
-            if steps.size:
-                running = self._chain.run(steps)
-                done = list(islice(running, n_stages))
-                yield steps, chain(done, running)
+    def _push_unfused(self, samples: np.ndarray, watcher: Watcher | None) -> np.ndarray:
+        is_long = samples.shape[1] > _PIECES_WORTH_THREADS * PIECE_STEPS * self._step_samples
+        pieces = self._decide_each([samples], watcher, on_threads=is_long)
+        return in_order([decisions for _, decisions in pieces])
+
+    def _decide_each(
+        self, blocks: Iterable[np.ndarray], watcher: Watcher | None, on_threads: bool
+    ) -> _Decided:
+        self._fused = None
+        with closing(run_pieces(self._chain, self._queue, blocks, on_threads=on_threads)) as pieces:
+            for piece in pieces:
+                decisions = NO_DECISIONS
+                if piece.outputs:
+                    decisions = self._decide_and_show(piece.steps, piece.outputs, watcher)
+                yield piece.samples, decisions
 
     def _decide_and_show(
         self, steps: np.ndarray, outputs: dict[str, Any], watcher: Watcher | None

@@ -19,8 +19,8 @@ from ..read_ahead import read_ahead
 # Half an hour of float32 at 16 kHz takes 115 MB.
 MAX_CLIP_S = 1800
 _BLOCK_SAMPLES = 1 << 16
-# About half a minute at 16 kHz. Two threads share the GIL best when their calls are few.
-_AHEAD_BLOCK_SAMPLES = 1 << 19
+# About 16 s at 16 kHz. Two threads share the GIL best when their calls are few.
+_AHEAD_BLOCK_SAMPLES = 1 << 18
 # Only a folder's files are chosen by suffix. A file that is named is always tried.
 _AUDIO_SUFFIX = re.compile(
     r"\.(3gp|aac|e?ac3|aif[cf]?|amr|ape|au|avi|bwf|caf|dts|flac|flv|gsm|m4[abv]|mk[av]|mov|mp[234]"
@@ -113,11 +113,9 @@ def read_blocks_ahead(
 ) -> Generator[np.ndarray, None, None]:
     """As read_blocks, in long blocks that another thread decodes while the caller works.
 
-    Closing it ends that thread.
+    Closing it waits for that thread, so path must not be a pipe.
     """
     blocks = read_blocks(path, sample_rate_hz)
-    if not os.path.isfile(path):
-        return blocks  # a thread that waits on a pipe could not be stopped
     return read_ahead(_joined(blocks, _AHEAD_BLOCK_SAMPLES))
 
 

@@ -1,5 +1,7 @@
 """The Python interface, with the tiny model."""
 
+import threading
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -9,6 +11,7 @@ from scipy import signal
 import aedstream
 from aedstream import AedstreamError, Detector
 from aedstream.detector.detector import finished
+from aedstream.sources.files import read_audio, write_clip
 from tests.helpers import RATE_HZ, agreement, essence, events_in, write_audio
 
 
@@ -132,3 +135,24 @@ def test_a_watcher_is_shown_the_stream_and_no_padding(model, scene):
     detector.push(scene)
     detector.flush()
     np.testing.assert_array_equal(np.concatenate(shown), scene)
+
+
+def test_threads_give_the_events_of_one_thread_and_end_with_the_reading(built_in, scene, tmp_path):
+    path = tmp_path / "long.wav"
+    write_clip(path, np.tile(scene, 6), 16000)
+    samples = read_audio(path, 16000)
+    detector = Detector(built_in)
+    by_seconds = [event for block in np.array_split(samples, 60) for event in detector.push(block)]
+    by_seconds += detector.flush()
+    threads = set(threading.enumerate())
+
+    def keys(events):
+        return [(e.label, e.onset, e.offset, e.decided, e.confidence, e.level_dbfs) for e in events]
+
+    unfinished = detector.read(path)
+    next(unfinished)
+    unfinished.close()
+    assert set(threading.enumerate()) <= threads
+    assert len(by_seconds) > 20
+    assert keys(detector.hear(path)) == keys(by_seconds)
+    assert keys(Detector(built_in).hear(samples)) == keys(by_seconds)

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from scipy import signal
 
+from aedstream import Detector
 from aedstream.errors import AedstreamError
 from aedstream.sources.files import find_audio, probe, read_audio, read_blocks, read_blocks_ahead
 from tests.helpers import RATE_HZ, write_audio
@@ -230,7 +231,7 @@ def test_reading_ahead_gives_the_audio_before_an_error(tmp_path):
         next(blocks)
 
 
-def test_a_pipe_is_read_as_its_audio_comes(tmp_path):
+def test_a_pipe_is_heard_as_its_audio_comes(tmp_path, model):
     content = encode(noise(20), "wav", "pcm_s16le")
     os.mkfifo(tmp_path / "pipe")
     has_block = threading.Event()
@@ -243,12 +244,12 @@ def test_a_pipe_is_read_as_its_audio_comes(tmp_path):
             pipe.write(content[-100:])
 
     threading.Thread(target=write, daemon=True).start()
-    n_samples = 0
-    for block in read_blocks_ahead(tmp_path / "pipe", RATE_HZ):
-        has_block.set()
-        n_samples += block.size
+    detector = Detector(model)
+    sizes = []
+    detector.watch(lambda steps, _: (has_block.set(), sizes.append(steps.size)))
+    detector.hear(tmp_path / "pipe")
     assert was_in_time == [True]
-    assert n_samples == 20 * RATE_HZ
+    assert sum(sizes) == 20 * RATE_HZ
 
 
 def test_ffmpeg_is_not_loaded_until_a_file_is_read():

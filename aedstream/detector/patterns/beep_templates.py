@@ -1,6 +1,7 @@
 """Lays beep patterns out as the templates that the kernel in beeps.py looks for."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 from math import inf
 from typing import NamedTuple
@@ -115,10 +116,11 @@ def _rule(pattern: BeepPattern, finding: int, frames_per_s: float) -> np.void:
     return rule
 
 
-def prepare_beeps(
-    patterns: Sequence[tuple[int, BeepPattern]], features: FeatureSpec, n_streams: int
-) -> beeps.BeepState:
-    """patterns come with the numbers of their findings."""
+@lru_cache(8)
+def _tables(
+    patterns: tuple[tuple[int, BeepPattern], ...], features: FeatureSpec
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The templates, windows and rules, which all streams share."""
     frames_per_s = features.frame_rate_hz
     rules = []
     templates = []
@@ -136,15 +138,25 @@ def prepare_beeps(
             ages = rhythm.onset_age, rhythm.offset_age
             n_sounding = round(pattern.count * pattern.on_s * frames_per_s * tempo)
             templates.append((number, *band_span, *window_numbers, *ages, n_sounding))
+    return (
+        np.array(templates, beeps.TEMPLATE),
+        np.array(windows, beeps.WINDOW),
+        np.array(rules, beeps.RULE),
+    )
 
-    oldest_age = max((oldest for _, oldest, _ in windows), default=0)
-    n_slots = 1 << oldest_age.bit_length()
+
+def prepare_beeps(
+    patterns: Sequence[tuple[int, BeepPattern]], features: FeatureSpec, n_streams: int
+) -> beeps.BeepState:
+    """patterns come with the numbers of their findings."""
+    templates, windows, rules = _tables(tuple(patterns), features)
+    n_slots = 1 << int(windows["oldest"].max(initial=0)).bit_length()
     n_bands = features.n_bands if patterns else 0
     return beeps.BeepState(
-        templates=np.array(templates, beeps.TEMPLATE),
-        windows=np.array(windows, beeps.WINDOW),
-        rules=np.array(rules, beeps.RULE),
+        templates=templates,
+        windows=windows,
+        rules=rules,
         scratch=np.zeros((N_MEASURES, n_bands), np.float32),
-        totals=np.empty((n_streams, N_MEASURES, n_slots, n_bands), np.int32),
+        totals=np.empty((n_streams, n_slots, N_MEASURES, n_bands), np.int32),
         groups=np.empty((n_streams, len(patterns), n_bands), beeps.GROUP),
     )

@@ -6,7 +6,7 @@ shapes that together fit the envelope best must fit it well. Two shapes can also
 long note, a struck note, a tremolo or a stretch of Morse, so each of those is ruled out first.
 """
 
-from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -127,10 +127,11 @@ def _shape(pattern: OverlapPattern, tempo: float, echo_s: float, n_bins: int) ->
     return height.reshape(n_bins, _BIN_SLOTS).mean(axis=1)
 
 
+@lru_cache(8)
 def prepare_overlaps(
-    patterns: Sequence[tuple[int, OverlapPattern]], features: FeatureSpec
+    patterns: tuple[tuple[int, OverlapPattern], ...], features: FeatureSpec
 ) -> OverlapState:
-    """patterns come with the numbers of their findings."""
+    """patterns come with the numbers of their findings. Nothing in it changes."""
     bin_s = _BIN_SLOTS * SLOT_S
     longest_s = max((_cycle_s(pattern) for _, pattern in patterns), default=0) * _TEMPOS[-1]
     n_bins = _N_BINS + round(longest_s / bin_s)

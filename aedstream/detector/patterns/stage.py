@@ -125,7 +125,7 @@ class PatternMatcher(DecidingStage):
             clock=np.empty(1, np.int64),
             history=new_history(features, n_streams, is_needed=needs_history),
             beeps=prepare_beeps(self._numbered(BeepPattern), features, n_streams),
-            overlaps=overlaps.prepare_overlaps(self._numbered(OverlapPattern), features),
+            overlaps=overlaps.prepare_overlaps(tuple(self._numbered(OverlapPattern)), features),
             tones=tones.prepare_tones(self._numbered(TonePattern), features, n_streams),
             chirps=prepare_chirps(self._numbered(ChirpPattern), features, n_streams),
             reporting=self._new_reporting(model, gap_frames, n_streams),

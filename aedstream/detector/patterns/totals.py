@@ -1,6 +1,6 @@
 """Running totals of what beeps are judged by, so that the mean of any window takes two reads.
 
-One stream's totals are a ring, shaped (measure, frame, band). They are whole numbers that wrap
+One stream's totals are a ring, shaped (frame, measure, band). They are whole numbers that wrap
 around, so a difference is as exact after a year as after a second.
 """
 
@@ -25,9 +25,9 @@ _UNITS = np.float32(4096)
 
 @inline_kernel
 def _add(totals: np.ndarray, measure: int, now: int, values: np.ndarray) -> None:
-    mask = totals.shape[1] - 1
-    before = totals[measure, (now - 1) & mask]
-    after = totals[measure, now & mask]
+    mask = len(totals) - 1
+    before = totals[(now - 1) & mask, measure]
+    after = totals[now & mask, measure]
     for i in range(values.size):
         after[i] = before[i] + np.int32(np.rint(values[i] * _UNITS))
 
@@ -62,9 +62,9 @@ def add_frame(totals: np.ndarray, power: np.ndarray, scratch: np.ndarray, now: i
 @inline_kernel
 def mean_before(totals: np.ndarray, measure: int, end: int, n_frames: int, band: int) -> float:
     """The mean of the n_frames before end."""
-    mask = totals.shape[1] - 1
-    at_end = totals[measure, end & mask, np.uint64(band)]
-    at_start = totals[measure, (end - n_frames) & mask, np.uint64(band)]
+    mask = len(totals) - 1
+    at_end = totals[end & mask, measure, np.uint64(band)]
+    at_start = totals[(end - n_frames) & mask, measure, np.uint64(band)]
     return float(np.int32(at_end - at_start) / (_UNITS * n_frames))
 
 
@@ -77,9 +77,9 @@ def window_mean(totals: np.ndarray, now: int, window: Any, band: int, measure: i
 @inline_kernel
 def window_means(totals: np.ndarray, now: int, window: Any, band: int, measure: int) -> Any:
     """A vector of them, from this band up. Lanes past the last band hold nonsense."""
-    _, n_frames, n_bands = totals.shape
-    first = measure * n_frames * n_bands + band
-    at_end = first + ((now - window.youngest) & (n_frames - 1)) * n_bands
-    at_start = first + ((now - window.oldest) & (n_frames - 1)) * n_bands
+    n_frames, _, n_bands = totals.shape
+    first = measure * n_bands + band
+    at_end = first + ((now - window.youngest) & (n_frames - 1)) * N_MEASURES * n_bands
+    at_start = first + ((now - window.oldest) & (n_frames - 1)) * N_MEASURES * n_bands
     per_unit = np.float32(1) / (_UNITS * np.float32(window.oldest - window.youngest))
     return load_difference(totals, at_end, at_start) * splat(per_unit)
