@@ -71,13 +71,18 @@ def source_stamp() -> str:
     return digest.hexdigest()[:16]
 
 
-class _StampedNames(caching.CompileResultCacheImpl):
+class _Files(caching.CompileResultCacheImpl):
     def get_filename_base(self, fullname: str, abiflags: str) -> str:
         return f"{source_stamp()}-{super().get_filename_base(fullname, abiflags)}"
 
+    def reduce(self, compiled: Any) -> tuple[Any, ...]:
+        """The callees' environments are never used, and loading them would import much of numba."""
+        *needed, _environments = super().reduce(compiled)
+        return *needed, ()
+
 
 class _Cache(caching.FunctionCache):
-    _impl_class = _StampedNames
+    _impl_class = _Files
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """numba would first set its whole compiler up, which takes 0.1 s and 35 MB."""
