@@ -1,8 +1,10 @@
 """Compiles the live kernels in a process of its own, when they are not in the cache.
 
-Compiling takes about 400 MB, and a daemon that did it itself would keep most of that.
+Compiling takes about 500 MB, and a daemon that did it itself would keep most of that.
 """
 
+import gc
+import os
 import subprocess
 import sys
 from functools import cache
@@ -11,6 +13,8 @@ from ..detector.detector import Detector
 from ..detector.fused import advance_streams
 from ..kernels.cache import is_cached, say_if_compiling
 from .listener import warm_up
+
+_OBJECTS_PER_COLLECTION = 100_000
 
 
 @cache
@@ -26,5 +30,8 @@ def compile_if_needed() -> None:
 
 
 if __name__ == "__main__":
+    # numba makes millions of objects, so looking for garbage is slow, and so is freeing them all.
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     warm_up()
     Detector().warm_up(long_blocks=False)
+    os._exit(0)
