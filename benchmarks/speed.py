@@ -93,10 +93,9 @@ def _children_cpu_s() -> float:
     return times.children_user + times.children_system
 
 
-def run_detect(*arguments: object) -> Cost:
-    """One run of the command, start-up included."""
-    command = [sys.executable, "-c", _RUN_AND_REPORT_MEMORY, "detect", "--format", "jsonl"]
-    command += map(str, arguments)
+def run_command(*arguments: object) -> Cost:
+    """One run of aedstream, start-up included."""
+    command = [sys.executable, "-c", _RUN_AND_REPORT_MEMORY, *map(str, arguments)]
     began = time.perf_counter()
     cpu_before_s = _children_cpu_s()
     child = subprocess.run(
@@ -105,6 +104,10 @@ def run_detect(*arguments: object) -> Cost:
     elapsed_s = time.perf_counter() - began
     cpu_s = _children_cpu_s() - cpu_before_s
     return Cost(elapsed_s, cpu_s, status_megabytes(child.stderr, "VmHWM"))
+
+
+def run_detect(*arguments: object) -> Cost:
+    return run_command("detect", "--format", "jsonl", *arguments)
 
 
 def time_detect(*arguments: object) -> Cost:

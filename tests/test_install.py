@@ -57,7 +57,7 @@ def test_kernels_load_from_a_read_only_install(first, has_cache, tmp_path):
         marker.with_name("__pycache__").touch()
     cache.mkdir() if has_cache else cache.touch()
     env = os.environ | {"XDG_CACHE_HOME": str(cache), "NUMBA_CACHE_DIR": "", "PYTHONPATH": ""}
-    code = f"import {first}, aedstream.detector.detector"
+    code = f"import {first}; from aedstream.kernels.ramp import ramp; ramp(1.0, (0.0, 2.0))"
     result = subprocess.run(
         [sys.executable, "-c", code], cwd=tmp_path, env=env, capture_output=True, text=True
     )

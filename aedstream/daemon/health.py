@@ -1,14 +1,14 @@
 """Whether one source is being heard, and how loud it is."""
 
 import logging
-from math import inf, log10
+from math import log10
 
 import numpy as np
 
+from ..kernels.moments import mean_and_mean_square
 from ..messages.events import State
 from ..sources.silences import SILENT_AFTER_S, SILENT_DBFS
 from .audio_history import AudioHistory
-from .variance import variance
 
 log = logging.getLogger(__name__)
 # A source that gives no audio for this long is lost, unless it delivers in bursts.
@@ -86,7 +86,10 @@ class Health:
 
 def _dbfs(samples: np.ndarray) -> float:
     """The level without any DC offset. Samples that are not finite make it the lowest."""
-    power = variance(samples) if samples.size else 0
-    if not 0 < power < inf:
+    if not samples.size:
+        return _FLOOR_DBFS
+    mean, mean_square = mean_and_mean_square(samples)
+    power = mean_square - mean * mean
+    if power <= 0:
         return _FLOOR_DBFS
     return max(_FLOOR_DBFS, 10 * log10(power))

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..detector.detector import Detector, push_together
 from ..detector.options import PerLabel
+from ..kernels.moments import mean_and_mean_square
 from ..messages.events import Event, Reason, State, Status
 from ..sinks.settings import Storage
 from ..sources.base import Audio, Source
@@ -20,7 +21,6 @@ from .audio_history import CATCH_UP_S, Block
 from .health import METER_S, Health
 from .kept_audio import Attach, KeptAudio
 from .near_misses import NearMiss, cut_near_misses
-from .variance import variance
 
 log = logging.getLogger(__name__)
 # Held audio is analysed this much early, since the resampler's output is not exact to the sample.
@@ -29,7 +29,7 @@ _RESAMPLER_LEEWAY_S = 0.002
 
 def warm_up() -> None:
     """Load the kernels that only live audio needs."""
-    variance(Downmixer().push(np.zeros((2, 2), np.float32)))
+    mean_and_mean_square(Downmixer().push(np.zeros((2, 2), np.float32)))
     Resampler(8000, 16000)
 
 

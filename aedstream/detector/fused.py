@@ -134,7 +134,6 @@ def can_fuse(chain: Chain) -> bool:
         tuple(stages) == STAGE_NAMES
         and type(stages["features"]) is RelativeMel
         and {type(net) for net in nets} == {NumbaNet}
-        and len({typeof(net.state) for net in nets[1:]}) <= 1
         and type(stages["forests"].executor) is TableForests
         and type(stages["decoder"]) is VoteDecoder
     )

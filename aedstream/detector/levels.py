@@ -6,8 +6,8 @@ from math import isfinite, log10
 import numpy as np
 
 from ..errors import AedstreamError
-from ..kernels.cache import inline_kernel, kernel
-from ..kernels.simd import LANES, lane_sum, load, multiply_add, splat
+from ..kernels.cache import kernel
+from ..kernels.moments import mean_and_mean_square
 from ..model.features import FeatureSpec
 from .unclaimed import Decision
 
@@ -145,31 +145,6 @@ def _no_slices() -> np.ndarray:
     return np.full((2, _WINDOW_SLICES - 1), np.nan)
 
 
-@inline_kernel
-def _moments(samples: np.ndarray) -> tuple[float, float]:
-    """One slice's mean and mean square. With a sample that is not finite, it counts as silence."""
-    dc_offset = samples[0]  # or it would swamp a faint sound's sums
-    sums = splat(0.0)
-    squares = splat(0.0)
-    n_in_vectors = samples.size - samples.size % LANES
-    for first in range(0, n_in_vectors, LANES):
-        values = load(samples, first) - splat(dc_offset)
-        sums = sums + values
-        squares = multiply_add(values, values, squares)
-    total = np.float64(lane_sum(sums))
-    total_square = np.float64(lane_sum(squares))
-    for i in range(n_in_vectors, samples.size):
-        value = samples[i] - dc_offset
-        total += value
-        total_square += value * value
-    if not isfinite(total_square):
-        return 0.0, 0.0
-    shift = total / samples.size
-    variance = total_square / samples.size - shift * shift
-    mean = dc_offset + shift
-    return mean, variance + mean * mean
-
-
 @kernel
 def _window_powers(slices: np.ndarray, last_slices: np.ndarray) -> np.ndarray:
     """The power of the window that ends with each of slices (slice, sample).
@@ -180,7 +155,7 @@ def _window_powers(slices: np.ndarray, last_slices: np.ndarray) -> np.ndarray:
     n_old = _WINDOW_SLICES - 1
     moments = np.empty((2, n_old + n_new))
     for i in range(n_new):
-        moments[0, n_old + i], moments[1, n_old + i] = _moments(slices[i])
+        moments[0, n_old + i], moments[1, n_old + i] = mean_and_mean_square(slices[i])
     for i in range(n_old):
         if isfinite(last_slices[0, i]):
             moments[0, i] = last_slices[0, i]

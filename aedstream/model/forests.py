@@ -104,4 +104,4 @@ def _check_forest(forest: Forest, n_columns: int) -> None:
     left = child[splits]
     require(((splits < left) & (left < n_nodes - 1)).all(), "forest branch")
     ways_in = np.bincount(np.concatenate([np.arange(forest.n_trees), left, left + 1]))
-    require(ways_in.max() == 1, "forest branch")
+    require(ways_in.size == n_nodes and (ways_in == 1).all(), "forest branch")

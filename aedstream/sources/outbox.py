@@ -1,4 +1,4 @@
-"""The buffer between the audio callback and whoever reads its blocks."""
+"""The buffer between a capture process and its reader, for when the pipe is full."""
 
 from collections.abc import Callable
 
