@@ -24,7 +24,7 @@ def command(
     """Measure what this machine does with a model. Keep the machine otherwise idle."""
     from ..daemon.open_files import allow_many_open_files
     from ..evaluation.bench import measure
-    from ..evaluation.capacity import MAX_DELAY_MS
+    from ..evaluation.capacity import MAX_BUSY_SHARE, MAX_DELAY_MS
 
     allow_many_open_files()
     figures = measure(settings, file, seconds, streams)
@@ -33,7 +33,7 @@ def command(
         return
     _print_delays(figures)
     _print_costs(figures)
-    _print_capacity(figures, MAX_DELAY_MS)
+    _print_capacity(figures, MAX_DELAY_MS, MAX_BUSY_SHARE)
 
 
 def _print_delays(figures: dict[str, Any]) -> None:
@@ -59,9 +59,12 @@ def _print_costs(figures: dict[str, Any]) -> None:
     print(f"One live stream takes {cpu_share:.1%} of a core, besides its capture.\n")
 
 
-def _print_capacity(figures: dict[str, Any], max_delay_ms: int) -> None:
+def _print_capacity(figures: dict[str, Any], max_delay_ms: int, max_busy_share: float) -> None:
     rows = []
     for load in figures["trials"]:
         rows.append([str(load["streams"]), f"{load['p99_ms']:g}", f"{load['cpu_share']:.0%}"])
     print_table(["streams", "99% within, ms", "CPU"], rows, ">")
-    print(f"This machine held {figures['streams']} live streams within {max_delay_ms} ms.")
+    print(
+        f"This machine held {figures['streams']} live streams within {max_delay_ms} ms, "
+        f"with {1 - max_busy_share:.0%} of its cores to spare."
+    )

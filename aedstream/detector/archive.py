@@ -11,6 +11,7 @@ from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPool
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import lru_cache
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -96,12 +97,13 @@ def _cluster_workers(address: str, jobs: int) -> Iterator[_Workers]:
 @contextmanager
 def _local_workers(jobs: int, compute: str) -> Iterator[_Workers]:
     executor: Executor
-    # Threads share one copy of the net on the GPU, which batches whatever they send it.
-    if compute == "cuda" or jobs == 1:
-        executor = ThreadPoolExecutor(jobs)
+    if jobs == 1:
+        executor = ThreadPoolExecutor(1)
     else:
+        # CUDA cannot be used after a fork.
+        context = get_context("spawn") if compute == "cuda" else None
         executor = ProcessPoolExecutor(
-            jobs, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_DFL)
+            jobs, context, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_DFL)
         )
     try:
         yield _Workers(executor, _FILES_PER_JOB * jobs)
@@ -175,7 +177,7 @@ def detect_all(
     digest = digest_of(settings)
     if settings["model"]:
         settings = {**settings, "model": settings["model"].absolute()}
-    _new_detector(settings, digest).warm_up()
+    _new_detector(settings, digest).flush()  # compiles once for all the workers
     numbering = _Numbering()
     with ExitStack() as stack:
         journal = stack.enter_context(closing(Journal(resume, digest))) if resume else None

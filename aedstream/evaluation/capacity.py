@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from ..daemon.inputs import PLAYBACK_SAMPLES
 from ..daemon.outputs import Outputs
 from ..daemon.plan import Opener
+from ..daemon.pool import n_cores
 from ..daemon.settings import MAX_SOURCES, Config, SourceSettings
 from ..daemon.supervisor import Daemon
 from ..messages.events import Event
@@ -26,6 +27,9 @@ from ..sources.playback import Playback
 log = logging.getLogger(__name__)
 # A machine holds a number of streams if it deals with 99% of their blocks and events within this.
 MAX_DELAY_MS = 50
+# It must also keep within this share of its cores. A fuller one passes a short trial, but then
+# takes too long to catch up after each stall.
+MAX_BUSY_SHARE = 0.65
 # Each try has at most about this many times the streams of the one before.
 _MAX_GROWTH = 1.5
 _MAX_TRIES = 6
@@ -98,7 +102,8 @@ def try_load(config: Config, path: Path, seconds: float, n_streams: int) -> Load
         p99_ms = _time_delays(events, playbacks, seconds)
         cpu_share = (time.process_time() - cpu_before_s) / (time.monotonic() - began)
     has_dropped = any(status.dropped_seconds for status in outputs.statuses.values())
-    is_held = p99_ms < MAX_DELAY_MS and not has_dropped
+    has_room = cpu_share <= MAX_BUSY_SHARE * n_cores()
+    is_held = p99_ms < MAX_DELAY_MS and has_room and not has_dropped
     return Load(n_streams, round(p99_ms, 1), round(cpu_share, 3), is_held)
 
 

@@ -9,6 +9,10 @@ from ...detector.steps import flush_padding, new_queue, take_steps
 from ...model.model import Model
 from ...sources.files import read_blocks
 
+# tune calls dozens of decoders for each block, so a file's blocks are long.
+_BLOCK_SAMPLES = 1 << 18
+# Silence is judged in parts of this length.
+_SILENCE_SAMPLES = 1 << 16
 # label is an index into the model's all_labels.
 EVENT = np.dtype(
     [
@@ -38,8 +42,10 @@ class Steps:
         queue = new_queue(self._model.step_samples, n_streams=1)
         for block in self._blocks:
             self.seconds += block.size / rate_hz
-            if block.size and block.min() == block.max():
-                self.silent_s += block.size / rate_hz
+            for first in range(0, block.size, _SILENCE_SAMPLES):
+                part = block[first : first + _SILENCE_SAMPLES]
+                if part.min() == part.max():
+                    self.silent_s += part.size / rate_hz
             steps = take_steps(queue, np.ascontiguousarray(block[None], np.float32))
             if steps.size:
                 yield steps
@@ -49,7 +55,7 @@ class Steps:
 
 
 def file_steps(path: str | Path, model: Model) -> Steps:
-    return Steps(read_blocks(path, model.features.sample_rate_hz), model)
+    return Steps(read_blocks(path, model.features.sample_rate_hz, None, _BLOCK_SAMPLES), model)
 
 
 class EventLog:
