@@ -33,10 +33,11 @@ def test_an_installed_copy_runs_the_demo(origin, tmp_path):
     subprocess.run([*PIP, "install", "--no-deps", "--target", site, origin(tmp_path)], check=True)
     options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}, "text": True}
     assert str(site) in subprocess.check_output([*AEDSTREAM, "info"], **options)
-    lines = subprocess.check_output(
-        [site / "bin" / "aedstream", "demo", "--format", "jsonl"], **options
-    )
-    events = [json.loads(line) for line in lines.splitlines()]
+    command = [site / "bin" / "aedstream", "demo", "--format", "jsonl"]
+    demo = subprocess.run(command, capture_output=True, check=True, **options)
+    # A second line would mean that the daemon had to compile for itself.
+    assert demo.stderr.count("compiling") == 1
+    events = [json.loads(line) for line in demo.stdout.splitlines()]
     # A model that knows beeps may hear them in the smoke alarm, until its rhythm is clear.
     labels = {event["label"] for event in events} - {"beep"}
     assert labels == {"knock", "siren", "alarm", "smoke_alarm"}

@@ -42,7 +42,6 @@ def command(form: str, web: str | None) -> None:
 
     samples, script = demo_scene()
     log.info("the scene has %s", ", ".join(f"{what} at {onset_s:g} s" for onset_s, what in script))
-    log.info("starting; the first run compiles for up to half a minute")
     with ExitStack() as opened:
         store = None
         if web:

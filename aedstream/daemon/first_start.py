@@ -1,6 +1,6 @@
 """Compiles the live kernels in a process of its own, when they are not in the cache.
 
-Compiling takes about 500 MB, and a daemon that did it itself would keep most of that.
+Compiling takes about 600 MB, and a daemon that did it itself would keep most of that.
 """
 
 import gc
@@ -9,8 +9,11 @@ import subprocess
 import sys
 from functools import cache
 
+import numpy as np
+
 from ..detector.detector import Detector
 from ..detector.fused import advance_streams
+from ..detector.spectrum import MelSpectrum
 from ..kernels.cache import is_cached, say_if_compiling
 from .listener import warm_up
 
@@ -33,5 +36,6 @@ if __name__ == "__main__":
     # numba makes millions of objects, so looking for garbage is slow, and so is freeing them all.
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     warm_up()
-    Detector().warm_up(long_blocks=False)
+    detector = Detector().warm_up(long_blocks=False)
+    MelSpectrum(detector.model.features).push(np.zeros((1, 1)))  # for the page's spectrograms
     os._exit(0)

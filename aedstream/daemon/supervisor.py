@@ -141,9 +141,8 @@ class Daemon:
         """A new one, unless or_else has the labels already. Its sensitivity is left as it is."""
         if or_else.labels == chosen.labels:
             return or_else
-        return make_detector(config, settings, chosen.model, self._run, chosen).warm_up(
-            long_blocks=False
-        )
+        detector = make_detector(config, settings, chosen.model, self._run, chosen)
+        return detector.warm_up(long_blocks=False)
 
     def _apply(self, config: Config) -> None:
         """Everything that can fail comes before anything is changed."""

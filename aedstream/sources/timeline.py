@@ -195,9 +195,8 @@ class Stamper:
         delivered_s = self._n_delivered / self._rate_hz
         lost_s = self._clock.observe(delivered_s, arrived, overflowed=self._overflowed)
         follows_on = lost_s == 0 and first_sample == self._n_given
-        if (
-            follows_on and not self._held and not self._n_to_trim and len(samples)
-        ):  # as nearly all do
+        # Nearly every block takes this shorter way.
+        if follows_on and not self._held and not self._n_to_trim and len(samples):
             self._overflowed = False
             self._n_given = self._n_delivered
             yield self._give(first_sample, samples)
