@@ -279,9 +279,10 @@ class Detector:
         except AedstreamError:
             yield from self.flush("lost")
             raise
+        except BaseException:  # as when the caller stops reading part of the way through
+            self.flush()
+            raise
         finally:
-            if self._n_samples:  # the caller stopped reading part of the way through
-                self.flush()
             self.source = source
             self._origin_s = origin_s
             self._set_rate(sample_rate_hz)

@@ -64,16 +64,35 @@ def broadcast(builder: Any, value: Any, count: int) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), count)(None))
 
 
-@intrinsic
-def load(_: Any, array: Any, index: Any) -> Any:
-    """Read array.flat[index : index + LANES]."""
+def define_load(vector: Vector) -> Any:
+    @intrinsic
+    def load(_: Any, array: Any, index: Any) -> Any:
+        """Read a vector from array.flat[index] on."""
 
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(
-            address_of(context, builder, array, args[0], args[1], _VECTOR.llvm), align=4
-        )
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            address = address_of(context, builder, array, args[0], args[1], vector.llvm)
+            return builder.load(address, align=4)
 
-    return _VECTOR(array, types.intp), build
+        return vector(array, types.intp), build
+
+    return load
+
+
+def define_splat(vector: Vector) -> Any:
+    @intrinsic
+    def splat(_: Any, value: Any) -> Any:
+        """Copy one number to every lane."""
+
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return broadcast(builder, args[0], vector.count)
+
+        return vector(types.float32), build
+
+    return splat
+
+
+load = define_load(_VECTOR)
+splat = define_splat(_VECTOR)
 
 
 @intrinsic
@@ -101,16 +120,6 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
         )
 
     return types.void(array, types.intp, vector), build
-
-
-@intrinsic
-def splat(_: Any, value: Any) -> Any:
-    """Copy one number to every lane."""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return broadcast(builder, args[0], LANES)
-
-    return _VECTOR(types.float32), build
 
 
 @intrinsic

@@ -15,7 +15,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .simd import FEATURES, LANES, Vector, address_of, broadcast
+from .simd import FEATURES, LANES, Vector, address_of, broadcast, define_load, define_splat
 
 TILE_CHANNELS = 2 * LANES
 BYTES_PER_WORD = 4
@@ -28,6 +28,8 @@ _X86_MULTIPLIES = {
     256: ("llvm.x86.avx2.pmadd.ub.sw", "llvm.x86.avx2.pmadd.wd"),
     512: ("llvm.x86.avx512.pmaddubs.w.512", "llvm.x86.avx512.pmaddw.d.512"),
 }
+load_row = define_load(_FLOATS)
+splat_row = define_splat(_FLOATS)
 
 
 def _integers(n_bits: int, count: int) -> ir.VectorType:
@@ -139,28 +141,6 @@ def as_floats(_: Any, sums: Any) -> Any:
         return args[0] if sums == _FLOATS else builder.sitofp(args[0], _FLOATS.llvm)
 
     return _FLOATS(sums), build
-
-
-@intrinsic
-def load_row(_: Any, array: Any, index: Any) -> Any:
-    """Read array[index : index + TILE_CHANNELS]."""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(
-            address_of(context, builder, array, args[0], args[1], _FLOATS.llvm), align=4
-        )
-
-    return _FLOATS(array, types.intp), build
-
-
-@intrinsic
-def splat_row(_: Any, value: Any) -> Any:
-    """Copy one number to every channel."""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return broadcast(builder, args[0], TILE_CHANNELS)
-
-    return _FLOATS(types.float32), build
 
 
 @intrinsic

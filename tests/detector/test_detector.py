@@ -156,3 +156,16 @@ def test_threads_give_the_events_of_one_thread_and_end_with_the_reading(built_in
     assert len(by_seconds) > 20
     assert keys(detector.hear(path)) == keys(by_seconds)
     assert keys(Detector(built_in).hear(samples)) == keys(by_seconds)
+
+
+def test_a_file_that_is_interrupted_at_once_leaves_nothing_behind(model, scene_file):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    detector = Detector(model)
+    expected = [(event.label, event.onset) for event in detector.hear(scene_file)]
+    detector.watch(interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        detector.hear(scene_file)
+    detector.watch(None)
+    assert [(event.label, event.onset) for event in detector.hear(scene_file)] == expected
