@@ -280,7 +280,8 @@ class Detector:
             yield from self.flush("lost")
             raise
         except BaseException:  # as when the caller stops reading part of the way through
-            self.flush()
+            self._pipeline.flush()
+            self._reporter.reset()
             raise
         finally:
             self.source = source

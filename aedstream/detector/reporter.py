@@ -81,6 +81,15 @@ class Reporter:
         self.meter.reset()
         return events
 
+    def reset(self) -> None:
+        """Begin another stream, and report no more of this one."""
+        self.meter.reset()
+        self.open.clear()
+        self._inherited.clear()
+        self.is_holding = False
+        if self._unclaimed:
+            self._unclaimed = UnclaimedSounds(self._model)
+
     def seconds(self, frame: int, place: Place) -> float:
         elapsed_s = frame / self._model.features.frame_rate_hz
         return round(min(place.origin_s + elapsed_s, place.clock_s), 6)
