@@ -2,7 +2,6 @@
 
 import argparse
 import logging
-import os
 import threading
 import time
 from collections import Counter
@@ -22,7 +21,7 @@ from aedstream.sources.base import Audio
 from aedstream.sources.synthesis import RATE_HZ, coloured_noise, demo_scene
 from aedstream.text_tables import print_markdown
 
-from .processes import megabytes
+from .processes import status_megabytes
 
 _ROUND_S = 120
 _BLOCK_S = 4
@@ -130,7 +129,7 @@ class Tally:
             ["Knocks found, of those played", f"{self.n_knocks} of {self._source.n_rounds}"],
             ["Worst error of a knock's onset, ms", 1000 * self.worst_onset_error_s],
             ["Worst error of time against the drifting card, ms", 1000 * self.worst_time_error_s],
-            ["Memory after 2%, at most, and last, MB", [round(mb, 1) for mb in memory_mb]],
+            ["Own memory after 2%, at most, and last, MB", [round(mb, 1) for mb in memory_mb]],
         ]
 
 
@@ -148,7 +147,9 @@ def soak(source: FaultySource, folder: Path) -> list[list[object]]:
             n_checks = len(tally.memory_mb) + 1
             if source.progress <= n_checks / _N_CHECKS:
                 continue
-            tally.memory_mb.append(megabytes(os.getpid()))
+            # The libraries' pages are left out: the system may drop them, which would hide growth.
+            status = Path("/proc/self/status").read_text()
+            tally.memory_mb.append(status_megabytes(status, "RssAnon"))
             if source.progress > 0.5:
                 changed = replace(config.sources[0], sensitivity=0.55 if n_checks % 2 else 0.5)
                 daemon.reload(replace(config, sources=(changed,)))
