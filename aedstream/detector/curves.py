@@ -71,7 +71,7 @@ class Tap:
         self._n_columns = n_columns
         self._labels = labels
         self._origin_samples = 0
-        self._reset()
+        self.reset()
 
     def empty(self) -> Curves:
         """No rows, with the right columns."""
@@ -98,7 +98,7 @@ class Tap:
         self._held = np.concatenate([self._held, np.tile(self._last_row, (n_missing, 1))])
         self._release(n_steps)
         self._origin_samples += self._n_stream_samples
-        self._reset()
+        self.reset()
 
     def _take(self, outputs: Mapping[str, Any]) -> int:
         """Hold a block's rows, and return the first step whose row may yet change."""
@@ -108,7 +108,7 @@ class Tap:
         """A last change to rows as they leave."""
         return rows
 
-    def _reset(self) -> None:
+    def reset(self) -> None:
         self._n_steps = 0
         self._n_stream_samples = None
         self._first_held_step = 0

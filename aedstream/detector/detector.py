@@ -280,7 +280,7 @@ class Detector:
             yield from self.flush("lost")
             raise
         except BaseException:  # as when the caller stops reading part of the way through
-            self._pipeline.flush()
+            self._pipeline.reset()
             self._reporter.reset()
             raise
         finally:

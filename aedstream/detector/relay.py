@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,17 +49,23 @@ def _run_as_far_as(last_stage: str, pieces: Iterable[Piece]) -> Iterator[Piece]:
         yield piece
 
 
+def _run_to_the_end(pieces: Iterable[Piece]) -> Iterator[Piece]:
+    for piece in pieces:
+        piece.outputs.update(piece.later)
+        yield piece
+
+
 def run_pieces(
     chain: Chain, queue: StepQueue, blocks: Iterable[np.ndarray], *, on_threads: bool
 ) -> Generator[Piece, None, None]:
     """Yield each piece of blocks, (n_streams, n_samples), once every stage has run on it."""
     say_if_compiling(take_steps)
     pieces = _cut(chain, queue, blocks)
+    # The first piece may have to compile the kernels, and Ctrl-C can stop that only on this thread.
+    yield from _run_to_the_end(islice(pieces, 1))
     with ExitStack() as threads:
         if on_threads:
             for stage in _HAND_OVER_AFTER:
                 ahead = read_ahead(_run_as_far_as(stage, pieces), _PIECES_AHEAD)
                 pieces = threads.enter_context(closing(ahead))
-        for piece in pieces:
-            piece.outputs.update(piece.later)
-            yield piece
+        yield from _run_to_the_end(pieces)

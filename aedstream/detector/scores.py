@@ -115,8 +115,8 @@ class ScoreTap(Tap):
         self._matched.push(ends)
         super().flush(ends)
 
-    def _reset(self) -> None:
-        super()._reset()
+    def reset(self) -> None:
+        super().reset()
         self._matched = _MatchedEvents(self._model, self._gap_frames)
 
     def _take(self, outputs: Mapping[str, Any]) -> int:
