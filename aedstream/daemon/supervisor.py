@@ -16,6 +16,7 @@ from ..sources.playback import Playback
 from ..urls import is_url
 from . import systemd
 from .choices import Change, Selection
+from .free_memory import release_free_memory
 from .inputs import open_source
 from .listener import Listener
 from .models import ModelCache, make_detector, selection_of
@@ -108,6 +109,7 @@ class Daemon:
             if not self._stopped:
                 self._apply(config)
                 start_all(self.workers.values())
+        release_free_memory()
 
     def _begin_reload(self, config: Config | None = None) -> None:
         threading.Thread(target=self._try_reload, args=[config], name="reload", daemon=True).start()
