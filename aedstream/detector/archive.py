@@ -15,6 +15,8 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..backends import require
 from ..errors import AedstreamError
 from ..messages.events import Event
@@ -177,7 +179,9 @@ def detect_all(
     digest = digest_of(settings)
     if settings["model"]:
         settings = {**settings, "model": settings["model"].absolute()}
-    _new_detector(settings, digest).flush()  # compiles once for all the workers
+    # A second of silence compiles the kernels for files, once for all the workers.
+    detector = _new_detector(settings, digest)
+    detector.hear(np.zeros(detector.sample_rate_hz, np.float32))
     numbering = _Numbering()
     with ExitStack() as stack:
         journal = stack.enter_context(closing(Journal(resume, digest))) if resume else None

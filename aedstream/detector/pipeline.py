@@ -146,17 +146,20 @@ class Pipeline:
         push = self._push_fused if self._fused else self._push_unfused
         last_decisions = push(padding, watcher=None)
         ends = self._chain.flush(self.tap.flush if self.tap else None)
-        self.reset()
+        self._reset_input()
         return in_order([last_decisions, ends])
 
     def reset(self) -> None:
         """Begin another stream, and decide no more of this one."""
-        self._fused = None
-        self._n_to_go_unfused = 0
-        self._queue = new_queue(self._step_samples, self._n_streams)
+        self._reset_input()
         self._chain.reset()
         if self.tap:
             self.tap.reset()
+
+    def _reset_input(self) -> None:
+        self._fused = None
+        self._n_to_go_unfused = 0
+        self._queue = new_queue(self._step_samples, self._n_streams)
 
     def can_continue(self, old: "Pipeline") -> bool:
         """Whether old's frames, steps and votes mean the same here."""
